@@ -1,0 +1,1 @@
+"""Starting runs, reading them and deciding their requests."""

@@ -1,0 +1,1 @@
+"""What users declare: tools, agents and flows, and the Context that they are written against."""

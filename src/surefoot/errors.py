@@ -1,0 +1,75 @@
+"""The one tree of exceptions."""
+
+from __future__ import annotations
+
+
+class SurefootError(Exception):
+    """Base of every error that Surefoot raises."""
+
+
+class UsageError(SurefootError, ValueError):
+    """A definition, an argument or a setting is wrong. The message names the fix."""
+
+
+class Unavailable(SurefootError):
+    """Temporal, a worker or a store cannot be reached."""
+
+
+class ToolError(SurefootError):
+    """A tool call failed and nothing happened. Raise it in a tool to say so; it is not retried."""
+
+
+class Rejected(SurefootError):
+    """A request was refused or expired, or a hook blocked the call. Nothing happened."""
+
+    def __init__(self, message: str, *, by: str | None = None, reason: str = "") -> None:
+        super().__init__(message)
+        self.by = by
+        self.reason = reason
+
+
+class InDoubt(SurefootError):
+    """A write began, and nobody knows whether it took effect."""
+
+
+class ModelError(SurefootError):
+    """The model gave no usable reply, after retries and fallbacks.
+
+    `kind` is `"auth"`, `"not_found"`, `"quota"`, `"bad_request"`, `"context_length"`,
+    `"unavailable"`, `"refused"` or `"invalid_output"`.
+    """
+
+    def __init__(self, message: str, *, kind: str = "unavailable") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class GaveUp(SurefootError):
+    """A strategy or flow cannot finish. Left uncaught, it stops the run with this `reason`.
+
+    The message goes into the report, so it should hold what a person needs to take over.
+    """
+
+    def __init__(self, message: str, *, reason: str = "gave_up") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class RunError(SurefootError):
+    """The output of a run that did not complete was read. The message is the report."""
+
+    def __init__(self, report: str) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+class RunConflict(SurefootError):
+    """The id belongs to a run with another target, task or caller."""
+
+
+class RunNotFound(SurefootError, LookupError):
+    """No run has this id."""
+
+
+class DecisionError(SurefootError):
+    """A decision changed nothing: its request is unknown or settled, or it is not valid."""

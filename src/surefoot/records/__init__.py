@@ -1,0 +1,1 @@
+"""Frozen, versioned records: what Surefoot stores in Temporal and hands to users."""

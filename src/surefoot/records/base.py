@@ -1,0 +1,72 @@
+"""What all records share: immutability, a format version, and plain JSON values."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any, Final
+
+from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_jsonable_python
+
+FORMAT: Final = 1
+"""Version of everything stored in a history or exported. See docs/architecture.md."""
+
+Json = Any
+JsonObject = dict[str, Any]
+
+
+class Record(BaseModel):
+    """Unknown fields are ignored, so that a record from a newer worker still opens."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+
+def to_json(value: object) -> Json:
+    """The value as plain JSON data that is safe to store."""
+    return _storable(to_jsonable_python(_storable(value), inf_nan_mode="strings"))
+
+
+def _storable(value: Any) -> Any:
+    match value:
+        case str():
+            return valid_text(value)
+        case dict():
+            return {_storable(key): _storable(item) for key, item in value.items()}
+        case list():
+            return [_storable(item) for item in value]
+        case _:
+            return value
+
+
+def valid_text(text: str) -> str:
+    """The text with any lone surrogate replaced, since UTF-8 cannot hold one."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def to_text(value: Json) -> str:
+    """How a model or a person reads a JSON value: a string as it is, all else as compact JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def canonical(value: Json) -> str:
+    """One spelling for equal JSON values, whatever their key order and spacing."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def one_line(text: str, width: int) -> str:
+    """The text's beginning, on one line of at most `width` characters."""
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
+
+
+def call_text(tool: str, args: JsonObject, width: int = 120) -> str:
+    """A call as people read it: `refund(order_id="17", cents=500)`."""
+    shown = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
+    return one_line(f"{tool}({', '.join(shown)})", width)

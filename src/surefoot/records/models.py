@@ -1,0 +1,150 @@
+"""A model, what it is asked, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import ConfigDict, Field, ValidationError, field_validator
+
+from surefoot.errors import UsageError
+from surefoot.records.base import JsonObject, Record
+from surefoot.records.messages import Message
+from surefoot.records.problems import explain
+
+
+class Price(Record):
+    """US dollars per million tokens."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+
+
+class Usage(Record):
+    """What model calls consumed. Cached tokens are part of the input, reasoning of the output."""
+
+    turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost_usd: float | None = None
+    """The cost of the calls whose price is known; `None` if there is none."""
+    estimated: bool = False
+    """Whether an endpoint left out its counts, so that some are estimates."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        return Usage(
+            turns=self.turns + other.turns,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
+            cost_usd=sum(costs) if costs else None,
+            estimated=self.estimated or other.estimated,
+        )
+
+
+# Header values are often secrets, so a stored Model holds only their names. Every worker imports
+# the app that defines the Model, and so finds the values here.
+_header_values: dict[tuple[str, str | None, tuple[str, ...]], dict[str, str]] = {}
+
+
+class Model(Record):
+    """A model behind an OpenAI-compatible endpoint. It names its key and never holds it."""
+
+    name: str = Field(min_length=1)
+    base_url: str | None = None
+    api_key_env: str = "OPENAI_API_KEY"
+    api: Literal["chat", "responses"] = "chat"
+    stream: bool = True
+    context_window: int | None = Field(default=None, gt=0)
+    compact_at: int | None = Field(default=None, gt=0)
+    max_output_tokens: int = Field(default=16_000, gt=0)
+    price: Price | None = None
+    fallback: tuple[Model, ...] = ()
+    temperature: float | None = None
+    reasoning_effort: str | None = None
+    extra_body: JsonObject = {}
+    header_names: tuple[str, ...] = ()
+    timeout: timedelta = timedelta(minutes=10)
+    retries: int = Field(default=4, ge=0)
+    max_concurrency: int = Field(default=64, gt=0)
+
+    def __init__(
+        self, name: str, *, extra_headers: Mapping[str, str] | None = None, **settings: Any
+    ) -> None:
+        if unknown := settings.keys() - Model.model_fields.keys():
+            raise UsageError(
+                f"Model({name!r}) has no setting {min(unknown)!r}. Send other request fields "
+                "with extra_body=, and name the variable that holds a key with api_key_env=."
+            )
+        if extra_headers:
+            settings["header_names"] = tuple(sorted(extra_headers))
+        try:
+            super().__init__(name=name, **settings)
+        except ValidationError as error:
+            raise UsageError(f"Model({name!r}): {explain(error)}") from None
+        if extra_headers:
+            _header_values[self.name, self.base_url, self.header_names] = dict(extra_headers)
+
+    # Tells pydantic to read stored models without __init__, whose checks are for users' typos.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @property
+    def extra_headers(self) -> Mapping[str, str]:
+        return _header_values.get((self.name, self.base_url, self.header_names), {})
+
+    @field_validator("base_url")
+    @classmethod
+    def _holds_no_secret(cls, url: str | None) -> str | None:
+        if url and urlsplit(url).password:
+            raise ValueError("it is stored with each run, so move its password to extra_headers=")
+        return url
+
+    @field_validator("fallback", mode="before")
+    @classmethod
+    def _as_models(cls, given: object) -> list[object]:
+        many = isinstance(given, Sequence) and not isinstance(given, str)
+        models = list(given) if many else [given] if given else []  # type: ignore[call-overload]
+        return [Model(model) if isinstance(model, str) else model for model in models]
+
+
+class ToolSchema(Record):
+    """A tool as a model sees it."""
+
+    name: str
+    description: str = ""
+    parameters: JsonObject
+
+
+class Setup(Record):
+    """All of a model call but its messages. It seldom changes, so a run stores each one once."""
+
+    model: Model
+    instructions: str = ""
+    tools: tuple[ToolSchema, ...] = ()
+    output_schema: JsonObject | None = None
+    """The JSON Schema that a reply without tool calls must meet. `None` asks for free text."""
+
+
+class Completion(Record):
+    """A whole reply."""
+
+    message: Message
+    usage: Usage
+    model: str
+    """The name of the `Model` that answered: a fallback's, if it came to that."""
+    finish: Literal["stop", "length", "refused", "malformed"] = "stop"
+    """`malformed`: the endpoint threw the model's tool call away, and `content` says why."""
+    attempts: int = 1

@@ -1,0 +1,29 @@
+"""Token counts before an endpoint has given its own."""
+
+from __future__ import annotations
+
+from surefoot.records.base import to_text
+from surefoot.records.messages import Message
+from surefoot.records.models import Setup
+
+# English runs at about four bytes a token, JSON and Chinese at about three. A budget is safer
+# with the higher count. Stored runs replay these numbers, so they cannot change.
+_BYTES_PER_TOKEN = 3
+_PER_MESSAGE = 4
+_PER_IMAGE = 1_600
+
+
+def text_tokens(text: str) -> int:
+    size = len(text) if text.isascii() else len(text.encode())
+    return -(-size // _BYTES_PER_TOKEN)
+
+
+def message_tokens(message: Message) -> int:
+    calls = sum(text_tokens(call.name + to_text(call.args)) for call in message.tool_calls)
+    return _PER_MESSAGE + text_tokens(message.content) + calls + _PER_IMAGE * len(message.images)
+
+
+def setup_tokens(setup: Setup) -> int:
+    tools = sum(text_tokens(tool.model_dump_json()) for tool in setup.tools)
+    output = text_tokens(to_text(setup.output_schema)) if setup.output_schema else 0
+    return text_tokens(setup.instructions) + tools + output

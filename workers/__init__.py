@@ -1,0 +1,1 @@
+"""Processes: the worker, loading an app, the connection and the embedded server."""

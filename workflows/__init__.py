@@ -1,0 +1,1 @@
+"""Deterministic code: the run, its Context, the gates, approvals, plans and strategies."""

@@ -1,0 +1,1 @@
+"""The agent loops. Each is written against `Context` alone."""
