@@ -1,0 +1,33 @@
+"""Settings read from the environment. Nothing here imports a heavy library."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from surefoot.errors import UsageError
+
+
+def home() -> Path:
+    """The folder of the embedded server's database and of stored payloads. It may not exist yet."""
+    return Path(os.environ.get("SUREFOOT_HOME") or ".surefoot").expanduser().absolute()
+
+
+def make_home(folder: Path | None = None) -> Path:
+    """Create the home, private and ignored by git, unless it exists."""
+    folder = folder or home()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A folder that holds other things is the user's: ignoring it all would hide their files.
+        if not any(folder.iterdir()):
+            (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot use {folder} as Surefoot's home ({error.strerror}). "
+            "Set SUREFOOT_HOME to a folder that you can write to."
+        ) from error
+    return folder
+
+
+def task_queue() -> str:
+    return os.environ.get("SUREFOOT_TASK_QUEUE") or "surefoot"
