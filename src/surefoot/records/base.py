@@ -70,3 +70,11 @@ def call_text(tool: str, args: JsonObject, width: int = 120) -> str:
     """A call as people read it: `refund(order_id="17", cents=500)`."""
     shown = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
     return one_line(f"{tool}({', '.join(shown)})", width)
+
+
+def parse_json(text: str) -> tuple[Json] | tuple[()]:
+    """The value that the text spells, in a tuple that is empty if the text is not JSON."""
+    try:
+        return (to_json(json.loads(text.removeprefix("\ufeff"))),)
+    except (ValueError, RecursionError):
+        return ()

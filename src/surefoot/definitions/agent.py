@@ -1,0 +1,150 @@
+"""Agents: a model, its tools, and the strategy that drives them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, Protocol, TypeAlias
+
+from typing_extensions import TypeVar
+
+from surefoot.definitions.approval import check_notifier
+from surefoot.definitions.context import Context
+from surefoot.definitions.flow import Flow, check_limits
+from surefoot.definitions.hooks import Hooks
+from surefoot.definitions.shapes import shape_of
+from surefoot.definitions.signatures import Signature, read_signature
+from surefoot.definitions.tool import DEFAULT_TIMEOUT, Tool, check_name
+from surefoot.errors import UsageError
+from surefoot.records.base import JsonObject, one_line
+from surefoot.records.limits import Limits
+from surefoot.records.models import Model
+from surefoot.records.specs import EFFECTS, Effect, ToolSpec
+
+T_co = TypeVar("T_co", covariant=True, default=str)
+
+Target: TypeAlias = "Agent[Any] | Flow[..., Any]"
+
+
+class Strategy(Protocol):
+    """How an agent works on a task.
+
+    A strategy that is a dataclass has its fields recorded with each run, so that changing them
+    does not disturb open runs. One that needs more than the usual limits has `default_limits`.
+    """
+
+    async def solve(self, ctx: Context, task: str) -> Any:
+        """Return a value of the type `ctx.agent.output`."""
+
+
+class Agent(Generic[T_co]):
+    """A model with tools.
+
+    Args:
+        name: Runs are started by it, and it is their workflow type in Temporal.
+        model: A name or a `Model`. `None` means `SUREFOOT_MODEL`.
+        tools: Tools, and agents or flows that stand in as tools.
+        output: The type of the answer, or its JSON Schema.
+        strategy: `ReAct()` unless given.
+        undo_on_stop: Undo the agent's calls if it is stopped, fails or is cancelled.
+        description: What another agent is told about this one, when it is a tool.
+        on_request: A tool that takes `request` and tells people about each one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: str | Model | None = None,
+        instructions: str = "",
+        tools: Sequence[Tool[..., Any] | Target] = (),
+        output: type[T_co] | JsonObject = str,  # type: ignore[assignment]
+        strategy: Strategy | None = None,
+        limits: Limits | None = None,
+        hooks: Hooks | None = None,
+        undo_on_stop: bool = False,
+        description: str = "",
+        on_request: Tool[..., Any] | None = None,
+    ) -> None:
+        check_name(name, "an agent")
+        check_limits(limits, name)
+        check_notifier(on_request)
+        if not isinstance(instructions, str):
+            raise UsageError(f"The instructions of {name} must be a string.")
+        if not isinstance(hooks, Hooks | None):
+            raise UsageError(f"The hooks of {name} must be a Hooks(...), not {hooks!r}.")
+        if isinstance(strategy, type) or not (strategy is None or hasattr(strategy, "solve")):
+            raise UsageError(
+                f"The strategy of {name} must be an object with `async def solve(self, ctx, task)`,"
+                " such as ReAct(), with the parentheses."
+            )
+        self.name = name
+        self.model = as_model(model)
+        self.instructions = instructions
+        self.tools = as_tools(tools, owner=name)
+        self.output: Any = output
+        self.strategy = strategy
+        self.limits = limits or Limits()
+        self.hooks = hooks or Hooks()
+        self.undo_on_stop = undo_on_stop
+        self.description = description
+        self.on_request = on_request
+        self._signature = Signature(
+            description or one_line(instructions, 300) or f"Hand a task to {name}.",
+            _ONE_TASK.arguments,
+            shape_of(output),
+        )
+
+    def __repr__(self) -> str:
+        return f"<agent {self.name}>"
+
+
+def _one_task(task: str) -> None:
+    """
+    Args:
+        task: What to do, with all the facts that it takes. Nothing else is passed on.
+    """
+
+
+_ONE_TASK = read_signature(_one_task, what="An agent", skip_first=False)
+
+
+def as_model(model: str | Model | None) -> Model | None:
+    if not isinstance(model, str | Model | None):
+        raise UsageError(f"model= takes a name or a surefoot.Model, not {type(model).__name__}.")
+    return Model(model) if isinstance(model, str) else model
+
+
+def as_tools(given: Iterable[Tool[..., Any] | Target], *, owner: str) -> tuple[Tool[..., Any], ...]:
+    if not isinstance(given, Iterable):
+        raise UsageError(f"The tools of {owner} must be a list: tools=[...].")
+    tools = tuple(map(as_tool, given))
+    for name, count in Counter(tool.name for tool in tools).items():
+        if count > 1:
+            raise UsageError(
+                f"{owner} has {count} tools named {name}. Rename one with @tool(name=...)."
+            )
+    return tools
+
+
+def as_tool(given: Tool[..., Any] | Target) -> Tool[..., Any]:
+    """The tool itself, or one that hands its call to the agent or flow."""
+    if isinstance(given, Tool):
+        return given
+    if not isinstance(given, Agent | Flow):
+        name = getattr(given, "__name__", repr(given))
+        raise UsageError(f"{name} is not a tool. Put @tool(effect=...) on its function.")
+    # What a flow will call cannot be known from outside, so it counts as a write.
+    effects: list[Effect] = (
+        ["write"] if isinstance(given, Flow) else [t.effect for t in given.tools]
+    )
+    spec = ToolSpec(
+        name=given.name,
+        description=given._signature.description,
+        parameters=given._signature.parameters,
+        effect=max(effects, key=EFFECTS.index, default="read"),
+        timeout=DEFAULT_TIMEOUT,
+        retries=0,
+        delegated=True,
+    )
+    return Tool(spec, given._signature, target=given)

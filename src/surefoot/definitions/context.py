@@ -1,0 +1,276 @@
+"""The one door through which flows, strategies and hooks reach models, tools and people."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from uuid import UUID
+
+from surefoot.records.base import JsonObject
+from surefoot.records.messages import Message, ToolCall
+from surefoot.records.models import Model, Usage
+from surefoot.records.plans import Plan, StepState
+
+if TYPE_CHECKING:
+    from surefoot.definitions.agent import Agent, Target
+    from surefoot.definitions.flow import Flow
+    from surefoot.definitions.tool import Tool
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reply(Generic[T]):
+    """What one turn brought: calls to make, or else the output."""
+
+    message: Message
+    output: T
+    """The validated answer. `None` while there are calls."""
+
+    @property
+    def text(self) -> str:
+        return self.message.content
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return self.message.tool_calls
+
+
+class Context(ABC):
+    """Gates, approvals, effects and the trajectory are behind these methods.
+
+    They raise `ToolError`, `Rejected`, `InDoubt` or `ModelError`, and code that catches one goes
+    on. A gate's stop and a cancel arrive as `asyncio.CancelledError`, and cannot be undone by
+    catching them.
+    """
+
+    agent: Agent[Any]
+    """The agent as this run recorded it. In a flow, an agent with no tools and no instructions."""
+    transcript: list[Message]
+    """The conversation: earlier runs' messages, the task's images, and what a strategy appends.
+
+    A root run ends with it as `run.messages()`. If nothing was appended, the task and the output
+    are.
+    """
+
+    @property
+    @abstractmethod
+    def run_id(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def caller(self) -> JsonObject | None:
+        """Whom the run acts for."""
+
+    @property
+    @abstractmethod
+    def usage(self) -> Usage:
+        """What the whole run has consumed so far."""
+
+    @overload
+    async def call(
+        self, tool: Tool[P, T] | Flow[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    @overload
+    async def call(self, tool: Agent[T], /, *, task: str) -> T: ...
+    @overload
+    async def call(self, tool: str, /, **kwargs: Any) -> Any: ...
+    @abstractmethod
+    async def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a tool, waiting for approval if it needs that. A string names one of the agent's."""
+
+    @overload
+    async def turn(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool[..., Any] | Target] = (),
+        instructions: str | None = None,
+        output: type[T],
+        model: str | Model | None = None,
+    ) -> Reply[T]: ...
+    @overload
+    async def turn(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool[..., Any] | Target] = (),
+        instructions: str | None = None,
+        output: Any = str,
+        model: str | Model | None = None,
+    ) -> Reply[Any]: ...
+    @abstractmethod
+    async def turn(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool[..., Any] | Target] = (),
+        instructions: str | None = None,
+        output: Any = str,
+        model: str | Model | None = None,
+    ) -> Reply[Any]:
+        """Call the model once; up to twice more if its output is not valid.
+
+        `instructions` and `model` are the agent's unless given. Pass `ctx.transcript` itself as
+        `messages`, and what people send joins it, and it is compacted when it grows long.
+        """
+
+    @overload
+    async def ask(
+        self, prompt: str, *, instructions: str | None = None, model: str | Model | None = None
+    ) -> str: ...
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        instructions: str | None = None,
+        output: type[T],
+        model: str | Model | None = None,
+    ) -> T: ...
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        instructions: str | None = None,
+        output: Any,
+        model: str | Model | None = None,
+    ) -> Any: ...
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        instructions: str | None = None,
+        output: Any = str,
+        model: str | Model | None = None,
+    ) -> Any:
+        """One turn on one prompt, for its output."""
+        messages = [Message.user(prompt)]
+        reply = await self.turn(messages, instructions=instructions, output=output, model=model)
+        return reply.output
+
+    @abstractmethod
+    async def act(self, reply: Reply[Any]) -> list[Message]:
+        """Make a reply's calls, all at once and under the loop gate.
+
+        Returns a message for each, in call order. A call that fails has the error as its message.
+        """
+
+    @abstractmethod
+    async def end_turn(self) -> None:
+        """Run the hooks that come between two turns. They may change `ctx.agent`."""
+
+    @property
+    @abstractmethod
+    def steered(self) -> bool:
+        """Whether someone has sent a message that no turn here has seen yet."""
+
+    @overload
+    async def run(self, target: Agent[T], task: str) -> T: ...
+    @overload
+    async def run(self, target: Flow[..., T], task: object = None) -> T: ...
+    @abstractmethod
+    async def run(self, target: Target, task: Any = None) -> Any:
+        """Run another agent or flow inside this run, under its gates and with its inbox."""
+
+    @abstractmethod
+    def derive(
+        self,
+        label: str,
+        *,
+        model: str | Model | None = None,
+        instructions: str | None = None,
+        tools: Sequence[Tool[..., Any] | Target] | None = None,
+        output: Any = None,
+        transcript: Sequence[Message] = (),
+    ) -> Context:
+        """A context for one part of the work, such as a plan's step or a trial.
+
+        It has its own transcript, its turns count against this agent's, and its records carry
+        `label` at the end of their path.
+        """
+
+    @abstractmethod
+    async def validate(
+        self, tool: str, args: JsonObject, *, unknown: Collection[str] = ()
+    ) -> list[str]:
+        """What is wrong with a call of one of the agent's tools, without making it.
+
+        The values of the arguments named in `unknown` are not judged.
+        """
+
+    @overload
+    async def request(
+        self, title: str, details: str = "", *, timeout: timedelta | None = None
+    ) -> bool: ...
+    @overload
+    async def request(
+        self, title: str, details: str = "", *, output: type[T], timeout: timedelta | None = None
+    ) -> T: ...
+    @overload
+    async def request(
+        self, title: str, details: str = "", *, output: Any, timeout: timedelta | None = None
+    ) -> Any: ...
+    @abstractmethod
+    async def request(
+        self, title: str, details: str = "", *, output: Any = bool, timeout: timedelta | None = None
+    ) -> Any:
+        """Wait for a person's answer. Raises `Rejected` if they decline or the time runs out."""
+
+    @abstractmethod
+    def status(self, text: str) -> None:
+        """Say what the run is doing, in its events and in the Temporal UI."""
+
+    @abstractmethod
+    def note(self, kind: str, data: object = None) -> None:
+        """Put a draft, a lesson, a score or the like into the events and the trajectory."""
+
+    @abstractmethod
+    def show_plan(self, plan: Plan) -> None:
+        """Record a plan, so that people can follow it."""
+
+    @abstractmethod
+    def show_step(self, id: str, state: StepState) -> None:
+        """Record how far a step of that plan has got."""
+
+    @abstractmethod
+    def undoing(self) -> AbstractAsyncContextManager[None]:
+        """If the block ends abnormally, undo the calls made in it, newest first."""
+
+    @abstractmethod
+    def restore(self, kind: type[T]) -> T | None:
+        """The state of the last `checkpoint` if the run was restarted there, else `None`.
+
+        Call it once, before any other work.
+        """
+
+    @abstractmethod
+    async def checkpoint(self, state: object) -> None:
+        """Let a run with a long history go on with a fresh one.
+
+        If it does, the root flow or strategy starts again from the top, where `restore` gives it
+        `state`. The transcript, the budget and what there is to undo carry over by themselves.
+        Nothing happens while the history is short, while a call is in flight, or below the root.
+        """
+
+    @abstractmethod
+    def now(self) -> datetime:
+        """The time, the same on replay."""
+
+    @abstractmethod
+    def uuid(self) -> UUID:
+        """A random UUID, the same on replay."""
+
+    @abstractmethod
+    async def sleep(self, duration: timedelta) -> None:
+        """Wait durably, with no worker held."""
+
+    @abstractmethod
+    def patched(self, name: str) -> bool:
+        """False in runs that passed this point before the change called `name` was deployed."""

@@ -1,0 +1,136 @@
+"""Python types and JSON Schemas, as things that check JSON and turn it into values."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from functools import cached_property, lru_cache
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+
+from surefoot.errors import UsageError
+from surefoot.records.base import Json, JsonObject, to_json
+from surefoot.records.problems import problems
+
+
+class Invalid(Exception):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__("; ".join(problems))
+        self.problems = problems
+
+
+class Shape(ABC):
+    @property
+    @abstractmethod
+    def schema(self) -> JsonObject: ...
+
+    @abstractmethod
+    def parse(self, given: Json, *, ignoring: Collection[str] = ()) -> Any:
+        """The validated value. Raises `Invalid`, unless only fields in `ignoring` are at fault."""
+
+    def dump(self, value: Any) -> Json:
+        return to_json(value)
+
+    def restore(self, stored: Json) -> Any:
+        """A value that passed when it was recorded: as JSON, if the type has changed since."""
+        try:
+            return self.parse(stored)
+        except Invalid:
+            return stored
+
+
+class TypeShape(Shape):
+    def __init__(self, hint: Any) -> None:
+        self._adapter: TypeAdapter[Any] = TypeAdapter(hint)
+
+    @cached_property
+    def schema(self) -> JsonObject:
+        return self._adapter.json_schema(schema_generator=_WithoutFieldTitles)
+
+    def parse(self, given: Json, *, ignoring: Collection[str] = ()) -> Any:
+        try:
+            return self._adapter.validate_json(json.dumps(given), by_alias=True, by_name=True)
+        except ValidationError as error:
+            if found := problems(error, ignoring=ignoring):
+                raise Invalid(found) from None
+            return given
+        except Exception as error:
+            raise Invalid([f"a validator raised {type(error).__name__}: {error}"]) from None
+
+    def dump(self, value: Any) -> Json:
+        plain = self._adapter.dump_python(
+            value, mode="json", by_alias=True, round_trip=True, warnings=False
+        )
+        return to_json(plain)
+
+
+class SchemaShape(Shape):
+    def __init__(self, schema: JsonObject) -> None:
+        from jsonschema import SchemaError, validators
+        from referencing import Registry
+
+        validator = validators.validator_for(schema)
+        try:
+            validator.check_schema(schema)
+        except SchemaError as error:
+            raise UsageError(f"This is not a JSON Schema: {error.message}.") from None
+        self._schema = schema
+        # An empty registry keeps a `$ref` from being fetched over the network.
+        self._validator = validator(schema, registry=Registry())
+
+    @property
+    def schema(self) -> JsonObject:
+        return self._schema
+
+    def parse(self, given: Json, *, ignoring: Collection[str] = ()) -> Any:
+        from referencing.exceptions import Unresolvable
+
+        try:
+            faults = [
+                (list(map(str, f.path)), f.message) for f in self._validator.iter_errors(given)
+            ]
+        except Unresolvable as error:
+            raise Invalid([f"the schema refers to {error.ref}, which it lacks"]) from None
+        found = [
+            f"{'.'.join(path)}: {message[:300]}" if path else message[:300]
+            for path, message in faults
+            if not (path and path[0] in ignoring)
+        ]
+        if found:
+            raise Invalid(found)
+        return given
+
+
+class _WithoutFieldTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def shape_of(output: Any) -> Shape:
+    """The shape of a type, or of a JSON Schema given as a dict."""
+    if isinstance(output, dict):
+        return SchemaShape(output)
+    try:
+        return _type_shape(output) if _hashable(output) else _type_shape.__wrapped__(output)
+    except PydanticUserError:
+        raise UsageError(
+            f"{output!r} has no JSON form. Use a pydantic model, a dataclass or plain JSON types."
+        ) from None
+
+
+@lru_cache(maxsize=512)
+def _type_shape(hint: Any) -> TypeShape:
+    shape = TypeShape(hint)
+    _ = shape.schema
+    return shape
+
+
+def _hashable(value: object) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True

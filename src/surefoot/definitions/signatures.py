@@ -1,0 +1,124 @@
+"""Reading a function's type hints and docstring."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, NotRequired
+
+import docstring_parser
+from pydantic import ConfigDict, Field, PydanticUserError
+from pydantic.fields import FieldInfo
+from typing_extensions import TypedDict
+
+from surefoot.definitions.shapes import Shape, TypeShape, shape_of
+from surefoot.errors import UsageError
+from surefoot.records.base import JsonObject
+
+# As many threads as a worker has activity slots, so that a sync tool never queues for one while
+# its timeout runs. They are started on demand.
+_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="surefoot-tool")
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+@dataclass(frozen=True)
+class Signature:
+    description: str
+    arguments: Shape
+    """Of the object that holds all arguments, the context aside."""
+    returns: Shape
+
+    @property
+    def parameters(self) -> JsonObject:
+        return {key: value for key, value in self.arguments.schema.items() if key != "title"}
+
+
+def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool) -> Signature:
+    hints = _hints(function, what)
+    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    described = {param.arg_name: param.description for param in doc.params}
+    fields = {}
+    for name, parameter in list(inspect.signature(function).parameters.items())[skip_first:]:
+        if parameter.kind not in _BY_NAME:
+            raise UsageError(f"{what} takes `{parameter}`. Give each argument a name of its own.")
+        if name not in hints:
+            raise UsageError(f"{what} has no type hint on `{name}`. Write `{name}: str`, say.")
+        fields[name] = _field(hints[name], parameter.default, described.get(name))
+    arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+    arguments.__pydantic_config__ = ConfigDict(extra="forbid")
+    try:
+        shape = TypeShape(arguments)
+        _ = shape.schema
+        returns = shape_of(hints.get("return", Any))
+    except (PydanticUserError, UsageError) as error:
+        raise UsageError(
+            f"{what} takes or returns a type with no JSON form. Use pydantic models, dataclasses "
+            f"or plain JSON types. ({str(error).partition('. ')[0]})"
+        ) from None
+    return Signature((doc.description or "").strip(), shape, returns)
+
+
+def _field(hint: Any, default: Any, description: str | None) -> Any:
+    if description:
+        hint = Annotated[hint, Field(description=description)]
+    if default is inspect.Parameter.empty:
+        return hint
+    field = default if isinstance(default, FieldInfo) else Field(default=default)
+    return Annotated[hint, field] if field.is_required() else NotRequired[Annotated[hint, field]]
+
+
+def _hints(function: Callable[..., Any], what: str) -> dict[str, Any]:
+    while isinstance(function, partial):
+        function = function.func
+    # A hint written as a string may name a class local to the function that defines the tool.
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("surefoot.definitions"):
+        frame = frame.f_back
+    try:
+        return typing.get_type_hints(function, localns=dict(frame.f_locals), include_extras=True)
+    except NameError as error:
+        raise UsageError(
+            f"{what} has a type hint that cannot be read: {error}. Define or import the type "
+            "above it, outside `if TYPE_CHECKING`."
+        ) from None
+
+
+def takes_first(function: Callable[..., Any], kind: type) -> bool:
+    """Whether the first parameter is annotated as `kind`."""
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    hint = first.annotation if first else None
+    return hint is kind or (
+        isinstance(hint, str) and hint.strip("'\"").rpartition(".")[2] == kind.__name__
+    )
+
+
+class Callback:
+    """A user's function of a call's arguments. It gets those that it names, and may be async."""
+
+    def __init__(self, function: Callable[..., Any], *, takes_context: bool) -> None:
+        self.function = function
+        self._takes_context = takes_context
+        parameters = list(inspect.signature(function).parameters.values())[takes_context:]
+        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self._names = {p.name for p in parameters if p.kind in _BY_NAME}
+        self._required = {p.name for p in parameters if p.kind in _BY_NAME and p.default is p.empty}
+
+    def lacks(self, available: Collection[str]) -> list[str]:
+        """The parameters that it needs and would never be given."""
+        return sorted(self._required.difference(available))
+
+    async def __call__(self, context: object, values: dict[str, Any]) -> Any:
+        given = {k: v for k, v in values.items() if self._takes_all or k in self._names}
+        call = partial(self.function, *([context] if self._takes_context else []), **given)
+        if inspect.iscoroutinefunction(self.function):
+            return await call()
+        loop = asyncio.get_running_loop()
+        result = await loop.run_in_executor(_THREADS, contextvars.copy_context().run, call)
+        return await result if inspect.isawaitable(result) else result

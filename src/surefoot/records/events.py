@@ -1,0 +1,207 @@
+"""What happens in a run, in order."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from surefoot.records.base import Json, JsonObject, Record
+from surefoot.records.messages import ToolCall
+from surefoot.records.models import Usage
+from surefoot.records.plans import Plan, StepState
+from surefoot.records.requests import Request
+from surefoot.records.results import Status
+from surefoot.records.specs import Effect
+
+CallStatus = Literal["ok", "error", "rejected", "unknown", "cancelled"]
+"""`error`, `rejected` and `cancelled` all mean that a write had no effect."""
+
+
+class BaseEvent(Record):
+    seq: int = 0
+    at: datetime = datetime.min.replace(tzinfo=UTC)
+    path: tuple[str, ...] = ()
+    """The sub-agents, plan steps and trials that this happened in, outermost first."""
+
+
+class RunStarted(BaseEvent):
+    type: Literal["run_started"] = "run_started"
+    name: str
+    task: Json = None
+    caller: JsonObject | None = None
+
+
+class ModelStarted(BaseEvent):
+    type: Literal["model_started"] = "model_started"
+    step: int
+    model: str
+
+
+class ModelFinished(BaseEvent):
+    type: Literal["model_finished"] = "model_finished"
+    step: int
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    usage: Usage = Usage()
+    error: str | None = None
+
+
+class ToolStarted(BaseEvent):
+    type: Literal["tool_started"] = "tool_started"
+    step: int
+    tool: str
+    args: JsonObject = {}
+    effect: Effect = "read"
+    delegated: bool = False
+    """Whether the tool is a sub-agent or a flow, whose own steps follow under its path."""
+
+
+class ToolInDoubt(BaseEvent):
+    type: Literal["tool_in_doubt"] = "tool_in_doubt"
+    step: int
+    tool: str
+    reason: str
+
+
+class ToolFinished(BaseEvent):
+    """Ends every call, also one that was refused before it started."""
+
+    type: Literal["tool_finished"] = "tool_finished"
+    step: int
+    tool: str
+    args: JsonObject = {}
+    effect: Effect = "read"
+    status: CallStatus
+    result: Json = None
+    error: str | None = None
+    attempts: int = 0
+
+
+class ToolUndone(BaseEvent):
+    type: Literal["tool_undone"] = "tool_undone"
+    step: int
+    tool: str
+    error: str | None = None
+    """Why the undo failed, if it did."""
+
+
+class PlanMade(BaseEvent):
+    type: Literal["plan_made"] = "plan_made"
+    plan: Plan
+    """Each step's `after` lists all that it waits for, references included."""
+
+
+class PlanProgress(BaseEvent):
+    type: Literal["plan_progress"] = "plan_progress"
+    id: str
+    state: StepState
+
+
+class StatusSet(BaseEvent):
+    type: Literal["status"] = "status"
+    text: str
+
+
+class Note(BaseEvent):
+    """Something that a strategy wants on record: a draft, a lesson, a node of a search."""
+
+    type: Literal["note"] = "note"
+    kind: str
+    data: Json = None
+
+
+class MessageReceived(BaseEvent):
+    type: Literal["message_received"] = "message_received"
+    text: str
+
+
+class ApprovalRequested(BaseEvent):
+    """A request of any kind was raised."""
+
+    type: Literal["approval_requested"] = "approval_requested"
+    request: Request
+
+
+class ApprovalDecided(BaseEvent):
+    """A request was settled. `withdrawn` means that the run stopped waiting for it."""
+
+    type: Literal["approval_decided"] = "approval_decided"
+    request: Request
+    outcome: Literal[
+        "approved", "rejected", "expired", "withdrawn", "answered", "happened", "not_happened"
+    ]
+    by: str | None = None
+    reason: str = ""
+    value: Json = None
+    """The answer to a question, or the result of a call that happened."""
+    decision_id: str | None = None
+
+
+class DecisionCounted(BaseEvent):
+    """An approval was counted, and the request waits for more."""
+
+    type: Literal["decision_counted"] = "decision_counted"
+    request: Request
+    by: str
+    decision_id: str | None = None
+
+
+class DecisionIgnored(BaseEvent):
+    type: Literal["decision_ignored"] = "decision_ignored"
+    reason: str
+    request_id: str | None = None
+    by: str | None = None
+    decision_id: str | None = None
+
+
+class RunFinished(BaseEvent):
+    type: Literal["run_finished"] = "run_finished"
+    status: Status
+    stop_reason: str | None = None
+    report: str = ""
+    usage: Usage = Usage()
+
+
+class TextDelta(BaseEvent):
+    """More of a reply that is being written. Live only: its `seq` is that of the last event."""
+
+    type: Literal["text_delta"] = "text_delta"
+    step: int
+    attempt: int
+    offset: int
+    text: str
+
+
+class ToolProgress(BaseEvent):
+    """What a running tool last said. Live only, like `TextDelta`."""
+
+    type: Literal["progress"] = "progress"
+    step: int
+    tool: str
+    text: str
+
+
+Event = Annotated[
+    RunStarted
+    | ModelStarted
+    | ModelFinished
+    | ToolStarted
+    | ToolInDoubt
+    | ToolFinished
+    | ToolUndone
+    | PlanMade
+    | PlanProgress
+    | StatusSet
+    | Note
+    | MessageReceived
+    | ApprovalRequested
+    | ApprovalDecided
+    | DecisionCounted
+    | DecisionIgnored
+    | RunFinished
+    | TextDelta
+    | ToolProgress,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,69 @@
+"""What a run asks of people, and what they send back."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ConfigDict, Field, StrictBool
+
+from surefoot.records.base import Json, JsonObject, Record
+
+RequestKind = Literal["approval", "in_doubt", "question"]
+
+
+class Request(Record):
+    """Something that a run waits for a person to decide."""
+
+    id: str
+    run_id: str
+    kind: RequestKind
+    title: str
+    reason: str = ""
+    """Why the agent wants this, in the model's words, or why the call is in doubt."""
+    details: str = ""
+    """A question's details, or what Surefoot knows about earlier calls like this one."""
+    tool: str | None = None
+    args: JsonObject = {}
+    """The validated arguments: exactly what the tool gets."""
+    caller: JsonObject | None = None
+    requested_at: datetime
+    expires_at: datetime | None = None
+    step: int = 0
+    path: tuple[str, ...] = ()
+    form: JsonObject | None = None
+    """JSON Schema of what a person may supply: the arguments, a call's result, or the answer."""
+    quorum: int = 1
+    approvers: tuple[str, ...] | None = None
+    """Who may decide. `None` means anyone."""
+    signed: bool = False
+    """Whether a decision counts only with its approver's signature."""
+    approved_by: tuple[str, ...] = ()
+    """Who has approved these arguments so far."""
+    revision: int = 0
+    """How often the arguments have been edited."""
+
+
+class Decision(Record):
+    """The input of the `decide` signal."""
+
+    # A misspelt `args` must not turn an edit into an approval of the original.
+    model_config = ConfigDict(extra="forbid")
+
+    id: str
+    by: str = Field(pattern=r"\S", max_length=200)
+    approved: StrictBool | None = None
+    args: JsonObject | None = None
+    """An edit: these replace the request's arguments of the same name."""
+    happened: StrictBool | None = None
+    result: Json = None
+    answer: Json = None
+    reason: str = Field(default="", max_length=10_000)
+    revision: int | None = None
+    """The revision of the request that the sender saw. If given, it must be the current one."""
+    decision_id: str | None = Field(default=None, max_length=200)
+    signature: str | None = None
+
+    @property
+    def has_answer(self) -> bool:
+        return "answer" in self.model_fields_set

@@ -1,0 +1,66 @@
+"""How a run ended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from surefoot.errors import RunError
+from surefoot.records.base import JsonObject, Record
+from surefoot.records.models import Usage
+from surefoot.records.requests import Request
+from surefoot.records.specs import Effect
+
+T_co = TypeVar("T_co", covariant=True)
+
+Status = Literal["completed", "stopped", "failed", "cancelled"]
+State = Literal["running", "waiting"] | Status
+
+
+class Write(Record):
+    """A call that changed something, or may have."""
+
+    run_id: str
+    step: int
+    tool: str
+    args: JsonObject
+    effect: Effect
+    state: Literal["running", "stands", "unknown", "not_happened", "undone", "undo_failed"]
+    approved_by: tuple[str, ...] = ()
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Result(Generic[T_co]):
+    run_id: str
+    status: Status
+    stop_reason: str | None
+    report: str
+    """What was done, where the run stuck, what stands and what to do next. Empty if all is well."""
+    usage: Usage
+    writes: tuple[Write, ...]
+    _output: T_co = field(repr=False)
+
+    @property
+    def output(self) -> T_co:
+        if self.status != "completed":
+            raise RunError(self.report)
+        return self._output
+
+
+class RunSummary(Record):
+    """One line of a list of runs."""
+
+    id: str
+    name: str
+    state: State
+    task: str = ""
+    """The beginning of the task."""
+    caller: JsonObject | None = None
+    started_at: datetime
+    finished_at: datetime | None = None
+    stop_reason: str | None = None
+    usage: Usage | None = None
+    """Known once the run has ended."""
+    pending: tuple[Request, ...] = ()

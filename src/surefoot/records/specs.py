@@ -1,0 +1,53 @@
+"""Definitions as a run records them at its start, so that a deploy cannot change its course."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Literal
+
+from surefoot.records.base import Json, JsonObject, Record
+from surefoot.records.models import Model, ToolSchema
+
+Effect = Literal["read", "idempotent", "write", "irreversible"]
+EFFECTS: tuple[Effect, ...] = ("read", "idempotent", "write", "irreversible")
+"""From the weakest to the strongest."""
+
+
+class ToolSpec(ToolSchema):
+    effect: Effect
+    timeout: timedelta
+    retries: int
+    has_approval: bool = False
+    has_undo: bool = False
+    has_reconcile: bool = False
+    polls: bool = False
+    local: bool = False
+    task_queue: str | None = None
+    delegated: bool = False
+    """Whether the tool is the sub-agent or flow of this name."""
+
+    @property
+    def once(self) -> bool:
+        """Whether a call must never be repeated."""
+        return self.effect in ("write", "irreversible")
+
+
+class TargetSpec(Record):
+    """An agent or a flow."""
+
+    name: str
+    kind: Literal["agent", "flow"]
+    limits: JsonObject = {}
+    """The limits that it sets itself."""
+    tools: tuple[ToolSpec, ...] = ()
+    """What an agent offers its model."""
+    helpers: tuple[ToolSpec, ...] = ()
+    """What code calls: a flow's tools, a strategy's checks, an `on_request` tool."""
+    on_request: str | None = None
+    model: Model | None = None
+    instructions: str = ""
+    output_schema: JsonObject | None = None
+    strategy: Json = None
+    strategy_limits: JsonObject = {}
+    hooks: tuple[str, ...] = ()
+    undo_on_stop: bool = False

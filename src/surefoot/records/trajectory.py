@@ -1,0 +1,127 @@
+"""Everything that a run did."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from surefoot.records.base import FORMAT, Json, JsonObject, Record
+from surefoot.records.events import (
+    ApprovalDecided,
+    CallStatus,
+    DecisionCounted,
+    DecisionIgnored,
+    MessageReceived,
+    Note,
+    PlanMade,
+    PlanProgress,
+    StatusSet,
+)
+from surefoot.records.limits import Limits
+from surefoot.records.messages import Image, Message
+from surefoot.records.models import Setup, Usage
+from surefoot.records.requests import Request
+from surefoot.records.results import State, Write
+from surefoot.records.specs import Effect, TargetSpec
+
+
+class BaseStep(Record):
+    number: int
+    """Counts from 1, in the order in which the run asked for its calls."""
+    path: tuple[str, ...] = ()
+    started_at: datetime
+    finished_at: datetime | None = None
+    attempts: int = 0
+    error: str | None = None
+
+
+class ModelStep(BaseStep):
+    """One turn. Its input is `Trajectory.prompt(step)`, which shares messages between steps."""
+
+    kind: Literal["model"] = "model"
+    model: str
+    setup: int
+    """Index into `Trajectory.setups`."""
+    continues: int | None = None
+    """The step whose prompt and reply this prompt starts with, as far as `kept` messages."""
+    kept: int = 0
+    new_messages: tuple[Message, ...] = ()
+    reply: Message | None = None
+    usage: Usage = Usage()
+
+
+class ToolStep(BaseStep):
+    kind: Literal["tool"] = "tool"
+    tool: str
+    args: JsonObject = {}
+    effect: Effect = "read"
+    delegated: bool = False
+    status: CallStatus | Literal["waiting", "running"]
+    result: Json = None
+    approved_by: tuple[str, ...] = ()
+    undone: bool = False
+
+
+Step = Annotated[ModelStep | ToolStep, Field(discriminator="kind")]
+
+
+class Trajectory(Record):
+    format: int = FORMAT
+    run_id: str
+    name: str
+    task: Json = None
+    images: tuple[Image, ...] = ()
+    caller: JsonObject | None = None
+    follows: str | None = None
+    history: tuple[Message, ...] = ()
+    """The conversation before this run."""
+    limits: Limits | None = None
+    targets: tuple[TargetSpec, ...] = ()
+    """The agents and flows as they were when the run started."""
+    state: State
+    stop_reason: str | None = None
+    report: str = ""
+    stalled: str | None = None
+    """Why an open run makes no progress, if its code no longer replays."""
+    output: Json = None
+    usage: Usage = Usage()
+    started_at: datetime
+    finished_at: datetime | None = None
+    setups: tuple[Setup, ...] = ()
+    steps: tuple[Step, ...] = ()
+    writes: tuple[Write, ...] = ()
+    pending: tuple[Request, ...] = ()
+    decisions: tuple[
+        Annotated[ApprovalDecided | DecisionCounted | DecisionIgnored, Field(discriminator="type")],
+        ...,
+    ] = ()
+    notes: tuple[
+        Annotated[
+            PlanMade | PlanProgress | Note | StatusSet | MessageReceived,
+            Field(discriminator="type"),
+        ],
+        ...,
+    ] = ()
+
+    @property
+    def model_calls(self) -> list[ModelStep]:
+        return [step for step in self.steps if isinstance(step, ModelStep)]
+
+    @property
+    def tool_calls(self) -> list[ToolStep]:
+        return [step for step in self.steps if isinstance(step, ToolStep)]
+
+    def prompt(self, step: ModelStep) -> list[Message]:
+        """The messages that the model was sent in this step."""
+        by_number = {earlier.number: earlier for earlier in self.model_calls}
+        chain = [step]
+        while chain[-1].continues is not None:
+            chain.append(by_number[chain[-1].continues])
+        messages: list[Message] = []
+        for link in reversed(chain):
+            messages[link.kept :] = link.new_messages
+            if link is not step and link.reply:
+                messages.append(link.reply)
+        return messages
