@@ -14,6 +14,11 @@ from surefoot.records.base import JsonObject, Record
 from surefoot.records.messages import Message
 from surefoot.records.problems import explain
 
+_MILLION = 1_000_000
+# Before a call its input is an estimate, and one token over a tier's start reprices all of it.
+# Stored runs replay their reservations, so this cannot change.
+_TIER_MARGIN = 1.25
+
 
 class Price(Record):
     """US dollars per million tokens."""
@@ -23,6 +28,30 @@ class Price(Record):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached_input: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    tiers: dict[int, Price] = {}
+    """The rates of a whole call whose input has more tokens than the key."""
+
+    def cost(
+        self, input_tokens: int, output_tokens: int, *, cached: int = 0, cache_written: int = 0
+    ) -> float:
+        """What a call cost. Tokens read from or written to a cache are part of its input."""
+        passed = [start for start in self.tiers if input_tokens > start]
+        rates = self.tiers[max(passed)] if passed else self
+        return (
+            (input_tokens - cached - cache_written) * rates.input
+            + cached * (rates.input if rates.cached_input is None else rates.cached_input)
+            + cache_written * (rates.input if rates.cache_write is None else rates.cache_write)
+            + output_tokens * rates.output
+        ) / _MILLION
+
+    def ceiling(self, input_tokens: int, output_tokens: int) -> float:
+        """The most that such a call can cost. Linear in `output_tokens`."""
+        reach = input_tokens * _TIER_MARGIN
+        possible = [self, *(rates for start, rates in self.tiers.items() if reach > start)]
+        dearest_input = max(max(r.input, r.cached_input or 0, r.cache_write or 0) for r in possible)
+        dearest_output = max(rates.output for rates in possible)
+        return (input_tokens * dearest_input + output_tokens * dearest_output) / _MILLION
 
 
 class Usage(Record):

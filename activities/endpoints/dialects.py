@@ -1,0 +1,88 @@
+"""How endpoints differ, as one table. `lessons` corrects it from what an endpoint refuses."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+from urllib.parse import urlsplit
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+OutputMode = Literal["strict", "json_schema", "json_object", "prompt"]
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """The defaults suit a server of which nothing is known.
+
+    They avoid whatever some server ignores in silence, since only a refusal can be learned from.
+    """
+
+    needs_key: bool = False
+    azure: bool = False
+    self_hosted: bool = False
+    """No published price or context window applies."""
+    reports_cost: bool = False
+
+    limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    output_limit: int | None = None
+    shared_window: int | None = None
+    """A number of tokens that the input and the reply's limit must not exceed together."""
+
+    streams: bool = True
+    stream_options: bool = True
+
+    output_mode: OutputMode = "strict"
+    output_mode_with_tools: bool = False
+    """Most servers enforce a format with a grammar, which leaves no way to call a tool."""
+    shows_schema: bool = False
+    """Whether the model is shown the format's schema, so that the prompt need not hold it."""
+    plain_schemas: bool = False
+    """No references, and no alternatives at the top."""
+
+    short_call_ids: bool = False
+    """Exactly nine letters and digits."""
+    alternates: bool = False
+    """The user and the assistant speak in turn, and only the assistant follows a tool."""
+    system_role: bool = True
+
+    takes_reasoning: bool = True
+    """Whether a model is sent back the reasoning and signatures that it gave."""
+    needs_reasoning: bool = False
+    """Each tool call must come with `reasoning_content`, even another model's."""
+    needs_signature: bool = False
+    """Each tool call must come with a thought signature, even another model's."""
+
+
+_HOSTED = Dialect(needs_key=True)
+_OPENAI = replace(
+    _HOSTED, limit_field="max_completion_tokens", output_mode_with_tools=True, shows_schema=True
+)
+_BY_HOST = {
+    r"api\.openai\.com": _OPENAI,
+    r"(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)": replace(_OPENAI, azure=True),
+    r"generativelanguage\.googleapis\.com": replace(_HOSTED, needs_signature=True),
+    r"api\.groq\.com": replace(_HOSTED, limit_field="max_completion_tokens"),
+    r"api\.cerebras\.ai": replace(_HOSTED, limit_field="max_completion_tokens"),
+    r"mistral\.ai": replace(_HOSTED, stream_options=False, short_call_ids=True, alternates=True),
+    r"api\.deepseek\.com": replace(_HOSTED, output_mode="json_object", needs_reasoning=True),
+    r"api\.z\.ai": replace(_HOSTED, output_mode="json_object"),
+    r"openrouter\.ai": replace(_HOSTED, reports_cost=True),
+}
+_OLLAMA_PORT = ":11434"
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
+
+
+@lru_cache(maxsize=256)
+def dialect_of(url: str, model_name: str) -> Dialect:
+    parts = urlsplit(url)
+    for host, dialect in _BY_HOST.items():
+        if re.search(rf"(^|\.){host}$", parts.hostname or ""):
+            return dialect
+    if parts.netloc.endswith(_OLLAMA_PORT):
+        return Dialect(self_hosted=True)
+    if _OPENAI_MODEL.match(model_name):
+        return replace(_OPENAI, needs_key=False)
+    return Dialect()

@@ -1,0 +1,192 @@
+"""An OpenAI-compatible endpoint on this machine that answers from a script."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BufferedReader
+from typing import Self
+
+from surefoot.errors import UsageError
+from surefoot.records.base import JsonObject, valid_text
+from surefoot.testing import wire
+from surefoot.testing.replies import HttpReply, Reply, Script, Streamed, as_message, call
+
+__all__ = ["HttpReply", "Received", "Reply", "Script", "ScriptedEndpoint", "Streamed", "call"]
+
+
+@dataclass(frozen=True)
+class Received:
+    """A request as it came. Header names are in lower case."""
+
+    path: str
+    headers: dict[str, str]
+    body: bytes
+
+
+class ScriptedEndpoint:
+    """Serves `script`: a list of replies, or a function that gives one for each request.
+
+    The function gets the messages and, if it has a second parameter, the request's body. An async
+    one runs on the loop that entered the `with` block, and any other in its connection's thread.
+    """
+
+    url: str
+
+    def __init__(self, script: Script) -> None:
+        if isinstance(script, str) or not (callable(script) or isinstance(script, list | tuple)):
+            raise UsageError("A scripted model is a list of replies or a function of the messages.")
+        self.requests: list[JsonObject] = []
+        self.received: list[Received] = []
+        self._script = script
+        self._wants_body = callable(script) and _required_parameters(script) > 1
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._connections: set[socket.socket] = set()
+        self._awaited: set[Future[Reply]] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def __enter__(self) -> Self:
+        with suppress(RuntimeError):
+            self._loop = asyncio.get_running_loop()
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1"
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        # Closing a socket does not wake a thread in accept() on every system; a connection does.
+        with suppress(OSError):
+            socket.create_connection(self._listener.getsockname(), timeout=1).close()
+        self._acceptor.join()
+        self._listener.close()
+        for future in self._awaited.copy():
+            future.cancel()
+        for connection in self._connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self) -> None:
+        while not self._closed.is_set():
+            with suppress(ConnectionError):
+                connection, _ = self._listener.accept()
+                self._connections.add(connection)
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        with suppress(OSError, ValueError), connection, connection.makefile("rb") as stream:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while request := _read_request(stream):
+                reply = self._answer(request)
+                for data in _writes(reply):
+                    if self._closed.wait(reply.pause.total_seconds()):
+                        break
+                    connection.sendall(data)
+                if reply.broken:
+                    break
+        self._connections.discard(connection)
+
+    def _answer(self, request: Received) -> HttpReply:
+        try:
+            body = json.loads(request.body)
+        except ValueError:
+            return _refusal("The scripted endpoint takes only a POST with a JSON body.")
+        with self._lock:
+            self.received.append(request)
+            self.requests.append(body)
+            number = len(self.requests)
+        try:
+            if callable(self._script):
+                reply = self._run(self._script, body)
+            elif number <= len(self._script):
+                reply = self._script[number - 1]
+            else:
+                return _refusal(
+                    f"The scripted model ran out of replies: it has {len(self._script)}, "
+                    f"and this is request {number}. Add a reply to the script."
+                )
+            return _rendered(reply, request, body, number)
+        except BaseException as error:  # pytest's failures are not Exceptions.
+            return _refusal(f"The scripted model raised {type(error).__name__}: {error}")
+
+    def _run(self, script: Callable[..., Reply | Awaitable[Reply]], body: JsonObject) -> Reply:
+        messages = wire.messages_in(body)
+        reply = script(messages, body) if self._wants_body else script(messages)
+        if not isinstance(reply, Awaitable):
+            return reply
+        if self._loop is None:
+            return asyncio.run(_awaited(reply))
+        future = asyncio.run_coroutine_threadsafe(_awaited(reply), self._loop)
+        self._awaited.add(future)
+        try:
+            return future.result()
+        finally:
+            self._awaited.discard(future)
+
+
+async def _awaited(reply: Awaitable[Reply]) -> Reply:
+    return await reply
+
+
+def _required_parameters(function: Callable[..., object]) -> int:
+    parameters = inspect.signature(function).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+
+
+def _refusal(message: str) -> HttpReply:
+    return HttpReply(400, {"error": {"message": valid_text(message)}})
+
+
+def _rendered(reply: Reply, request: Received, body: JsonObject, number: int) -> HttpReply:
+    if isinstance(reply, HttpReply):
+        return reply
+    paced = reply if isinstance(reply, Streamed) else Streamed(reply)
+    answer = wire.Answer.of(as_message(paced.reply), body, size=len(request.body), number=number)
+    api = wire.Responses if request.path.partition("?")[0].endswith("/responses") else wire.Chat
+    broken = paced.break_after is not None
+    if not body.get("stream"):
+        whole = json.dumps(api.whole(answer))
+        return HttpReply(body=[whole[:-2]] if broken else whole, pause=paced.pause, broken=broken)
+    events = list(api.events(answer, by_word=paced is reply))
+    if broken:
+        events = events[:-1][: paced.break_after]
+    return HttpReply(
+        body=events if paced is reply else "".join(events),
+        content_type="text/event-stream",
+        pause=paced.pause,
+        broken=broken,
+    )
+
+
+def _read_request(stream: BufferedReader) -> Received | None:
+    if not (start := stream.readline().decode("latin-1")):
+        return None
+    _, path, _ = start.split(" ")
+    headers = {}
+    while line := stream.readline().decode("latin-1").strip():
+        name, _, value = line.partition(":")
+        headers[name.lower()] = value.strip()
+    return Received(path, headers, stream.read(int(headers.get("content-length", 0))))
+
+
+def _writes(reply: HttpReply) -> Iterator[bytes]:
+    """The response's bytes: in one write, unless its body is in pieces."""
+    body = json.dumps(reply.body) if isinstance(reply.body, dict) else reply.body
+    given = [body] if isinstance(body, str | bytes) else body
+    pieces = [piece.encode() if isinstance(piece, str) else piece for piece in given if piece]
+    headers = {"Content-Type": reply.content_type, **reply.headers, "Transfer-Encoding": "chunked"}
+    lines = [f"HTTP/1.1 {reply.status} Scripted", *(f"{k}: {v}" for k, v in headers.items())]
+    writes = [b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces] or [b""]
+    writes[0] = "\r\n".join([*lines, "", ""]).encode() + writes[0]
+    if not reply.broken:
+        writes[-1] += b"0\r\n\r\n"
+    yield from writes
