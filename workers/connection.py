@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, Interceptor
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime
+from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.activities.payloads.blobs import Blobs, Folder, open_blobs
+from surefoot.activities.payloads.encryption import add_encryption, parse_keys
+from surefoot.activities.payloads.store import PayloadStore, add_store, find_store
+from surefoot.errors import Unavailable, UsageError
 from surefoot.workers import settings
 from surefoot.workers.embedded import Hold, find_binary
+
+_CONNECT_SECONDS = 8
+_CLOUD_DOMAINS = (".tmprl.cloud", ".api.temporal.io")
 
 
 @dataclass
@@ -28,11 +39,22 @@ class Connection:
     async def close(self) -> None:
         """Let go of the embedded server. Ending the process does the same."""
         if self._hold:
-            self._hold.release()
+            await asyncio.to_thread(self._hold.release)
 
 
 def with_storage(converter: DataConverter = DataConverter.default) -> DataConverter:
-    return converter
+    """Add the payload store and encryption as the environment sets them, keeping what is there."""
+    if location := settings.store():
+        blobs = open_blobs(location)
+    else:
+        home = settings.home()
+        blobs = Folder(home / "payloads", prepare=lambda: settings.make_home(home))
+    return _with(converter, blobs, parse_keys(settings.encryption_keys()))
+
+
+def _with(converter: DataConverter, blobs: Blobs, keys: Sequence[bytes]) -> DataConverter:
+    storage = add_store(converter.external_storage, PayloadStore(blobs))
+    return dataclasses.replace(add_encryption(converter, keys), external_storage=storage)
 
 
 async def open_connection(
@@ -43,29 +65,102 @@ async def open_connection(
 ) -> Connection:
     """Connect to the Temporal that its own client configuration names, else to the embedded one."""
     converter = with_storage(data_converter or DataConverter.default)
-    config = ClientConfig.load_client_connect_config()
-    hold = None
-    if "target_host" not in config:
-        hold = await asyncio.to_thread(Hold, await find_binary(), settings.home())
-        config = {"target_host": hold.endpoint.address}
-    config.update({"data_converter": converter, "interceptors": interceptors, "runtime": runtime})
-    client = await Client.connect(**config)
-    return Connection(client, hold and hold.endpoint.ui_url, hold is not None, hold)
+    config = _configured()
+    config.update(data_converter=converter, interceptors=interceptors, runtime=runtime)
+    if address := config.get("target_host"):
+        in_cloud = address.rsplit(":", 1)[0].endswith(_CLOUD_DOMAINS)
+        ui_url = settings.ui_url() or ("https://cloud.temporal.io" if in_cloud else None)
+        return Connection(await _connect(config), ui_url, embedded=False)
+    hold = await _take_hold(await find_binary(), settings.home())
+    try:
+        client = await _connect({**config, "target_host": hold.endpoint.address})
+    except BaseException:
+        hold.release()
+        raise
+    return Connection(client, settings.ui_url() or hold.endpoint.ui_url, True, hold)
+
+
+def _configured() -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = {**ClientConfig.load_client_connect_config()}
+    except (RuntimeError, OSError, ValueError) as error:
+        raise UsageError(
+            f"Temporal's client configuration cannot be read: {error}. "
+            "Check the TEMPORAL_* variables and the file or profile that they name."
+        ) from error
+    meant_for_a_cluster = config.get("tls") or (config.get("namespace") or "default") != "default"
+    if meant_for_a_cluster and not config.get("target_host"):
+        raise UsageError(
+            "Temporal's client configuration has a namespace, an API key or TLS, but no address. "
+            "Set TEMPORAL_ADDRESS, or unset those to use the embedded server."
+        )
+    config["namespace"] = config.get("namespace") or "default"
+    return config
+
+
+async def _take_hold(binary: Path, home: Path) -> Hold:
+    taking = asyncio.get_running_loop().run_in_executor(None, Hold, binary, home)
+    try:
+        return await asyncio.shield(taking)
+    except asyncio.CancelledError:
+        # The thread cannot be stopped, so it is undone.
+        taking.add_done_callback(lambda done: None if done.exception() else done.result().release())
+        raise
+
+
+async def _connect(config: dict[str, Any]) -> Client:
+    address = config["target_host"]
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            client = await Client.connect(**config)
+            namespace_id = await _namespace_id(client)
+    except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
+        raise Unavailable(
+            f"Cannot reach Temporal at {address}: {_reason(error)}. Check that it is running, and "
+            "TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS. "
+            "With no address set, Surefoot runs a Temporal of its own."
+        ) from error
+    if store := find_store(client.data_converter.external_storage):
+        store.namespace_id = namespace_id
+    return client
+
+
+async def _namespace_id(client: Client) -> str | None:
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    try:
+        described = await client.workflow_service.describe_namespace(request)
+    except RPCError as error:
+        # An authorizer may allow starting runs and nothing else.
+        if error.status == RPCStatusCode.PERMISSION_DENIED:
+            return None
+        raise
+    return described.namespace_info.id or None
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return f"no answer in {_CONNECT_SECONDS} s"
+    text = str(error)
+    if "ConnectionRefused" in text or "Connection refused" in text:
+        return "connection refused"
+    return text.rstrip(".")[:400]
 
 
 async def open_throwaway() -> Connection:
     """Connect to this process's in-memory server, whatever the environment names."""
-    hold = await asyncio.to_thread(_throwaway_hold, await find_binary())
-    return Connection(await Client.connect(hold.endpoint.address), ui_url=None, embedded=True)
+    hold = _throwaway or await asyncio.to_thread(_start_throwaway, await find_binary())
+    converter = _with(DataConverter.default, Folder(hold.home / "payloads"), keys=())
+    client = await _connect({"target_host": hold.endpoint.address, "data_converter": converter})
+    return Connection(client, ui_url=None, embedded=True)
 
 
 _throwaway: Hold | None = None
-_throwaway_lock = threading.Lock()
+_starting_throwaway = threading.Lock()
 
 
-def _throwaway_hold(binary: Path) -> Hold:
+def _start_throwaway(binary: Path) -> Hold:
     global _throwaway
-    with _throwaway_lock:
+    with _starting_throwaway:
         if _throwaway is None:
             _throwaway = Hold(binary, Path(tempfile.mkdtemp(prefix="surefoot-")), throwaway=True)
         return _throwaway

@@ -31,3 +31,18 @@ def make_home(folder: Path | None = None) -> Path:
 
 def task_queue() -> str:
     return os.environ.get("SUREFOOT_TASK_QUEUE") or "surefoot"
+
+
+def store() -> str | None:
+    """A folder or a bucket's URL. `None` means the home's `payloads` folder."""
+    return os.environ.get("SUREFOOT_STORE") or None
+
+
+def encryption_keys() -> str:
+    """The keys as written. Both spellings count: ignoring one would leave data unencrypted."""
+    names = "SUREFOOT_ENCRYPTION_KEY", "SUREFOOT_ENCRYPTION_KEYS"
+    return ",".join(os.environ.get(name, "") for name in names)
+
+
+def ui_url() -> str | None:
+    return os.environ.get("SUREFOOT_UI_URL", "").rstrip("/") or None

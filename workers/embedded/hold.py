@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import subprocess
@@ -15,10 +16,11 @@ from surefoot.errors import SurefootError, Unavailable
 from surefoot.workers import settings
 from surefoot.workers.embedded.binary import installed_binary
 from surefoot.workers.embedded.folder import ServerFolder
-from surefoot.workers.embedded.locks import is_locked, lock
+from surefoot.workers.embedded.locks import is_locked, is_shared, lock
 from surefoot.workers.embedded.server import DETACHED, START_SECONDS, Endpoint
 
 _WAIT_SECONDS = START_SECONDS + 10
+_STOP_SECONDS = 2
 
 
 class Hold:
@@ -33,7 +35,7 @@ class Hold:
         self._binary = binary
         self._throwaway = throwaway
         self._folder = ServerFolder(settings.make_home(home))
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._taken_by = os.getpid()
         self._released = threading.Event()
         try:
             self._folder.path.mkdir(exist_ok=True)
@@ -48,12 +50,26 @@ class Hold:
                 f"Cannot start the embedded Temporal server: {error}. "
                 "Set SUREFOOT_HOME to another folder, or TEMPORAL_ADDRESS to a running Temporal."
             ) from error
+        atexit.register(self.release)
         threading.Thread(target=self._watch, name="surefoot-hold", daemon=True).start()
 
     def release(self) -> None:
-        """Let go. The server stops a moment after the last hold has."""
+        """Let go. The last hold waits for the server to stop, so that the home can be deleted."""
+        if self._released.is_set():
+            return
         self._released.set()
+        atexit.unregister(self.release)
         self._lock.close()
+        deadline = time.monotonic() + _STOP_SECONDS
+        with contextlib.suppress(OSError):
+            while self._is_stopping() and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+    def _is_stopping(self) -> bool:
+        if self._throwaway:
+            # Touching a lock would put a file back in the folder that the keeper is deleting.
+            return self._taken_by == os.getpid() and self.home.exists()
+        return is_locked(self._folder.keeper_lock) and not is_shared(self._folder.holds_lock)
 
     def _ensure_server(self) -> Endpoint:
         folder = self._folder
@@ -71,7 +87,7 @@ class Hold:
         kind = "throwaway" if self._throwaway else "persistent"
         module = "surefoot.workers.embedded.keeper"
         with tempfile.TemporaryFile() as said:
-            self._keeper = keeper = subprocess.Popen(
+            keeper = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, self._binary, self.home, kind],
                 stdin=subprocess.DEVNULL,
                 stdout=said,
@@ -108,5 +124,15 @@ def prestart() -> None:
             if binary := installed_binary():
                 Hold(binary, settings.home())
 
-    if not os.environ.get("TEMPORAL_ADDRESS"):
+    if not _may_be_configured():
         threading.Thread(target=hold, name="surefoot-prestart", daemon=True).start()
+
+
+def _may_be_configured() -> bool:
+    """Whether Temporal's client configuration could name an address. Only its SDK can be sure."""
+    if any(os.environ.get(f"TEMPORAL_{name}") for name in ("ADDRESS", "PROFILE", "CONFIG_FILE")):
+        return True
+    import platformdirs
+
+    folder = platformdirs.user_config_path("temporalio", appauthor=False, roaming=True)
+    return (folder / "temporal.toml").exists()

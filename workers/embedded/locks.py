@@ -36,6 +36,13 @@ def is_locked(path: Path) -> bool:
     return file is None
 
 
+def is_shared(path: Path) -> bool:
+    """Whether someone holds `path` shared."""
+    if file := try_lock(path):
+        file.close()
+    return file is None and not is_locked(path)
+
+
 if sys.platform == "win32":
     import ctypes
     import msvcrt

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import socket
@@ -11,12 +12,17 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 from surefoot.errors import Unavailable
+from surefoot.workers.embedded import api
+from surefoot.workers.embedded.api import HOST
 
-HOST = "127.0.0.1"
 START_SECONDS = 60
+_ATTEMPTS = 3
+
+# As in `surefoot.records.wire`, whose imports would slow the keeper's start.
+WAITING_ATTRIBUTE = "SurefootWaiting"
 
 # docs/temporal.md gives what each of these is worth.
 TUNING: Mapping[str, object] = {
@@ -24,7 +30,16 @@ TUNING: Mapping[str, object] = {
     "history.transferProcessorMaxPollRPS": 1000,
     "history.timerProcessorMaxPollRPS": 1000,
     "history.visibilityProcessorMaxPollRPS": 1000,
+    "history.timerProcessorMaxTimeShift": "20ms",
+    "history.workflowIdReuseMinimalInterval": "0s",
+    "matching.numTaskqueueReadPartitions": 1,
+    "matching.numTaskqueueWritePartitions": 1,
+}
+_ALWAYS: Mapping[str, object] = {
     "frontend.enableServerVersionCheck": False,
+    # Limits that protect a shared cluster, and would only throttle a test suite or a console.
+    "frontend.namespaceRPS.visibility": 10_000,
+    "frontend.namespaceCount": 10_000,
 }
 
 # Out of the terminal's reach: Ctrl-C must not stop the server under a worker that is draining.
@@ -74,6 +89,7 @@ class DevServer:
         self._ui = ui
         self._tuning = tuning
         self._log = log
+        self._api_port = 0
         self._process: subprocess.Popen[bytes] | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
 
@@ -96,15 +112,13 @@ class DevServer:
     def start(self) -> None:
         """Start the server and wait until it serves. Raises `Unavailable` if it does not."""
         self.kill()
-        while True:
-            self.endpoint = self._free_endpoint()
-            try:
-                return self._launch()
-            except BaseException as error:
-                self.kill()
-                # Another program may have taken a port between the check and the launch.
-                if not isinstance(error, Unavailable) or self._free_endpoint() == self.endpoint:
-                    raise
+        try:
+            if self._database:
+                self._ensure_database(self._database)
+            self._launch()
+        except BaseException:
+            self.kill()
+            raise
 
     def kill(self) -> None:
         """Stop the server as `kill -9` does. All that it acknowledged is in the database."""
@@ -114,45 +128,80 @@ class DevServer:
                 process.communicate()
         self._watchdog = self._process = None
 
-    def _free_endpoint(self) -> Endpoint:
-        port, ui_port = self.endpoint
-        return Endpoint(_free_port(port), _free_port(ui_port or 0) if self._ui else None)
+    def _ensure_database(self, database: Path) -> None:
+        # Temporal takes any file that exists for a whole database, even one that it half made.
+        unfinished = Path(f"{database}-unfinished")
+        if database.exists() and not unfinished.exists():
+            return
+        unfinished.touch()
+        for suffix in "", "-journal", "-wal", "-shm":
+            Path(f"{database}{suffix}").unlink(missing_ok=True)
+        self._launch()
+        if not api.lengthen_retention(self._api_port):
+            raise self._did_not_start("it refused a longer retention")
+        # It caches the old retention for seconds, and a restart is quicker.
+        self.kill()
+        unfinished.unlink()
 
     def _launch(self) -> None:
-        with self._log.open("a+b") if self._log else tempfile.TemporaryFile("a+b") as log:
-            begin = log.tell()
-            try:
-                self._process = subprocess.Popen(
-                    self._command(),
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env=_environment(),
-                    **DETACHED,
-                )
-            except OSError as error:
-                raise self._did_not_start(str(error)) from error
-            self._watchdog = _end_with_this_process(self._process.pid)
-            deadline = time.monotonic() + START_SECONDS
-            while True:
-                running = self.pid is not None
+        # Another program may take a port, ours or one that the server picks for itself, between
+        # the check and its use.
+        for _ in range(_ATTEMPTS):
+            self.kill()
+            port, ui_port = self.endpoint
+            port, ui_port, self._api_port = _free_ports(port, ui_port or 0, 0)
+            self.endpoint = Endpoint(port, ui_port if self._ui else None)
+            with self._log.open("a+b") if self._log else tempfile.TemporaryFile("a+b") as log:
+                begin = log.tell()
+                self._spawn(log)
+                if self._comes_up():
+                    return
                 log.seek(begin)
                 said = log.read().decode(errors="replace")
-                # Its own word, not an open port, which could be some other server's.
-                if running and "Metrics:" in said:
-                    return
-                if not running or time.monotonic() > deadline:
-                    lines = said.strip().splitlines() or ["it printed nothing"]
-                    raise self._did_not_start(lines[-1][:500])
-                time.sleep(0.01)
+        raise self._did_not_start(_complaint(said))
+
+    def _spawn(self, log: IO[bytes]) -> None:
+        try:
+            self._process = subprocess.Popen(
+                self._command(),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=_environment(),
+                **DETACHED,
+            )
+        except OSError as error:
+            raise self._did_not_start(str(error)) from error
+        self._watchdog = _end_with_this_process(self._process.pid)
+
+    def _comes_up(self) -> bool:
+        """Whether it serves before it exits.
+
+        The server announces itself a second after it is able to serve, and whatever answers on
+        the usual port could be another server. So this asks on a port that only ours was given.
+        """
+        begin = time.monotonic()
+        while self.pid is not None:
+            waited = time.monotonic() - begin
+            # A question that comes too early sits out the server's own back-off: ask anew.
+            if api.is_serving(self._api_port, seconds=0.05 + waited / 4):
+                return True
+            if waited > START_SECONDS:
+                raise self._did_not_start(f"it was not serving after {START_SECONDS} s")
+            time.sleep(0.01)
+        return False
 
     def _command(self) -> list[str]:
         command = [str(self._binary), "server", "start-dev", "--ip", HOST]
-        command += ["--port", str(self.endpoint.port), "--search-attribute", "SurefootWaiting=Bool"]
+        command += ["--port", str(self.endpoint.port), "--http-port", str(self._api_port)]
         command += ["--ui-port", str(self.endpoint.ui_port)] if self._ui else ["--headless"]
+        command += ["--search-attribute", f"{WAITING_ATTRIBUTE}=Bool"]
         if self._database:
             command += ["--db-filename", str(self._database)]
-        for key, value in self._tuning.items():
+            # One sync for each commit, not several. With none, a power cut could make Temporal
+            # forget that a write began.
+            command += ["--sqlite-pragma", "journal_mode=wal", "--sqlite-pragma", "synchronous=2"]
+        for key, value in {**_ALWAYS, **self._tuning}.items():
             command += ["--dynamic-config-value", f"{key}={json.dumps(value)}"]
         return command
 
@@ -165,16 +214,26 @@ class DevServer:
         )
 
 
-def _free_port(preferred: int) -> int:
-    with socket.socket() as probe:
-        try:
-            # Connections of a server that just ended linger, and do not keep the next one out.
-            if sys.platform != "win32":
-                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((HOST, preferred))
-        except OSError:
-            probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+def _free_ports(*preferred: int) -> list[int]:
+    """A different free port for each one preferred: that one if possible. Zero prefers none."""
+    with contextlib.ExitStack() as probes:
+        return [probes.enter_context(_listen(port)).getsockname()[1] for port in preferred]
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        # On macOS, binding succeeds beside a server that listens on every address.
+        if sys.platform == "darwin":
+            socket.create_server(("", port)).close()
+        return socket.create_server((HOST, port))
+    except OSError:
+        return socket.create_server((HOST, 0))
+
+
+def _complaint(log: str) -> str:
+    lines = log.strip().splitlines() or ["it exited and printed nothing"]
+    errors = [line for line in lines if line.startswith(("Error", "panic"))]
+    return (errors or lines)[-1][:500]
 
 
 def _environment() -> dict[str, str]:
