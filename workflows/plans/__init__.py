@@ -1,0 +1,1 @@
+"""Reading, checking and running the plans that `PlanExecute` and `ReWOO` share."""

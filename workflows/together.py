@@ -1,0 +1,25 @@
+"""Parallel work that ends as one."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+async def together(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but if one part raises, the others have ended before this does.
+
+    A caller that catches the error, or undoes what was done, must find nothing still running.
+    `TaskGroup` keeps its tasks in a set, whose order differs on replay.
+    """
+    tasks = [asyncio.ensure_future(part) for part in work]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
