@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pydantic import Field
+
 from surefoot.records.base import Record
 
 
@@ -10,8 +12,10 @@ class Verdict(Record):
 
     passed: bool
     feedback: str = ""
+    score: float | None = Field(default=None, allow_inf_nan=False)
+    """How close the output came, from 0 to 1. It picks the best of several that failed."""
 
-    def __init__(self, passed: bool, feedback: str = "") -> None:
-        super().__init__(passed=passed, feedback=feedback)
+    def __init__(self, passed: bool, feedback: str = "", score: float | None = None) -> None:
+        super().__init__(passed=passed, feedback=feedback, score=score)
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
