@@ -6,14 +6,13 @@ Wrappers are taken off, but broken JSON is never repaired: a guess at `{"cents":
 from __future__ import annotations
 
 import json
-import math
 import re
 
-from surefoot.records.base import Json, JsonObject, one_line, to_json, valid_text
+from surefoot.activities.endpoints import loose
+from surefoot.records.base import Json, JsonObject, one_line, valid_text
 
 _FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
 _MOST_WRAPPERS = 4
-_DEEPEST = 64
 _CUT_OFF = (
     "The arguments were cut off by the limit on a reply's length, so the call was not run. "
     "Call again with shorter arguments."
@@ -26,15 +25,13 @@ def read_arguments(given: Json, *, cut_off: bool = False) -> tuple[JsonObject, s
     if cut_off:
         return {}, _CUT_OFF
     try:
-        args = _unwrapped(given)
-        _check(args, _DEEPEST)
+        return loose.storable(_unwrapped(given)), None
     except (ValueError, RecursionError) as error:
         sent = f" You sent: {one_line(valid_text(given), 300)}" if isinstance(given, str) else ""
         return (
             {},
             f"The arguments are not one JSON object ({error}), so the call was not run.{sent}",
         )
-    return to_json(args), None
 
 
 def _unwrapped(value: Json) -> JsonObject:
@@ -50,13 +47,3 @@ def _unwrapped(value: Json) -> JsonObject:
     if not isinstance(value, dict):
         raise ValueError("each argument needs its name")
     return value
-
-
-def _check(value: Json, depth: int) -> None:
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("JSON has no NaN or Infinity")
-    if isinstance(value, dict | list):
-        if not depth:
-            raise ValueError(f"they nest more than {_DEEPEST} deep")
-        for item in value.values() if isinstance(value, dict) else value:
-            _check(item, depth - 1)

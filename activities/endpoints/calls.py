@@ -21,7 +21,6 @@ from surefoot.activities.endpoints.failures import Failure
 from surefoot.activities.endpoints.prompt import Prompt
 from surefoot.activities.endpoints.receiving import Receiver
 from surefoot.errors import ModelError
-from surefoot.records import base
 from surefoot.records.base import JsonObject, digest
 from surefoot.records.messages import Message
 from surefoot.records.models import Completion, Model, Setup
@@ -205,11 +204,7 @@ def _chain(model: Model) -> Iterator[Model]:
 
 def _body(prompt: Prompt) -> bytes:
     body = chat.request(prompt) if prompt.model.api == "chat" else responses.request(prompt)
-    body = _merged(body, prompt.model.extra_body)
-    try:
-        return to_json(body)
-    except ValueError:
-        return to_json(base.to_json(body))
+    return to_json(_merged(body, prompt.model.extra_body))
 
 
 def _merged(body: JsonObject, extra: JsonObject) -> JsonObject:

@@ -43,8 +43,8 @@ def _message(entry: Entry, prompt: Prompt) -> JsonObject:
     message |= entry.carried.get("fields", {})
     if entry.calls:
         message["tool_calls"] = _calls(entry, prompt)
-        if prompt.dialect.needs_reasoning:
-            message.setdefault("reasoning_content", "")
+    if prompt.dialect.needs_reasoning and prompt.setup.tools:
+        message.setdefault("reasoning_content", "")
     return message
 
 

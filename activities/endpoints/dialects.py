@@ -51,7 +51,7 @@ class Dialect:
     takes_reasoning: bool = True
     """Whether a model is sent back the reasoning and signatures that it gave."""
     needs_reasoning: bool = False
-    """Each tool call must come with `reasoning_content`, even another model's."""
+    """With tools, each earlier reply must have `reasoning_content`, even another model's."""
     needs_signature: bool = False
     """Each tool call must come with a thought signature, even another model's."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,7 +14,7 @@ from surefoot.activities.endpoints.arguments import read_arguments
 from surefoot.activities.endpoints.names import PLAIN_CALL_ID, fresh_call_id
 from surefoot.activities.endpoints.prompt import Prompt
 from surefoot.activities.endpoints.visible import VisibleText, mended
-from surefoot.records.base import Json, JsonObject, to_json, to_text, valid_text
+from surefoot.records.base import Json, JsonObject, to_text, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Completion, Usage
 from surefoot.records.tokens import text_tokens
@@ -102,7 +103,8 @@ class Draft(ABC):
             provider["calls"] = by_call
         # An odd id may mean something to its endpoint, which then needs it back as it is.
         if provider or not all(PLAIN_CALL_ID.fullmatch(call.id) for call in calls):
-            return {"author": self.prompt.author, **to_json(provider)}
+            with suppress(ValueError):
+                return {"author": self.prompt.author, **loose.storable(provider)}
         return {}
 
     def _usage(self) -> Usage:

@@ -14,6 +14,7 @@ from surefoot.records.base import Json, one_line, to_text, valid_text
 from surefoot.records.models import Model
 
 _LONGEST_DETAIL = 4_000
+_PASSED_ON = ("temperature", "reasoning_effort", "extra_body")
 
 # The first row that matches decides: (kind, statuses, words in the error's code or message).
 # A status of 200 is an error in a reply's body that gives no status of its own.
@@ -95,8 +96,9 @@ def _fix(kind: str, model: Model, address: Address) -> str:
             return f"Add credit to the account behind {key}, or give the Model a fallback=."
         case "context_length":
             return "Shorten the input, or set the Model's context_window= to what it really is."
-        case "bad_request" if model.extra_body or model.reasoning_effort or model.temperature:
-            return "Check the Model's temperature=, reasoning_effort= and extra_body=."
+        case "bad_request":
+            given = [f"{name}=" for name in _PASSED_ON if getattr(model, name) not in (None, {})]
+            return f"Check the Model's {' and '.join(given)}." if given else ""
         case "unavailable":
             return f"Check {url}, or give the Model more retries= or a fallback=."
         case _:

@@ -14,6 +14,10 @@ from surefoot.activities.endpoints.prompt import Prompt
 _SHORTEST_REPLY = 128
 _LIMIT = r"max_?(completion_?|output_?|new_)?tokens|(completion|output) tokens"
 _FORMAT = r"response_?format|json[_ ](schema|object|mode)|text\.format|mime.type|structured output"
+_STALE_REASONING = (
+    r"invalid.encrypted.content|could not be (verified|decrypted)|'rs_\w+'"
+    r"|(invalid|corrupted).{0,12}signature|signature is not valid"
+)
 
 # (words in the refusal, what they mean)
 _LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
@@ -37,6 +41,10 @@ def corrected(prompt: Prompt, failure: Failure) -> Iterator[Prompt]:
     words = failure.detail.lower()
     if failure.kind == "context_length":
         yield from _leaving_room(prompt, words)
+    if failure.kind in ("bad_request", "not_found") and re.search(_STALE_REASONING, words):
+        # The fault is in this transcript, so nothing is learned of the endpoint.
+        bare = [message.model_copy(update={"provider": {}}) for message in prompt.messages]
+        yield replace(prompt, messages=bare)
     if failure.kind in ("bad_request", "context_length"):
         for change in _changes(prompt, words):
             yield replace(prompt, dialect=replace(prompt.dialect, **change))

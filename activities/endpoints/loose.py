@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 
-from surefoot.records.base import Json, JsonObject
+from surefoot.records.base import Json, JsonObject, valid_text
 
 _MOST_TOKENS = 10**12
+_DEEPEST = 64
 
 
 def parsed(source: str) -> Json:
@@ -30,3 +32,23 @@ def fields(value: Json) -> JsonObject:
 
 def objects(value: Json) -> list[JsonObject]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def storable(value: JsonObject) -> JsonObject:
+    """The object with its text made valid. Raises `ValueError` if a history cannot hold it."""
+
+    def checked(part: Json, depth: int) -> Json:
+        match part:
+            case str():
+                return valid_text(part)
+            case float() if not math.isfinite(part):
+                raise ValueError("JSON has no NaN or Infinity")
+            case dict() | list() if depth > _DEEPEST:
+                raise ValueError(f"nested more than {_DEEPEST} deep")
+            case dict():
+                return {valid_text(key): checked(item, depth + 1) for key, item in part.items()}
+            case list():
+                return [checked(item, depth + 1) for item in part]
+        return part
+
+    return fields(checked(value, 1))

@@ -88,6 +88,6 @@ class Receiver:
             self.draft.read_whole(body)
             plausible = not body or not _REPLY_FIELDS.isdisjoint(body)
         else:
-            plausible = source.strip() in ("", "null") or source.startswith("{")
+            plausible = source.startswith(("{", "null")) or "data:".startswith(source)
         if self.draft.finish is None and not plausible:
             raise Failure("not_found", "does not answer as a model does", detail=source[:200])

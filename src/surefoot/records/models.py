@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
@@ -18,6 +19,7 @@ _MILLION = 1_000_000
 # Before a call its input is an estimate, and one token over a tier's start reprices all of it.
 # Stored runs replay their reservations, so this cannot change.
 _TIER_MARGIN = 1.25
+_KEY_IN_QUERY = re.compile(r"[?&][\w-]*(key|token|secret)=", re.IGNORECASE)
 
 
 class Price(Record):
@@ -121,7 +123,7 @@ class Model(Record):
         if extra_headers:
             settings["header_names"] = tuple(sorted(extra_headers))
         try:
-            super().__init__(name=name, **settings)
+            super().__init__(**{"name": name, **settings})
         except ValidationError as error:
             raise UsageError(f"Model({name!r}): {explain(error)}") from None
         if extra_headers:
@@ -137,8 +139,10 @@ class Model(Record):
     @field_validator("base_url")
     @classmethod
     def _holds_no_secret(cls, url: str | None) -> str | None:
-        if url and urlsplit(url).password:
-            raise ValueError("it is stored with each run, so move its password to extra_headers=")
+        if url and (urlsplit(url).password or _KEY_IN_QUERY.search(url)):
+            raise ValueError(
+                "it is stored with each run, so move its secret to api_key_env= or extra_headers="
+            )
         return url
 
     @field_validator("fallback", mode="before")

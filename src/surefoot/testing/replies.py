@@ -56,8 +56,8 @@ def as_message(said: object) -> Message:
             return Message.assistant(said)
         case ToolCall():
             return Message(role="assistant", tool_calls=(said,))
-        case [*calls] if calls and all(isinstance(each, ToolCall) for each in calls):
-            return Message(role="assistant", tool_calls=tuple(calls))
+        case [ToolCall(), *_]:
+            return Message.model_validate({"role": "assistant", "tool_calls": said})
         case BaseModel() | dict():
             return Message.assistant(to_text(to_json(said)))
     raise TypeError(
