@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,22 @@ def check_tool(
     has, needs = given.parameters.get("properties", {}), given.parameters.get("required", ())
     if set(takes) - set(has) or set(needs) - {*takes, *may_take}:
         raise refusal(strategy, name, f"{wanted}, and {given.name} takes ({', '.join(has)})")
+
+
+def check_reads(
+    strategy: object, name: str, *, takes: Sequence[str], may_take: Sequence[str]
+) -> None:
+    """A search calls the tool on paths that it will abandon, so it must change nothing."""
+    check_tool(strategy, name, takes=takes, may_take=may_take)
+    if getattr(strategy, name).effect != "read":
+        raise refusal(strategy, name, 'a tool with effect="read": it runs on abandoned paths too')
+
+
+def check_numbers(strategy: object, *names: str) -> None:
+    for name in names:
+        number = getattr(strategy, name)
+        if type(number) not in (int, float) or not math.isfinite(number):
+            raise refusal(strategy, name, f"a number, not {number!r}")
 
 
 def fitting(tool: Tool[..., Any], **offered: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Search trees: the notes that a search leaves, and the tree that they add up to."""
+"""Searches: their moves, the notes that they leave, and the trees that those add up to."""
 
 from __future__ import annotations
 
@@ -6,12 +6,30 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from surefoot.records.base import Record
+from surefoot.records.base import Json, JsonObject, Record
 from surefoot.records.events import Note
 from surefoot.records.notes import Noted
 
 NodeState = Literal["open", "expanded", "pruned", "failed", "chosen"]
 """`failed` is a finished path that did not pass. `chosen` marks each node on the path taken."""
+
+
+class Thought(Record):
+    """What a `TreeOfThoughts` proposer may return in place of a string."""
+
+    text: str
+    state: str | None = None
+    """Where the thought leads. Paths that reach the same state are evaluated and followed once."""
+
+
+class Action(Record):
+    """One move of a `LATS` search: a call of `tool`, or with no tool, the final `output`."""
+
+    tool: str | None = None
+    args: JsonObject = {}
+    output: Json = None
+    observation: str | None = None
+    """What the call returned, as a model would read it. `None` until it has been tried."""
 
 
 class SearchNode(Record):

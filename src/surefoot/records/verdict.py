@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from surefoot.records.base import Record
 
@@ -16,6 +16,6 @@ class Verdict(Record):
     """How close the output came, from 0 to 1. It picks the best of several that failed."""
 
     def __init__(self, passed: bool, feedback: str = "", score: float | None = None) -> None:
-        super().__init__(passed=passed, feedback=feedback, score=score)
+        BaseModel.__init__(self, passed=passed, feedback=feedback, score=score)
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]

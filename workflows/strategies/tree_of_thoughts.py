@@ -1,0 +1,243 @@
+"""Tree of Thoughts (arXiv 2305.10601): propose next thoughts, evaluate them, follow the best."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Final, Literal
+
+from pydantic import BaseModel
+
+from surefoot.definitions.context import Context
+from surefoot.definitions.tool import Tool
+from surefoot.errors import GaveUp
+from surefoot.records.base import Json
+from surefoot.records.limits import Limits
+from surefoot.records.messages import Message
+from surefoot.records.notes import Draft
+from surefoot.records.searches import Thought
+from surefoot.workflows.strategies.acting import act_until_answer
+from surefoot.workflows.strategies.judging import none_passed, note_draft, run_check
+from surefoot.workflows.strategies.searching import Node, Tree, as_moves, as_value, ask_value
+from surefoot.workflows.strategies.settings import (
+    check_counts,
+    check_numbers,
+    check_reads,
+    fitting,
+    refusal,
+    settle,
+)
+from surefoot.workflows.together import together
+
+_PROPOSE: Final = (
+    "Propose different next thoughts, each one small step towards solving the task, the most "
+    "promising first. If the thoughts so far already solve it, propose none."
+)
+_EVALUATE: Final = (
+    "Judge how likely the thoughts so far are to lead to a correct solution: 0 if they cannot, "
+    "1 if they surely do. Give your reason, then the value."
+)
+_ANSWER: Final = "Complete the task, following the thoughts so far."
+
+Thinking = Node[tuple[str, ...]]
+
+
+class Proposals(BaseModel):
+    thoughts: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeOfThoughts:
+    """A path is finished at `max_depth`, or when nothing is proposed for it.
+
+    `propose`, `evaluate` and `answer` are each a prompt, or a read tool that takes `thoughts`,
+    the path so far, and `task` if it likes.
+
+    Args:
+        search: `"beam"` keeps the best `width` states of each level, and `"bfs"` all that are not
+            pruned. `"dfs"` follows the best child first, and backtracks.
+        propose: Gives the next thoughts, as strings or `Thought`s.
+        evaluate: Gives a path's value, higher for better. A prompt's is from 0 to 1.
+        answer: Turns a finished path into the output.
+        check: Takes `output` and returns a `Verdict`. Finished paths are tried, best first, until
+            one passes. Without it the best is taken.
+        prune_below: States of a lower value are dropped. 0.1 unless the search is `"beam"`.
+        samples: How many of a prompt's judgements are averaged into one value.
+    """
+
+    search: Literal["beam", "bfs", "dfs"] = "beam"
+    propose: str | Tool[..., Any] = _PROPOSE
+    evaluate: str | Tool[..., Any] = _EVALUATE
+    answer: str | Tool[..., Any] = _ANSWER
+    check: Tool[..., Any] | None = None
+    width: int = 5
+    max_depth: int = 3
+    max_branches: int = 5
+    max_evaluations: int = 100
+    prune_below: float | None = None
+    samples: int = 1
+
+    async def solve(self, ctx: Context, task: str) -> Any:
+        search = _Search(self, ctx, task)
+        if await (search.depth_first() if self.search == "dfs" else search.level_by_level()):
+            return search.output
+        if search.drafts:
+            raise none_passed(search.drafts)
+        raise GaveUp(
+            f"Every path was pruned, after {len(search.values)} evaluations. Lower prune_below, "
+            "or raise max_branches.",
+            reason="search_exhausted",
+        )
+
+    @property
+    def default_limits(self) -> Limits:
+        """Each state may be judged, expanded and answered from."""
+        return Limits(max_turns=self.max_evaluations * (self.samples + 2) + Limits().max_turns)
+
+    def __post_init__(self) -> None:
+        if self.search not in ("beam", "bfs", "dfs"):
+            raise refusal(self, "search", f'"beam", "bfs" or "dfs", not {self.search!r}')
+        check_counts(self, width=1, max_depth=1, max_branches=1, max_evaluations=1, samples=1)
+        for name in ("propose", "evaluate", "answer"):
+            if not isinstance(getattr(self, name), str):
+                check_reads(self, name, takes=["thoughts"], may_take=["task"])
+        if self.check is not None:
+            check_reads(self, "check", takes=["output"], may_take=["task"])
+        if self.prune_below is not None:
+            check_numbers(self, "prune_below")
+        elif self.search != "beam":
+            settle(self, prune_below=0.1)
+
+
+class _Search:
+    def __init__(self, settings: TreeOfThoughts, ctx: Context, task: str) -> None:
+        self.settings, self.ctx, self.task = settings, ctx, task
+        self.tree: Tree[tuple[str, ...]] = Tree(ctx, settings.search, task, ())
+        self.values: dict[object, float] = {}
+        self.drafts: list[Draft] = []
+        self.output: Any = None
+        self._depths: dict[object, int] = {}
+
+    async def level_by_level(self) -> bool:
+        frontier: list[Thinking] = [self.tree.root]
+        finished: list[Thinking] = []
+        while frontier:
+            width = self.settings.width if self.settings.search == "beam" else None
+            ended, frontier = await self._expand(frontier, width)
+            finished += ended
+            # With no check to ask, only the end of the search shows which path is the best.
+            if self.settings.check or not frontier:
+                for node in _best_first(finished):
+                    if await self._accept(node):
+                        return True
+                finished.clear()
+        return False
+
+    async def depth_first(self) -> bool:
+        stack = [self.tree.root]
+        while stack:
+            node = stack.pop()
+            ended, children = await self._expand([node], None)
+            if ended and await self._accept(node):
+                return True
+            stack += reversed(children)
+        return False
+
+    async def _expand(
+        self, parents: list[Thinking], keep: int | None
+    ) -> tuple[list[Thinking], list[Thinking]]:
+        """The parents that are finished, and the children that are worth keeping, best first."""
+        proposals = await together(map(self._propose, parents))
+        children: dict[object, Thinking] = {}
+        fresh: dict[object, Thinking] = {}
+        for parent, thoughts in zip(parents, proposals, strict=True):
+            for thought in thoughts:
+                path = (*parent.data, thought.text)
+                state: object = thought.state or tuple(" ".join(text.split()) for text in path)
+                spent = len(self.values) + len(fresh) >= self.settings.max_evaluations
+                if len(path) >= self._depths.get(state, len(path) + 1) or spent:
+                    continue
+                self._depths[state] = len(path)
+                children[state] = self.tree.add(parent, thought.text, path)
+                if state not in self.values:
+                    fresh[state] = children[state]
+        self.values |= zip(fresh, await together(map(self._evaluate, fresh.values())), strict=True)
+        for state, child in children.items():
+            child.value, child.state = self.values[state], "pruned"
+        floor = self.settings.prune_below
+        kept = [
+            c for c in _best_first(list(children.values())) if floor is None or _value(c) >= floor
+        ][:keep]
+        for child in kept:
+            child.state = "open"
+        self.tree.note([*parents, *children.values()])
+        return [p for p, thoughts in zip(parents, proposals, strict=True) if not thoughts], kept
+
+    async def _propose(self, node: Thinking) -> list[Thought]:
+        """Nothing once the evaluations are spent, so that the paths in hand count as finished."""
+        settings, ctx = self.settings, self.tree.at(node)
+        if len(node.data) >= settings.max_depth or len(self.values) >= settings.max_evaluations:
+            return []
+        if isinstance(settings.propose, Tool):
+            said = await self._call(ctx, settings.propose, node)
+            thoughts = as_moves(said, _as_thought, settings.propose)
+        else:
+            request = self._request(
+                node, f"{settings.propose} Give at most {settings.max_branches}."
+            )
+            reply = await ctx.turn([*self.ctx.transcript, Message.user(request)], output=Proposals)
+            thoughts = [Thought(text=text) for text in reply.output.thoughts]
+        return thoughts[: settings.max_branches]
+
+    async def _evaluate(self, node: Thinking) -> float:
+        evaluate, samples, ctx = self.settings.evaluate, self.settings.samples, self.tree.at(node)
+        if isinstance(evaluate, Tool):
+            return as_value(await self._call(ctx, evaluate, node), evaluate)
+        request = self._request(node, evaluate)
+        values = await together(
+            ask_value(ctx, self.ctx.transcript, request) for _ in range(samples)
+        )
+        return sum(values) / samples
+
+    async def _accept(self, node: Thinking) -> bool:
+        """Write the answer that a finished path leads to, and see whether it passes."""
+        answer, check = self.settings.answer, self.settings.check
+        # A path that a check may yet turn down must not change anything.
+        tools = [tool for tool in self.ctx.agent.tools if not check or tool.effect == "read"]
+        ctx = self.tree.at(node, tools=tools, transcript=self.ctx.transcript)
+        if not check:
+            self.tree.choose(node)
+        if isinstance(answer, Tool):
+            self.output = await self._call(ctx, answer, node)
+        else:
+            ctx.transcript.append(Message.user(self._request(node, answer)))
+            self.output = await act_until_answer(ctx)
+        if not check:
+            return True
+        verdict = await run_check(ctx, check, self.output, task=self.task)
+        self.drafts.append(note_draft(ctx, len(self.drafts) + 1, self.output, verdict))
+        if verdict.passed:
+            self.tree.choose(node)
+        else:
+            node.state = "failed"
+            self.tree.note([node])
+        return verdict.passed
+
+    async def _call(self, ctx: Context, tool: Tool[..., Any], node: Thinking) -> Any:
+        return await ctx.call(tool, **fitting(tool, task=self.task, thoughts=list(node.data)))
+
+    def _request(self, node: Thinking, prompt: str) -> str:
+        thoughts = "\n".join(node.data) or "(none)"
+        return f"The task:\n{self.task}\n\nThe thoughts so far:\n{thoughts}\n\n{prompt}"
+
+
+def _as_thought(said: Json) -> Thought:
+    return Thought(text=said) if isinstance(said, str) else Thought.model_validate(said)
+
+
+def _value(node: Thinking) -> float:
+    return node.value or 0.0
+
+
+def _best_first(nodes: list[Thinking]) -> list[Thinking]:
+    """Ties keep the order in which they were proposed."""
+    return sorted(nodes, key=_value, reverse=True)
