@@ -42,6 +42,16 @@ class Bare:
         workflow.upsert_memo({"done": True})
 
 
+def worker(client: Client) -> Worker:
+    return Worker(
+        client,
+        task_queue="bare",
+        workflows=[Bare],
+        activities=[step],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+    )
+
+
 async def run(client: Client, *, steps: int = 0, timers: int = 0, sequels: int = 0) -> str:
     id = uuid.uuid4().hex
     await client.execute_workflow(Bare.run, args=[steps, timers, sequels], id=id, task_queue="bare")
@@ -77,15 +87,9 @@ async def measure(binary: Path, tuning: Mapping[str, object]) -> list[float]:
         def many() -> Awaitable[object]:
             return asyncio.gather(*(run(client, steps=4) for _ in range(20)))
 
-        async with Worker(
-            client,
-            task_queue="bare",
-            workflows=[Bare],
-            activities=[step],
-            workflow_runner=UnsandboxedWorkflowRunner(),
-        ):
+        async with worker(client):
+            await run(client, steps=1)
             return [
-                await seconds(run(client, steps=1)),
                 await median(lambda: seconds(run(client, steps=20))),
                 await median(lambda: seconds(run(client, timers=1))),
                 await median(lambda: seconds(run(client, sequels=1))),
@@ -94,19 +98,41 @@ async def measure(binary: Path, tuning: Mapping[str, object]) -> list[float]:
             ]
 
 
+async def restart(binary: Path) -> list[float]:
+    """Seconds from a `kill -9` until the server serves, lists, and has ended a waiting run."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        DevServer(binary, database=Path(folder, "db")) as server,
+    ):
+        client = await Client.connect(server.address)
+        earlier = await client.start_workflow(Bare.run, args=[1, 1, 0], id="a", task_queue="bare")
+        server.kill()
+        begin = time.perf_counter()
+        server.start()
+        marks = [time.perf_counter()]
+        client = await Client.connect(server.address)
+        await client.count_workflows()
+        marks.append(time.perf_counter())
+        async with worker(client):
+            await client.get_workflow_handle(earlier.id).result()
+            marks.append(time.perf_counter())
+    return [mark - begin for mark in marks]
+
+
 async def main(wanted: list[str]) -> None:
     rows: dict[str, Mapping[str, object]] = {"tuned": TUNING, "untuned": {}}
     for name in TUNING:
-        # Reading from fewer partitions than are written to would lose tasks.
-        name = name.replace("ReadPartitions", "").replace("WritePartitions", "")
-        rows[f"without {name}"] = {k: v for k, v in TUNING.items() if not k.startswith(name)}
+        rows[f"without {name}"] = {k: v for k, v in TUNING.items() if k != name}
     binary = await find_binary()
-    print("| ms | first run | 20 activities | 50 ms timer | continue-as-new | listed | 20 runs |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| ms | 20 activities | 50 ms timer | continue-as-new | listed | 20 runs |")
+    print("|---|--:|--:|--:|--:|--:|")
     for row, tuning in rows.items():
         if not wanted or any(word in row for word in wanted):
             figures = " | ".join(f"{s * 1000:.0f}" for s in await measure(binary, tuning))
             print(f"| {row} | {figures} |", flush=True)
+    samples = zip(*[await restart(binary) for _ in range(REPEATS)], strict=True)
+    serves, lists, ends = (f"{statistics.median(sample) * 1000:.0f} ms" for sample in samples)
+    print(f"\nAfter kill -9: serves in {serves}, lists in {lists}, ends a waiting run in {ends}")
 
 
 if __name__ == "__main__":

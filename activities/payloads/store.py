@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import temporalio.converter
+from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import (
     ExternalStorage,
@@ -73,7 +74,7 @@ class PayloadStore(StorageDriver):
         owner = Owner(
             namespace=target.namespace if target else context.namespace,
             namespace_id=self.namespace_id,
-            run_id=target.id if isinstance(target, StorageDriverWorkflowInfo) else None,
+            run_id=_run_id(context),
         )
         try:
             await self.blobs.put(f"{owner.folder}/{OWNER_FILE}", owner.model_dump_json().encode())
@@ -138,6 +139,13 @@ def add_store(theirs: ExternalStorage | None, store: PayloadStore) -> ExternalSt
 def find_store(storage: ExternalStorage | None) -> PayloadStore | None:
     drivers = storage.drivers if storage else ()
     return next((driver for driver in drivers if isinstance(driver, PayloadStore)), None)
+
+
+def _run_id(context: StorageDriverStoreContext) -> str | None:
+    if isinstance(context.target, StorageDriverWorkflowInfo):
+        return context.target.id
+    # For a heartbeat, the SDK names only the activity.
+    return activity.info().workflow_id if activity.in_activity() else None
 
 
 def _sha256(data: bytes) -> str:

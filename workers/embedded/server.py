@@ -32,8 +32,6 @@ TUNING: Mapping[str, object] = {
     "history.visibilityProcessorMaxPollRPS": 1000,
     "history.timerProcessorMaxTimeShift": "20ms",
     "history.workflowIdReuseMinimalInterval": "0s",
-    "matching.numTaskqueueReadPartitions": 1,
-    "matching.numTaskqueueWritePartitions": 1,
 }
 _ALWAYS: Mapping[str, object] = {
     "frontend.enableServerVersionCheck": False,
