@@ -7,6 +7,7 @@ import logging
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -98,12 +99,14 @@ class Endpoints:
 
     async def warm_up(self) -> None:
         """Does the slow imports in a thread, so that the first call need not wait for them."""
-        await self._transport()
+        with suppress(ModelError):  # The first call reports it.
+            await self._transport()
 
     async def aclose(self) -> None:
         opening, self._opening = self._opening, None
         if opening is not None:
-            await (await opening).aclose()
+            with suppress(ModelError):
+                await (await opening).aclose()
 
     def _address(self, model: Model) -> Address:
         return stand_in(model, self._override) if self._override else address_of(model)
@@ -193,7 +196,14 @@ class Endpoints:
 def _open(use_proxies: bool) -> Transport:
     from surefoot.activities.endpoints.transport import Transport
 
-    return Transport(use_proxies=use_proxies)
+    try:
+        return Transport(use_proxies=use_proxies)
+    except (ImportError, OSError, ValueError) as error:
+        # Its text could quote a proxy's password.
+        raise ModelError(
+            f"No HTTP client could be made ({type(error).__name__}). Check HTTPS_PROXY, ALL_PROXY "
+            "and SSL_CERT_FILE. A SOCKS proxy needs the socksio package."
+        ) from None
 
 
 def _chain(model: Model) -> Iterator[Model]:

@@ -71,7 +71,7 @@ class Failure(Exception):
         super().__init__(what)
         self.kind = kind
         self.what = what
-        self.detail = detail
+        self.detail = valid_text(detail[:_LONGEST_DETAIL])
         """The endpoint's own words. They may quote a secret."""
         self.retry_after = retry_after
         self.fix = fix
@@ -121,7 +121,7 @@ def from_body(error: Json) -> Failure:
 
 
 def _sorted(status: int, error: Json, what: str) -> Failure:
-    detail = valid_text(_words(error)[:_LONGEST_DETAIL]).strip()
+    detail = _words(error)[:_LONGEST_DETAIL].strip()
     kinds = (
         kind
         for kind, statuses, words in _KINDS

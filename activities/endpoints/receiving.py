@@ -78,7 +78,7 @@ class Receiver:
         if isinstance(event, dict):
             self.draft.read_event(event)
         elif not last:
-            raise Failure("unavailable", "sent an event that is not JSON", detail=data[:200])
+            raise Failure("unavailable", "sent an event that is not JSON", detail=data)
 
     def _read_body(self, source: str) -> None:
         body = loose.parsed(source)
@@ -90,4 +90,4 @@ class Receiver:
         else:
             plausible = source.startswith(("{", "null")) or "data:".startswith(source)
         if self.draft.finish is None and not plausible:
-            raise Failure("not_found", "does not answer as a model does", detail=source[:200])
+            raise Failure("not_found", "does not answer as a model does", detail=source)

@@ -98,7 +98,8 @@ class ResponsesReply(Draft):
             return
         self._read_items(items)
         reason = loose.fields(body.get("incomplete_details")).get("reason")
-        if status == "completed":
+        # llama.cpp says "completed" even of a reply that the limit cut off.
+        if status == "completed" and self.usage.get("output_tokens") != self.prompt.limit:
             self.finish = "stop"
         else:
             self.finish = "refused" if reason == "content_filter" else "length"

@@ -182,6 +182,15 @@ async def test_an_endpoint_that_is_down_is_named():
         await endpoints.aclose()
 
 
+async def test_a_bad_proxy_setting_is_named(dial, monkeypatch):
+    monkeypatch.setenv("all_proxy", "gopher://127.0.0.1")
+    line = dial([], override=False)
+    await line.endpoints.warm_up()
+
+    with pytest.raises(ModelError, match="ALL_PROXY"):
+        await line.ask()
+
+
 async def test_no_secret_reaches_an_error_or_a_log(dial, raw, monkeypatch, caplog):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-first-secret")
     quoted = "Bad key sk-first-secret (sk-fir********cret) for Token second-secret"

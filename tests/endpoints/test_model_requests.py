@@ -143,6 +143,17 @@ async def test_the_key_is_read_for_each_call_and_headers_are_sent(dial, monkeypa
     assert (keyed["authorization"], keyed["x-team"]) == ("Bearer sk-new", "billing")
 
 
+def test_models_that_differ_only_in_a_headers_value_keep_their_own():
+    models = [Model("m", extra_headers={"X-Tenant": tenant}) for tenant in ("acme", "zenith")]
+    stored = [model.model_dump_json() for model in models]
+
+    read = [Model.model_validate_json(each).extra_headers["X-Tenant"] for each in stored]
+
+    assert read == ["acme", "zenith"] and "acme" not in stored[0]
+    with pytest.raises(UsageError, match="'X-Tenant' must be a str"):
+        Model("m", extra_headers={"X-Tenant": None})
+
+
 async def test_openais_own_settings_go_to_no_other_endpoint(dial, monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "private")

@@ -134,6 +134,12 @@ async def test_an_error_event_can_be_permanent(dial):
     assert caught.value.kind == "context_length"
 
 
+async def test_a_reply_that_used_up_its_limit_was_cut_off_whatever_its_status(dial):
+    completion = await dial([HttpReply(body=response([SAID]))]).ask(model=MODEL, limit=50)
+
+    assert completion.finish == "length"
+
+
 async def test_a_refusal_is_told_from_an_answer(dial):
     refusal = SAID | {"content": [{"type": "refusal", "refusal": "I cannot."}]}
 

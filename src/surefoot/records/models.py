@@ -87,8 +87,21 @@ class Usage(Record):
 
 
 # Header values are often secrets, so a stored Model holds only their names. Every worker imports
-# the app that defines the Model, and so finds the values here.
-_header_values: dict[tuple[str, str | None, tuple[str, ...]], dict[str, str]] = {}
+# the app that defines the Model, and so finds the values here. Models that differ only in those
+# values are told apart by the order of their definition, which a rotated secret does not change.
+_header_values: dict[tuple[str, str | None, tuple[str, ...]], list[dict[str, str]]] = {}
+
+
+def _keep_headers(name: str, base_url: str | None, headers: Mapping[str, str]) -> JsonObject:
+    """Keeps the values in this process, and gives the fields by which a Model finds them."""
+    for header, value in headers.items():
+        if not isinstance(value, str):
+            raise UsageError(f"Model({name!r}): the value of header {header!r} must be a str.")
+    names = tuple(sorted(headers))
+    known = _header_values.setdefault((name, base_url, names), [])
+    if dict(headers) not in known:
+        known.append(dict(headers))
+    return {"header_names": names, "header_set": known.index(dict(headers))}
 
 
 class Model(Record):
@@ -108,6 +121,7 @@ class Model(Record):
     reasoning_effort: str | None = None
     extra_body: JsonObject = {}
     header_names: tuple[str, ...] = ()
+    header_set: int = Field(default=0, ge=0)
     timeout: timedelta = timedelta(minutes=10)
     retries: int = Field(default=4, ge=0)
     max_concurrency: int = Field(default=64, gt=0)
@@ -121,20 +135,19 @@ class Model(Record):
                 "with extra_body=, and name the variable that holds a key with api_key_env=."
             )
         if extra_headers:
-            settings["header_names"] = tuple(sorted(extra_headers))
+            settings |= _keep_headers(name, settings.get("base_url"), extra_headers)
         try:
             super().__init__(**{"name": name, **settings})
         except ValidationError as error:
             raise UsageError(f"Model({name!r}): {explain(error)}") from None
-        if extra_headers:
-            _header_values[self.name, self.base_url, self.header_names] = dict(extra_headers)
 
     # Tells pydantic to read stored models without __init__, whose checks are for users' typos.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @property
     def extra_headers(self) -> Mapping[str, str]:
-        return _header_values.get((self.name, self.base_url, self.header_names), {})
+        known = _header_values.get((self.name, self.base_url, self.header_names), [])
+        return known[self.header_set] if self.header_set < len(known) else {}
 
     @field_validator("base_url")
     @classmethod
