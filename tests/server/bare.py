@@ -58,9 +58,9 @@ class Echo:
 
 
 @contextlib.asynccontextmanager
-async def working(client):
+async def working(client, queue=None):
     """Run a worker, and give a function that starts `Echo` on it."""
-    queue = uuid.uuid4().hex
+    queue = queue or uuid.uuid4().hex
 
     async def start(text, mode="", *, id=None, **options):
         return await client.start_workflow(

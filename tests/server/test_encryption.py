@@ -1,6 +1,8 @@
 import asyncio
 import dataclasses
+import uuid
 import zlib
+from datetime import timedelta
 
 import pytest
 from hypothesis import given, settings
@@ -113,3 +115,23 @@ async def test_a_users_codec_is_still_told_which_workflow_it_serves(cluster):
         run = await start("hello")
         assert await run.result() == "hello"
     assert seen == {run.id}
+
+
+@pytest.mark.parametrize("setting", ["SUREFOOT_ENCRYPTION_KEY", "SUREFOOT_STORE"])
+async def test_a_run_waits_unharmed_for_a_worker_that_can_read_it(
+    setting, cluster, new_key, tmp_path, monkeypatch
+):
+    unprepared = (await open_connection()).temporal
+    monkeypatch.setenv(setting, new_key() if "KEY" in setting else str(tmp_path / "shared"))
+    prepared = (await open_connection()).temporal
+    text, queue = "x" * 200_000, uuid.uuid4().hex
+    run = await prepared.start_workflow(
+        Echo.run, text, id=queue, task_queue=queue, task_timeout=timedelta(seconds=2)
+    )
+    async with working(unprepared, queue):
+        async for event in run.fetch_history_events(wait_new_event=True):
+            if event.HasField("workflow_task_failed_event_attributes"):
+                break
+    assert setting in event.workflow_task_failed_event_attributes.failure.message
+    async with working(prepared, queue):
+        assert await run.result() == text
