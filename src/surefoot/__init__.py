@@ -1,1 +1,50 @@
-"""LLM agents as durable Temporal workflows."""
+"""LLM agents as durable Temporal workflows.
+
+The public API is what this module, `surefoot.strategies` and `surefoot.testing` export. Names are
+imported on first use, so that `import surefoot` and `surefoot --help` stay quick.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+# __init__.pyi lists the same names for type checkers and editors.
+_MODULES = {
+    "client.client": "Client",
+    "client.entry": "connect run run_sync serve",
+    "client.run": "Run",
+    "definitions.agent": "Agent Strategy",
+    "definitions.approval": "Approval",
+    "definitions.context": "Context Reply",
+    "definitions.flow": "Flow ask_person flow",
+    "definitions.hooks": "Hooks NextTurn",
+    "definitions.tool": "Tool ToolContext tool",
+    "errors": "DecisionError GaveUp InDoubt ModelError Rejected RunConflict RunError RunNotFound "
+    "SurefootError ToolError Unavailable UsageError",
+    "records.events": "Event",
+    "records.limits": "Limits",
+    "records.messages": "Image Message ToolCall",
+    "records.models": "Model Price Usage",
+    "records.plans": "Plan PlanStep",
+    "records.requests": "Request",
+    "records.results": "Result RunSummary Write",
+    "records.trajectory": "ModelStep ToolStep Trajectory",
+    "records.verdict": "Verdict",
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("strategies", "testing"):
+        return importlib.import_module(f"surefoot.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"surefoot.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

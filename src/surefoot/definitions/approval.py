@@ -59,8 +59,10 @@ def check_duration(duration: object, what: str) -> None:
         raise UsageError(f"{what} takes a positive timedelta, such as timedelta(seconds=30).")
 
 
-def check_notifier(tool: object) -> None:
-    if tool is not None and list(getattr(tool, "parameters", {}).get("properties", ())) != [
-        "request"
-    ]:
+def check_notifier(tool: Any) -> None:
+    if tool is None:
+        return
+    if list(getattr(tool, "parameters", {}).get("properties", ())) != ["request"]:
         raise UsageError("on_request= takes a @tool whose one argument is `request: Request`.")
+    if tool._approval:
+        raise UsageError(f'{tool.name} cannot itself wait for approval. Make it "idempotent".')

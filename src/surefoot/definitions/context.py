@@ -31,6 +31,8 @@ class Reply(Generic[T]):
     message: Message
     output: T
     """The validated answer. `None` while there are calls."""
+    offered: tuple[Tool[..., Any], ...] | None = None
+    """The tools that the calls may name. `None` stands for the agent's."""
 
     @property
     def text(self) -> str:

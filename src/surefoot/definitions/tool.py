@@ -140,6 +140,11 @@ class Tool(Generic[P, R_co]):
         return recorded
 
 
+def missing(spec: ToolSpec) -> Tool[..., Any]:
+    """Stands for a tool that a run or a model names, and that today's code does not have."""
+    return Tool(spec, Signature(spec.description, shape_of(Any), shape_of(Any)))
+
+
 class _Decorator(Protocol):
     @overload
     def __call__(self, f: Callable[Concatenate[ToolContext, P], Awaitable[R]], /) -> Tool[P, R]: ...

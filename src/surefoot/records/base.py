@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from typing import Any, Final
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
+
+from surefoot.errors import UsageError
 
 FORMAT: Final = 1
 """Version of everything stored in a history or exported. See docs/architecture.md."""
@@ -66,6 +69,17 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
 
 
+_HIDDEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff"
+    "\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def visible(text: str) -> str:
+    """The text with escape codes, direction overrides and other unseen characters spelt out."""
+    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
 def call_text(tool: str, args: JsonObject, width: int = 120) -> str:
     """A call as people read it: `refund(order_id="17", cents=500)`."""
     shown = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
@@ -78,3 +92,14 @@ def parse_json(text: str) -> tuple[Json] | tuple[()]:
         return (to_json(json.loads(text.removeprefix("\ufeff"))),)
     except (ValueError, RecursionError):
         return ()
+
+
+def checked_json(value: object, what: str) -> Json:
+    """`to_json` for a value that comes from a user, with an error that names the fix."""
+    try:
+        return to_json(value)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{what} has a value with no JSON form ({error}). Use pydantic models, dataclasses or "
+            "plain JSON types."
+        ) from None

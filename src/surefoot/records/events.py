@@ -135,8 +135,15 @@ class ApprovalDecided(BaseEvent):
     by: str | None = None
     reason: str = ""
     value: Json = None
-    """The answer to a question, or the result of a call that happened."""
+    """The answer to a question, the result of a call that happened, or an edit as it was given."""
     decision_id: str | None = None
+
+    @property
+    def standing(self) -> str:
+        """What the sender of a later decision is told."""
+        how = {"happened": "resolved", "not_happened": "resolved", "expired": "left to expire"}
+        by = f" by {self.by}" if self.by else ""
+        return f"Request {self.request.id} was already {how.get(self.outcome, self.outcome)}{by}."
 
 
 class DecisionCounted(BaseEvent):

@@ -1,12 +1,13 @@
-"""Long texts, cut to what a prompt or a report has room for."""
+"""Text that is too long for a model."""
 
 from __future__ import annotations
 
 
-def excerpt(text: str, limit: int) -> str:
-    """The text if it has at most `limit` characters, else its head and tail and what is missing."""
+def excerpt(text: str, limit: int, *, hint: str = "") -> str:
+    """The text, or else its head and tail, of `limit` characters together, around a notice."""
     if len(text) <= limit:
         return text
-    head, tail = limit - limit // 3, limit // 3
-    gap = f"\n[{len(text) - limit:,} characters left out]\n"
-    return text[:head] + gap + text[len(text) - tail :]
+    head = limit * 2 // 3
+    tail = len(text) - (limit - head)
+    notice = f"characters {head} to {tail} of {len(text)} are left out"
+    return f"{text[:head]}\n[... {notice}{hint and '. '}{hint} ...]\n{text[tail:]}"

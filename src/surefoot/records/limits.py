@@ -40,3 +40,8 @@ class Limits(Record):
     def overrides(self) -> JsonObject:
         """The fields that were set, as JSON."""
         return self.model_dump(mode="json", exclude_unset=True)
+
+
+def layered(*overrides: JsonObject) -> Limits:
+    """The defaults, overridden by each layer in turn."""
+    return Limits(**{name: value for layer in overrides for name, value in layer.items()})

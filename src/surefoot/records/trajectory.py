@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -115,13 +116,16 @@ class Trajectory(Record):
 
     def prompt(self, step: ModelStep) -> list[Message]:
         """The messages that the model was sent in this step."""
-        by_number = {earlier.number: earlier for earlier in self.model_calls}
-        chain = [step]
-        while chain[-1].continues is not None:
-            chain.append(by_number[chain[-1].continues])
-        messages: list[Message] = []
-        for link in reversed(chain):
-            messages[link.kept :] = link.new_messages
-            if link is not step and link.reply:
-                messages.append(link.reply)
-        return messages
+        return prompt_of(step, {earlier.number: earlier for earlier in self.model_calls})
+
+
+def prompt_of(step: ModelStep, steps: Mapping[int, ModelStep]) -> list[Message]:
+    chain = [step]
+    while chain[-1].continues is not None:
+        chain.append(steps[chain[-1].continues])
+    messages: list[Message] = []
+    for link in reversed(chain):
+        messages[link.kept :] = link.new_messages
+        if link is not step and link.reply:
+            messages.append(link.reply)
+    return messages

@@ -1,0 +1,292 @@
+"""The story of a run, folded from its stored records: events, steps, requests, transcript."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from surefoot.records import events as ev
+from surefoot.records import wire
+from surefoot.records.base import FORMAT, Json, call_text, to_text
+from surefoot.records.deltas import long_texts
+from surefoot.records.limits import layered
+from surefoot.records.messages import Message
+from surefoot.records.models import Setup, Usage
+from surefoot.records.report import write_report
+from surefoot.records.requests import Request
+from surefoot.records.results import State, Status, Write
+from surefoot.records.trajectory import ModelStep, ToolStep, Trajectory, prompt_of
+from surefoot.records.transcripts import closed, no_result
+
+_DECISIONS = (ev.ApprovalDecided, ev.DecisionCounted, ev.DecisionIgnored)
+_NOTES = (ev.PlanMade, ev.PlanProgress, ev.Note, ev.StatusSet, ev.MessageReceived)
+
+
+class Chronicle:
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.name = ""
+        self.start = wire.Start(surefoot=FORMAT)
+        self.opening = wire.Opening(manifest=wire.Manifest())
+        self.ending: wire.Ending | None = None
+        self.stalled: str | None = None
+        self.events: list[ev.Event] = []
+        self.pending: dict[str, Request] = {}
+        self.models: dict[int, ModelStep] = {}
+        self.tools: dict[int, ToolStep] = {}
+        self.setups: list[Setup] = []
+        self.texts: dict[str, str] = {}
+        self._cancelled: wire.Ending | None = None
+        self._noted: set[int] = set()
+
+    def started(self, at: datetime, name: str, start: wire.Start, stored: Json) -> None:
+        self.texts.update(long_texts(stored))
+        self._noted.clear()
+        if not self.events:
+            self.name, self.start = name, start
+            self.opening = start.carry.opening if start.carry else self.opening
+            self._add(ev.RunStarted(at=at, name=name, task=start.task, caller=start.caller))
+
+    def opened(self, opening: wire.Opening) -> None:
+        self.opening = opening
+        self.texts.update(long_texts([m.model_dump() for m in opening.transcript]))
+
+    def model_asked(self, at: datetime, asked: wire.ModelInput) -> None:
+        if asked.step in self.models:
+            return
+        if isinstance(asked.setup, int):
+            setup = self.models[asked.setup].setup
+        else:
+            if asked.setup not in self.setups:
+                self.setups.append(asked.setup)
+            setup = self.setups.index(asked.setup)
+        self.texts.update(long_texts(asked.prompt.new))
+        model = self.setups[setup].model.name
+        self.models[asked.step] = ModelStep(
+            number=asked.step,
+            path=asked.path,
+            started_at=at,
+            model=model,
+            setup=setup,
+            continues=asked.prompt.continues,
+            kept=asked.prompt.kept,
+            new_messages=asked.prompt.messages(self.texts),
+        )
+        self._add(ev.ModelStarted(at=at, path=asked.path, step=asked.step, model=model))
+
+    def model_answered(self, at: datetime, step: int, outcome: wire.ModelOutcome) -> None:
+        finished = ev.ModelFinished(
+            at=at, path=self.models[step].path, step=step, error=outcome.error
+        )
+        if done := outcome.completion:
+            reply = done.message
+            _change(self.models, step, reply=reply, model=done.model, attempts=done.attempts)
+            said = {"text": reply.content, "calls": reply.tool_calls, "usage": done.usage}
+            finished = finished.model_copy(update=said)
+        self._add(finished)
+
+    def tool_asked(self, at: datetime, call: wire.ToolInput) -> None:
+        if call.action == "call":
+            about = call.model_dump(include={"path", "step", "tool", "args", "effect"})
+            self._add(ev.ToolStarted(at=at, **about))
+
+    def tool_answered(self, at: datetime, step: int, outcome: wire.ToolOutcome) -> None:
+        if outcome.status != "ok" and outcome.status != "error":
+            return
+        if outcome.call:
+            self.tool_asked(outcome.started_at or at, outcome.call)
+        self.texts.update(long_texts(to_text(outcome.result)))
+        call = self.tools[step]
+        self._add(
+            ev.ToolFinished(
+                at=outcome.finished_at or at,
+                path=call.path,
+                step=step,
+                tool=call.tool,
+                args=call.args if outcome.args is None else outcome.args,
+                effect=call.effect,
+                status=outcome.status,
+                result=outcome.result,
+                error=outcome.error or None,
+                attempts=outcome.attempts,
+            )
+        )
+
+    def noted(self, notes: wire.Notes) -> None:
+        self._cancelled = notes.ending or self._cancelled
+        for event in notes.events:
+            if event.seq not in self._noted:
+                self._noted.add(event.seq)
+                self._add(event)
+
+    def ended(
+        self,
+        at: datetime,
+        ending: wire.Ending | None,
+        otherwise: Literal["failed", "cancelled", "terminated"],
+    ) -> None:
+        self.ending = ending = ending or self._cancelled or self._abrupt(otherwise)
+        self.noted(wire.Notes(events=ending.notes))
+        self.pending.clear()
+        about = ending.model_dump(include={"status", "stop_reason", "report", "usage"})
+        self._add(ev.RunFinished(at=at, **about))
+
+    def _add(self, event: ev.Event) -> None:
+        match event:
+            case ev.ModelFinished() if event.step not in self.models:
+                return
+            case ev.ModelFinished(step=step, usage=usage, error=error):
+                _change(self.models, step, finished_at=event.at, usage=usage, error=error)
+            case ev.ToolStarted() | ev.ToolFinished():
+                self._track(event)
+            case ev.ToolInDoubt(step=step, reason=reason) if step in self.tools:
+                _change(self.tools, step, status="unknown", error=reason)
+            case ev.ToolUndone(step=step, error=error) if step in self.tools:
+                _change(self.tools, step, undone=error is None)
+            case ev.ApprovalRequested(request=request) | ev.DecisionCounted(request=request):
+                self.pending[request.id] = request
+                if request.kind == "approval":
+                    self._set(request.step, event, request, status="waiting")
+            case ev.ApprovalDecided(request=request, outcome=outcome):
+                self.pending.pop(request.id, None)
+                if outcome == "approved":
+                    self._set(request.step, event, request, approved_by=request.approved_by)
+        self.events.append(event.model_copy(update={"seq": len(self.events) + 1}))
+
+    def _track(self, event: ev.ToolStarted | ev.ToolFinished) -> None:
+        if isinstance(event, ev.ToolStarted):
+            state = {"status": "running", "started_at": event.at, "delegated": event.delegated}
+        else:
+            state = {"finished_at": event.at, "result": event.result}
+            state |= event.model_dump(include={"status", "error", "attempts"})
+        self._set(event.step, event, event, effect=event.effect, **state)
+
+    def _set(
+        self,
+        step: int,
+        event: ev.BaseEvent,
+        call: Request | ev.ToolStarted | ev.ToolFinished,
+        **state: Any,
+    ) -> None:
+        if step not in self.tools:
+            self.tools[step] = ToolStep(
+                number=step,
+                path=call.path,
+                started_at=event.at,
+                tool=call.tool or "",
+                status="waiting",
+            )
+        _change(self.tools, step, args=call.args, **state)
+
+    @property
+    def state(self) -> State:
+        return self.ending.status if self.ending else "waiting" if self.pending else "running"
+
+    @property
+    def usage(self) -> Usage:
+        return sum((step.usage for step in self.models.values()), Usage())
+
+    @property
+    def writes(self) -> tuple[Write, ...]:
+        if self.ending:
+            return self.ending.writes
+        return tuple(
+            Write(
+                run_id=self.run_id,
+                step=step.number,
+                tool=step.tool,
+                args=step.args,
+                effect=step.effect,
+                state="undone" if step.undone else _WRITE_STATES[step.status],
+                approved_by=step.approved_by,
+            )
+            for step in self.tools.values()
+            if step.effect != "read" and not step.delegated and step.status in _WRITE_STATES
+        )
+
+    def prompt(self, step: int) -> list[Message]:
+        return prompt_of(self.models[step], self.models)
+
+    def transcript(self) -> list[Message]:
+        """The root's conversation: as the run left it, or as far as its last turn has got."""
+        if self.ending and (delta := self.ending.transcript).kept + len(delta.new):
+            before = self._exchange(delta.continues)[: delta.kept] if delta.continues else []
+            return [*before, *delta.messages(self.texts)]
+        if turns := [step.number for step in self.models.values() if not step.path]:
+            return self._exchange(max(turns))
+        task = Message.user(to_text(self.start.task), images=self.start.images)
+        return [*self.opening.transcript, *self.start.history, task]
+
+    def _exchange(self, step: int) -> list[Message]:
+        reply = self.models[step].reply
+        return [*self.prompt(step), *([reply] if reply else [])]
+
+    def closed_transcript(self) -> list[Message]:
+        return closed(self.transcript(), no_result)
+
+    def trajectory(self) -> Trajectory:
+        ending, root = self.ending, self.opening.manifest.targets.get(self.name)
+        steps = self.models | self.tools
+        return Trajectory(
+            run_id=self.run_id,
+            name=self.name,
+            task=self.start.task,
+            images=self.start.images,
+            caller=self.start.caller or self.opening.caller,
+            follows=self.start.follows,
+            history=(*self.opening.transcript, *self.start.history),
+            limits=layered(root.strategy_limits, root.limits, self.start.limits) if root else None,
+            targets=tuple(self.opening.manifest.targets.values()),
+            state=self.state,
+            stop_reason=ending.stop_reason if ending else None,
+            report=ending.report if ending else "",
+            stalled=None if ending else self.stalled,
+            output=ending.output if ending else None,
+            usage=ending.usage if ending else self.usage,
+            started_at=self.events[0].at if self.events else datetime.now(UTC),
+            finished_at=self.events[-1].at if ending else None,
+            setups=tuple(self.setups),
+            steps=tuple(steps[number] for number in sorted(steps)),
+            writes=self.writes,
+            pending=tuple(self.pending.values()),
+            decisions=tuple(event for event in self.events if isinstance(event, _DECISIONS)),
+            notes=tuple(event for event in self.events if isinstance(event, _NOTES)),
+        )
+
+    def _abrupt(self, how: str) -> wire.Ending:
+        """The ending of a run that got no chance to write its own."""
+        status: Status = "cancelled" if how == "cancelled" else "failed"
+        unknown = {"state": "unknown", "note": "the run ended during the call"}
+        writes = [w.model_copy(update=unknown) if w.state == "running" else w for w in self.writes]
+        done = [step for step in self.tools.values() if step.finished_at]
+        report = write_report(
+            run_id=self.run_id,
+            name=self.name,
+            status=status,
+            stop_reason=how,
+            why=f"Temporal has it as {how}, and it left no report of its own.",
+            usage=self.usage,
+            calls_done=len(done),
+            latest=[f"{call_text(step.tool, step.args)}: {step.status}" for step in done[-5:]],
+            stuck_at=[call_text(s.tool, s.args) for s in self.tools.values() if not s.finished_at],
+            writes=writes,
+        )
+        return wire.Ending(
+            surefoot=FORMAT,
+            status=status,
+            stop_reason=how,
+            report=report,
+            usage=self.usage,
+            writes=tuple(writes),
+        )
+
+
+_WRITE_STATES: dict[str, Literal["stands", "running", "unknown"]] = {
+    "ok": "stands",
+    "running": "running",
+    "unknown": "unknown",
+}
+
+
+def _change(steps: dict[int, Any], step: int, **changes: Any) -> None:
+    steps[step] = steps[step].model_copy(update=changes)

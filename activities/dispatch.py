@@ -1,0 +1,58 @@
+"""The one activity that a worker registers. It is dynamic, so that types can be tools' names."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from pydantic import BaseModel
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from surefoot.activities.handoff import handed
+from surefoot.activities.models import Models
+from surefoot.activities.tools import Tools
+from surefoot.definitions.app import App
+from surefoot.records import wire
+from surefoot.records.payloads import pack, unpack, unpack_json
+
+Errand = Callable[["Activities"], Awaitable[BaseModel]]
+"""Work that a run has done in a local activity, in order to record the result."""
+
+
+class Activities:
+    def __init__(self, app: App, models: Models, tools: Tools) -> None:
+        self.app = app
+        self.models = models
+        self.tools = tools
+        self.searchable = False
+
+    @property
+    def client(self) -> Client:
+        return activity.client()
+
+    @activity.defn(dynamic=True)
+    async def perform(self, args: Sequence[RawValue]) -> RawValue:
+        info = activity.info()
+        if info.activity_type in (wire.BEGIN_ACTIVITY, wire.CHECK_ACTIVITY, wire.NOTES_ACTIVITY):
+            errand: Errand | None = handed(unpack_json(args[0]))
+            if errand is None:
+                raise _quietly("The run has left this worker", wire.WRONG_WORKER)
+            return pack(await errand(self))
+        if info.activity_type == wire.MODEL_ACTIVITY:
+            self._check_serves(info.workflow_type)
+            return pack(await self.models.call(self.client, unpack(wire.ModelInput, args[0])))
+        call = unpack(wire.ToolInput, args[0])
+        if not call.routed:
+            self._check_serves(info.workflow_type)
+        return pack(await self.tools.call(call))
+
+    def _check_serves(self, name: str | None) -> None:
+        if name not in self.app.members:
+            raise _quietly("This worker serves another app", wire.WRONG_WORKER)
+
+
+def _quietly(message: str, kind: str) -> ApplicationError:
+    benign = ApplicationErrorCategory.BENIGN
+    return ApplicationError(message, type=kind, non_retryable=True, category=benign)

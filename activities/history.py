@@ -1,0 +1,281 @@
+"""Reading a run from Temporal. No worker is needed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncGenerator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from temporalio.api.common.v1 import Payload
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause
+from temporalio.api.history.v1 import (
+    ActivityTaskScheduledEventAttributes,
+    HistoryEvent,
+    MarkerRecordedEventAttributes,
+)
+from temporalio.client import Client, WorkflowHistoryEventFilterType
+from temporalio.common import RawValue
+from temporalio.converter import (
+    ActivitySerializationContext,
+    SerializationContext,
+    WorkflowSerializationContext,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.activities.chronicle import Chronicle
+from surefoot.errors import RunNotFound, Unavailable, UsageError
+from surefoot.records import wire
+from surefoot.records.base import FORMAT
+from surefoot.records.events import Event
+from surefoot.records.payloads import read_start, unpack, unpack_json
+
+_STALLS = (
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
+)
+
+
+async def decode(
+    client: Client, payloads: Sequence[Payload], context: SerializationContext
+) -> list[RawValue]:
+    """The payloads as they were before the client's codec and the store."""
+    converter = client.data_converter
+    if converter.payload_codec:
+        converter = converter.with_context(context)
+    elif all(payload.metadata.get("encoding") == b"json/plain" for payload in payloads):
+        return [RawValue(payload) for payload in payloads]
+    decoded = await converter.decode(payloads, [RawValue] * len(payloads))
+    if any(raw.payload.metadata.get("encoding") == b"binary/encrypted" for raw in decoded):
+        raise Unavailable("The run is encrypted. Set SUREFOOT_ENCRYPTION_KEY as its worker has it.")
+    return decoded
+
+
+class History:
+    """One run: a chain of Temporal executions, read into a `Chronicle`."""
+
+    def __init__(self, client: Client, run_id: str) -> None:
+        self._client = client
+        self._id = run_id
+        self._context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=run_id)
+        self._scheduled: dict[int, ActivityTaskScheduledEventAttributes] = {}
+        self.chronicle = Chronicle(run_id)
+        self.queue = ""
+
+    async def read(self, execution: str | None = None) -> Chronicle:
+        """All that has happened so far, or only what happened in one execution."""
+        async for _ in self.events(wait=False, execution=execution):
+            pass
+        return self.chronicle
+
+    async def events(
+        self, *, wait: bool, execution: str | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """The events from the start. With `wait`, until the run ends."""
+        try:
+            current: str | None = execution or await self._first_execution()
+            while current:
+                handle = self._client.get_workflow_handle(self._id, run_id=current)
+                current = None
+                async for entry in handle.fetch_history_events(wait_new_event=wait):
+                    if not execution and await self._was_reset(entry, handle.run_id):
+                        self.chronicle = Chronicle(self._id)
+                        current = await self._first_execution()
+                        break
+                    for event in await self._take(entry):
+                        yield event
+                    if not execution:
+                        next_one = entry.workflow_execution_continued_as_new_event_attributes
+                        current = next_one.new_execution_run_id
+        except RPCError as error:
+            raise self._explained(error) from None
+
+    async def ending(self) -> wire.Ending:
+        """Wait for the run to end. Its last event usually says all, which saves reading the rest."""
+        while True:
+            try:
+                async for entry in self._client.get_workflow_handle(self._id).fetch_history_events(
+                    wait_new_event=True,
+                    event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT,
+                ):
+                    if ending := await self._ending_in(entry):
+                        return ending
+                    if not entry.HasField("workflow_execution_continued_as_new_event_attributes"):
+                        chronicle = await History(self._client, self._id).read()
+                        if chronicle.ending:
+                            return chronicle.ending
+            except RPCError as error:
+                raise self._explained(error) from None
+
+    async def start(self) -> tuple[str, wire.Start]:
+        """The name of the run's agent or flow, and its input."""
+        entry = await self._first_entry(None)
+        await self._take(entry)
+        return self.chronicle.name, self.chronicle.start
+
+    async def signal_time(self, execution: str, name: str, index: int) -> datetime:
+        """When Temporal received that execution's signal of this name and index."""
+        handle = self._client.get_workflow_handle(self._id, run_id=execution)
+        times = [
+            entry.event_time.ToDatetime(UTC)
+            async for entry in handle.fetch_history_events()
+            if entry.workflow_execution_signaled_event_attributes.signal_name == name
+        ]
+        return times[index] if index < len(times) else datetime.now(UTC)
+
+    async def _first_entry(self, execution: str | None) -> HistoryEvent:
+        handle = self._client.get_workflow_handle(self._id, run_id=execution)
+        try:
+            return await anext(handle.fetch_history_events(page_size=1))
+        except RPCError as error:
+            raise self._explained(error) from None
+
+    async def _first_execution(self) -> str:
+        # The chain is walked backwards because, after a reset, forwards leads to the old branch.
+        description = await self._client.get_workflow_handle(self._id).describe()
+        execution = description.run_id
+        if description.raw_info.first_run_id == execution:
+            return execution
+        entry = await self._first_entry(execution)
+        while (
+            earlier := entry.workflow_execution_started_event_attributes.continued_execution_run_id
+        ):
+            try:
+                entry = await self._first_entry(earlier)
+            except RunNotFound:
+                break
+            execution = earlier
+        return execution
+
+    async def _was_reset(self, entry: HistoryEvent, execution: str | None) -> bool:
+        if not entry.HasField("workflow_execution_terminated_event_attributes"):
+            return False
+        return (await self._client.get_workflow_handle(self._id).describe()).run_id != execution
+
+    async def _take(self, entry: HistoryEvent) -> list[Event]:
+        chronicle, at = self.chronicle, entry.event_time.ToDatetime(UTC)
+        known = len(chronicle.events)
+        kind = entry.WhichOneof("attributes") or ""
+        attributes: Any = getattr(entry, kind, None)
+        match kind.removesuffix("_event_attributes"):
+            case "workflow_execution_started":
+                raws = await decode(self._client, attributes.input.payloads, self._context)
+                given = unpack_json(raws[0]) if raws else None
+                self.queue = attributes.task_queue.name
+                try:
+                    start = read_start(given)
+                except UsageError:
+                    start = wire.Start(surefoot=FORMAT, task=given)
+                chronicle.started(at, attributes.workflow_type.name, start, given)
+            case "activity_task_scheduled":
+                self._scheduled[entry.event_id] = attributes
+                await self._take_scheduled(at, attributes)
+            case "activity_task_completed":
+                await self._take_completed(
+                    at,
+                    self._scheduled.pop(attributes.scheduled_event_id),
+                    attributes.result.payloads,
+                )
+            case "marker_recorded" if "result" in attributes.details:
+                await self._take_marker(at, attributes)
+            case "workflow_task_failed" if attributes.cause in _STALLS:
+                failure = await self._client.data_converter.decode_failure(attributes.failure)
+                chronicle.stalled = str(failure)
+            case "workflow_task_completed":
+                chronicle.stalled = None
+            case "workflow_execution_completed" | "workflow_execution_failed":
+                chronicle.ended(at, await self._ending_in(entry), "failed")
+            case "workflow_execution_canceled":
+                chronicle.ended(at, None, "cancelled")
+            case "workflow_execution_terminated" | "workflow_execution_timed_out":
+                chronicle.ended(at, None, "terminated")
+        return chronicle.events[known:]
+
+    async def _take_scheduled(
+        self, at: datetime, scheduled: ActivityTaskScheduledEventAttributes
+    ) -> None:
+        raws = await self.decode_activity(
+            scheduled.input.payloads,
+            scheduled.activity_type.name,
+            scheduled.activity_id,
+            scheduled.task_queue.name,
+        )
+        if not raws or not scheduled.activity_id.startswith("step-"):
+            return
+        for notes in raws[1:]:
+            self.chronicle.noted(unpack(wire.Notes, notes))
+        if scheduled.activity_type.name == wire.MODEL_ACTIVITY:
+            self.chronicle.model_asked(at, unpack(wire.ModelInput, raws[0]))
+        else:
+            self.chronicle.tool_asked(at, unpack(wire.ToolInput, raws[0]))
+
+    async def _take_completed(
+        self,
+        at: datetime,
+        scheduled: ActivityTaskScheduledEventAttributes,
+        result: Sequence[Payload],
+    ) -> None:
+        step = step_of(scheduled.activity_id)
+        if step is None:
+            return
+        name = scheduled.activity_type.name
+        (raw,) = await self.decode_activity(
+            result, name, scheduled.activity_id, scheduled.task_queue.name
+        )
+        if name == wire.MODEL_ACTIVITY:
+            self.chronicle.model_answered(at, step, unpack(wire.ModelOutcome, raw))
+        else:
+            self.chronicle.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
+
+    async def _take_marker(self, at: datetime, marker: MarkerRecordedEventAttributes) -> None:
+        if marker.marker_name != "core_local_activity":
+            return
+        about = json.loads(marker.details["data"].payloads[0].data)
+        name, activity_id = about["activity_type"], about["activity_id"]
+        step = step_of(activity_id)
+        if step is None and name not in (wire.BEGIN_ACTIVITY, wire.NOTES_ACTIVITY):
+            return
+        payloads = marker.details["result"].payloads
+        (raw,) = await self.decode_activity(payloads, name, activity_id, self.queue, local=True)
+        if step is not None:
+            self.chronicle.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
+        elif name == wire.BEGIN_ACTIVITY:
+            self.chronicle.opened(unpack(wire.Opening, raw))
+        else:
+            self.chronicle.noted(unpack(wire.Notes, raw))
+
+    async def decode_activity(
+        self, payloads: Sequence[Payload], name: str, id: str, queue: str, *, local: bool = False
+    ) -> list[RawValue]:
+        context = ActivitySerializationContext(
+            namespace=self._client.namespace,
+            workflow_id=self._id,
+            workflow_type=self.chronicle.name,
+            activity_type=name,
+            activity_id=id,
+            activity_task_queue=queue,
+            is_local=local,
+        )
+        return await decode(self._client, payloads, context)
+
+    async def _ending_in(self, entry: HistoryEvent) -> wire.Ending | None:
+        failure = entry.workflow_execution_failed_event_attributes.failure
+        payloads = (
+            entry.workflow_execution_completed_event_attributes.result.payloads
+            or failure.application_failure_info.details.payloads
+        )
+        for raw in await decode(self._client, payloads[:1], self._context):
+            if raw.payload.data.startswith(b'{"surefoot":'):
+                return unpack(wire.Ending, raw)
+        return None
+
+    def _explained(self, error: RPCError) -> Exception:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return RunNotFound(f"There is no run {self._id!r}. `surefoot runs` lists them.")
+        return Unavailable(f"Temporal did not answer about run {self._id}: {error.message}")
+
+
+def step_of(activity_id: str) -> int | None:
+    """The step whose call this activity makes. An undo or a reconcile has more to its id."""
+    number = activity_id.removeprefix("step-")
+    return int(number) if number != activity_id and number.isdigit() else None

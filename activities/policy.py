@@ -1,0 +1,170 @@
+"""Users' validators and approval policies.
+
+They run in local activities, whose results a run records, so they may do I/O and may change.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from typing import Any
+
+from surefoot.definitions.approval import Approval, Approvers, check_approvers
+from surefoot.definitions.shapes import Invalid, Shape
+from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.errors import UsageError
+from surefoot.records.base import Json, JsonObject, Record, valid_text
+from surefoot.records.requests import Decision, Request
+
+logger = logging.getLogger("surefoot")
+
+MISSING = (
+    "This worker has no tool {tool} for {owner}. Deploy a worker that has it; a flow that picks "
+    "its tools at run time lists them in @flow(tools=[...])."
+)
+_PATIENCE = 30
+
+
+class Checked(Record):
+    problems: tuple[str, ...] = ()
+    value: Json = None
+
+
+class Cleared(Record):
+    """A call's validated arguments, and the terms on which people decide about it."""
+
+    problem: str | None = None
+    args: JsonObject = {}
+    needs_approval: bool = False
+    quorum: int = 1
+    approvers: tuple[str, ...] | None = None
+    signed: bool = False
+    timeout: timedelta | None = None
+    on_request: str | None = None
+
+
+class Ruling(Record):
+    """Whether a decision counts, and what it comes to once validated."""
+
+    problem: str | None = None
+    value: Json = None
+    edited: Cleared | None = None
+
+
+async def check(shape: Shape, given: Json, *, ignoring: Collection[str] = ()) -> Checked:
+    try:
+        shape.parse(given, ignoring=ignoring)
+    except Invalid as error:
+        return Checked(problems=tuple(map(valid_text, error.problems)))
+    return Checked()
+
+
+async def clear(
+    tool: Tool[..., Any] | None, owner: str, name: str, given: JsonObject, context: ToolContext
+) -> Cleared:
+    if tool is None:
+        return Cleared(problem=MISSING.format(tool=name, owner=owner))
+    try:
+        values = tool._signature.arguments.parse(given)
+    except Invalid as error:
+        return Cleared(problem=valid_text(f"Invalid arguments: {error}"))
+    approval = tool._approval or Approval()
+    try:
+        approvers = await _approvers(tool, context, values)
+    except UsageError:
+        approvers = None
+    return Cleared(
+        args=tool._signature.arguments.dump(values),
+        needs_approval=await needs_approval(tool, context, values),
+        quorum=approval.quorum,
+        approvers=None if approvers is None else tuple(sorted(approvers)),
+        signed=isinstance(approvers, Mapping),
+        timeout=approval.timeout,
+        on_request=approval.on_request.name if approval.on_request else None,
+    )
+
+
+async def needs_approval(tool: Tool[..., Any], context: ToolContext, values: JsonObject) -> bool:
+    when = tool._callbacks.get("when")
+    if when is None:
+        return tool._approval is not None
+    try:
+        return bool(await asyncio.wait_for(when(context, values), _PATIENCE))
+    except Exception:
+        logger.warning("`when` of %s raised, so the call needs approval", tool.name, exc_info=True)
+        return True
+
+
+async def judge_call(
+    tool: Tool[..., Any] | None,
+    context: ToolContext,
+    namespace: str,
+    request: Request,
+    decision: Decision,
+) -> Ruling:
+    """A decision about a call, by today's policy: someone who has since left no longer counts."""
+    if tool is None:
+        # Nothing can run without the tool, so a decision can only let the run move on.
+        allowed = request.approvers is None or decision.by in request.approvers
+        return Ruling(problem=None if allowed else f"{decision.by} is not an approver.")
+    shape = tool._signature.arguments
+    readings = [shape.restore(request.args)]
+    edited = None
+    if decision.approved and decision.args:
+        edited = await clear(tool, "", tool.name, request.args | decision.args, context)
+        if edited.problem:
+            return Ruling(problem=f"The edit was refused. {edited.problem}")
+        readings.append(shape.restore(edited.args))
+    try:
+        for values in readings:
+            _authorize(await _approvers(tool, context, values), namespace, request, decision)
+    except UsageError as error:
+        return Ruling(problem=valid_text(str(error)))
+    if decision.happened and decision.result is not None:
+        return await judge_value(tool._signature.returns, decision.result, "result")
+    return Ruling(edited=edited, value=request.args | decision.args if decision.args else None)
+
+
+async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:
+    if problems := (await check(shape, given)).problems:
+        return Ruling(problem=f"The {what} does not fit: {'; '.join(problems)}.")
+    return Ruling(value=given)
+
+
+async def _approvers(
+    tool: Tool[..., Any], context: ToolContext, values: JsonObject
+) -> Approvers | None:
+    if tool._approval is None:
+        return None
+    if not callable(tool._approval.approvers):
+        return tool._approval.approvers
+    try:
+        found: Approvers = await asyncio.wait_for(
+            tool._callbacks["approvers"](context, values), _PATIENCE
+        )
+        check_approvers(found, tool._approval.quorum)
+    except Exception as error:
+        logger.warning("`approvers` of %s raised", tool.name, exc_info=True)
+        raise UsageError(
+            f"Who may approve could not be found out ({error!r}). Try again."
+        ) from None
+    return found
+
+
+def _authorize(
+    approvers: Approvers | None, namespace: str, request: Request, decision: Decision
+) -> None:
+    if approvers is None:
+        return
+    if decision.by not in approvers:
+        raise UsageError(f"{decision.by} is not an approver. Ask {', '.join(sorted(approvers))}.")
+    if isinstance(approvers, Mapping):
+        from surefoot.records.signatures import public_key, statement, verifies
+
+        if not decision.signature:
+            raise UsageError(f"This needs the signature of {decision.by}. Pass --key FILE or key=.")
+        key = public_key(approvers[decision.by], decision.by)
+        if not verifies(statement(namespace, request, decision), decision.signature, key):
+            raise UsageError(f"The signature is not that of {decision.by} on this decision.")

@@ -1,0 +1,57 @@
+"""Heartbeats. They show that a worker lives, bring cancels, and carry live text to watchers."""
+
+from __future__ import annotations
+
+import asyncio
+from datetime import timedelta
+from typing import Final
+
+from temporalio import activity
+
+from surefoot.records.base import valid_text
+from surefoot.records.payloads import pack
+from surefoot.records.wire import Live
+
+HEARTBEAT_TIMEOUT: Final = timedelta(seconds=8)
+"""A call is given up this long after its worker's last sign of life."""
+
+_TICK = 0.1
+_QUIET_TICKS = 15
+_TAIL = 16_000
+
+
+class Pulse:
+    """Beats for as long as its `with` block lasts. `write` and `say` work from any thread."""
+
+    def __init__(self) -> None:
+        self._said = self._sent = (1, 0, "")
+        self._quiet = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def __enter__(self) -> Pulse:
+        if not activity.info().is_local:
+            self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def write(self, attempt: int, more: str) -> None:
+        """Add to the text of this attempt."""
+        _, offset, text = self._said if self._said[0] == attempt else (attempt, 0, "")
+        text += more
+        self._said = (attempt, offset + max(0, len(text) - _TAIL), text[-_TAIL:])
+
+    def say(self, text: str) -> None:
+        """Replace the text."""
+        self._said = (1, 0, str(text)[:_TAIL])
+
+    def _tick(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+        self._quiet += 1
+        if self._said is not self._sent or self._quiet >= _QUIET_TICKS:
+            attempt, offset, text = self._sent = self._said
+            self._quiet = 0
+            live = Live(attempt=attempt, offset=offset, text=valid_text(text))
+            activity.heartbeat(*([pack(live)] if text else []))

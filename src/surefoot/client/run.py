@@ -1,0 +1,211 @@
+"""A handle on one run."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from urllib.parse import quote
+
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.activities.chronicle import Chronicle
+from surefoot.activities.history import History
+from surefoot.client.deciding import Key, Receipt, decide
+from surefoot.client.listing import polled
+from surefoot.client.live import with_live_text
+from surefoot.definitions.shapes import Shape
+from surefoot.errors import Unavailable, UsageError
+from surefoot.records.base import Json, canonical, valid_text
+from surefoot.records.events import Event, TextDelta, ToolProgress
+from surefoot.records.messages import Message
+from surefoot.records.payloads import pack_json
+from surefoot.records.requests import Request
+from surefoot.records.results import Result
+from surefoot.records.trajectory import Trajectory
+from surefoot.records.wire import SEND_SIGNAL
+
+if TYPE_CHECKING:
+    from surefoot.client.client import Client
+
+T_co = TypeVar("T_co", covariant=True)
+
+logger = logging.getLogger("surefoot")
+
+_PATIENCE_SECONDS = 2
+
+
+class Run(Generic[T_co]):
+    """All that it reads comes from Temporal, so it works with no worker up."""
+
+    def __init__(self, client: Client, id: str, output: Shape | None = None) -> None:
+        self.id = id
+        self._client = client
+        self._temporal = client.temporal
+        self._handle = client.temporal.get_workflow_handle(id)
+        self._output = output
+
+    def __repr__(self) -> str:
+        return f"<run {self.id}>"
+
+    @property
+    def url(self) -> str | None:
+        """The run's page in the Temporal UI, if it is known where that is."""
+        namespace, ui = self._temporal.namespace, self._client.ui_url
+        return ui and f"{ui.rstrip('/')}/namespaces/{namespace}/workflows/{quote(self.id, safe='')}"
+
+    async def result(self) -> Result[T_co]:
+        """Wait for the run to end, in whatever way."""
+        async with self._minding_workers():
+            ending = await History(self._temporal, self.id).ending()
+        output = ending.output
+        if self._output and ending.status == "completed":
+            output = self._output.restore(output)
+        return Result(
+            self.id,
+            ending.status,
+            ending.stop_reason,
+            ending.report,
+            ending.usage,
+            ending.writes,
+            output,
+        )
+
+    async def events(self, after: int = 0, *, live: bool = True) -> AsyncGenerator[Event, None]:
+        """The events after the one whose `seq` is `after`, until the run ends.
+
+        With `live`, `text_delta` and `progress` events come in between. They are not stored, and
+        have the `seq` of the stored event before them.
+        """
+        temporal = self._temporal
+        source = (
+            with_live_text(temporal, self.id)
+            if live
+            else History(temporal, self.id).events(wait=True)
+        )
+        async with self._minding_workers(), aclosing(source) as events:
+            async for event in events:
+                if event.seq > after or (
+                    event.seq == after and isinstance(event, TextDelta | ToolProgress)
+                ):
+                    after = event.seq
+                    yield event
+
+    async def pending(self) -> list[Request]:
+        return list((await self._read()).pending.values())
+
+    async def messages(self) -> list[Message]:
+        """The conversation, earlier runs included. Once the run has ended it is well-formed."""
+        chronicle = await self._read()
+        return chronicle.closed_transcript() if chronicle.ending else chronicle.transcript()
+
+    async def trajectory(self) -> Trajectory:
+        return (await self._read()).trajectory()
+
+    async def approve(
+        self,
+        request_id: str,
+        *,
+        by: str,
+        args: Mapping[str, Any] | None = None,
+        reason: str = "",
+        key: Key = None,
+        revision: int | None = None,
+    ) -> Receipt:
+        """Approve a call. Raises `DecisionError` if the decision changes nothing.
+
+        Args:
+            request_id: The request's `id`.
+            by: Who approves. Without `key`, this is only a claim.
+            args: An edit: these replace the arguments of the same name.
+            reason: Kept with the decision.
+            key: The approver's private Ed25519 key, or its path, to sign with.
+            revision: The `revision` of the request that the approver was shown.
+
+        Returns:
+            `"applied"`, or `"queued"` if no worker took it up within a moment.
+        """
+        edit = None if args is None else dict(args)
+        return await self._decide(
+            request_id, key, by=by, approved=True, args=edit, reason=reason, revision=revision
+        )
+
+    async def reject(
+        self, request_id: str, *, by: str, reason: str = "", key: Key = None
+    ) -> Receipt:
+        """Refuse a call, or decline a question. The model or the flow is given the reason."""
+        return await self._decide(request_id, key, by=by, approved=False, reason=reason)
+
+    async def resolve(
+        self, request_id: str, *, by: str, happened: bool, result: Json = None, key: Key = None
+    ) -> Receipt:
+        """Say whether a call in doubt took effect, and if so with what result."""
+        return await self._decide(request_id, key, by=by, happened=happened, result=result)
+
+    async def answer(self, request_id: str, value: object, *, by: str) -> Receipt:
+        return await self._decide(request_id, None, by=by, answer=value)
+
+    async def send(self, text: str) -> None:
+        """Steer the run. Its model sees the text at its next turn."""
+        if not isinstance(text, str) or not text.strip():
+            raise UsageError("There is nothing to send. Pass the text of a message.")
+        if not await self._while_open(
+            self._handle.signal(SEND_SIGNAL, pack_json(canonical(valid_text(text))))
+        ):
+            raise UsageError(
+                f"Run {self.id} has ended. Go on with start(..., follows={self.id!r})."
+            )
+
+    async def cancel(self) -> None:
+        """Ask the run to stop. Writes that have begun finish first; `result()` waits for that."""
+        await self._while_open(self._handle.cancel())
+
+    async def _decide(self, request_id: str, key: Key, **fields: Any) -> Receipt:
+        return await decide(self._temporal, self.id, request_id, key, **fields)
+
+    async def _read(self) -> Chronicle:
+        return await History(self._temporal, self.id).read()
+
+    async def _while_open(self, call: Awaitable[None]) -> bool:
+        try:
+            await call
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise Unavailable(
+                    f"Temporal did not reach run {self.id}: {error.message}"
+                ) from None
+            await History(self._temporal, self.id).start()
+            return False
+        return True
+
+    async def _check_ended(self) -> None:
+        await History(self._temporal, self.id).start()
+        if (await self._handle.describe()).status == WorkflowExecutionStatus.RUNNING:
+            raise UsageError(f"Run {self.id} is still open. Steer it with send(), or wait for it.")
+
+    @asynccontextmanager
+    async def _minding_workers(self) -> AsyncIterator[None]:
+        async def mind() -> None:
+            await asyncio.sleep(_PATIENCE_SECONDS)
+            with suppress(Unavailable, RPCError):
+                description = await self._handle.describe()
+                queue = description.task_queue
+                if not description.close_time and not await polled(self._temporal, queue):
+                    logger.warning(no_worker(queue))
+
+        minding = None if self._client._served else asyncio.create_task(mind())
+        try:
+            yield
+        finally:
+            if minding:
+                minding.cancel()
+
+
+def no_worker(task_queue: str) -> str:
+    return (
+        f"No worker serves the task queue {task_queue!r}, so its runs wait. "
+        "Start one with `surefoot worker APP`."
+    )

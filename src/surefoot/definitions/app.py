@@ -1,0 +1,114 @@
+"""An app: the agents and flows that a worker serves, with all that they can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from surefoot.definitions import settings
+from surefoot.definitions.agent import Agent, Target, as_tool, as_tools
+from surefoot.definitions.discovery import mentioned
+from surefoot.definitions.flow import Flow
+from surefoot.definitions.shapes import shape_of
+from surefoot.definitions.tool import Tool
+from surefoot.errors import UsageError
+from surefoot.records.models import Model
+from surefoot.records.specs import TargetSpec
+
+
+@dataclass(frozen=True)
+class Member:
+    """An agent or a flow, its tools by name, and the record of it that runs keep."""
+
+    target: Target
+    tools: dict[str, Tool[..., Any]]
+    spec: TargetSpec
+    models: tuple[Model | None, ...]
+
+
+class App:
+    def __init__(self, targets: Iterable[Target]) -> None:
+        self.members: dict[str, Member] = {}
+        for target in targets:
+            self._add(target)
+
+    def _add(self, target: Target) -> None:
+        if not isinstance(target, Agent | Flow):
+            raise UsageError(f"{target!r} is neither an Agent nor a @flow, so it cannot be run.")
+        if known := self.members.get(target.name):
+            if known.target is not target:
+                raise UsageError(f"Two agents or flows are named {target.name}. Rename one.")
+            return
+        member = self.members[target.name] = _member(target)
+        for tool in member.tools.values():
+            if tool._target:
+                self._add(tool._target)
+
+    def target(self, name: str) -> Target | None:
+        return self.members[name].target if name in self.members else None
+
+    def reachable(self, name: str) -> list[Member]:
+        """The named member, then those that it can hand work to."""
+        names = [name]
+        for each in names:
+            tools = self.members[each].tools.values()
+            names += [tool.name for tool in tools if tool._target and tool.name not in names]
+        return [self.members[each] for each in names]
+
+    def tool(self, owner: str, name: str, *, loose: bool = False) -> Tool[..., Any] | None:
+        """The owner's tool. A `loose` one may be any tool in the process, if its name is unique."""
+        if loose:
+            named = [tool for tool in Tool._everywhere if tool.name == name]
+            return named[0] if len(named) == 1 else None
+        return self.members[owner].tools.get(name) if owner in self.members else None
+
+
+def _member(target: Target) -> Member:
+    if isinstance(target, Flow):
+        offered: tuple[Tool[..., Any], ...] = ()
+        used = [*target._listed, *mentioned(target)]
+        models: list[Model | None] = []
+        details: dict[str, Any] = {"kind": "flow"}
+    else:
+        offered = target.tools
+        nested = list(settings.parts(target.strategy))
+        used = [part for part in nested if isinstance(part, Tool | Agent | Flow)]
+        models = [target.model, *(part for part in nested if isinstance(part, Model))]
+        details = _agent_details(target)
+    approvals = [t._approval for t in (*offered, *used) if isinstance(t, Tool) and t._approval]
+    used += [each.on_request for each in (target, *approvals) if each.on_request]
+    helpers = _distinct(map(as_tool, used), but=offered)
+    tools = as_tools([*offered, *helpers], owner=target.name)
+    spec = TargetSpec(
+        name=target.name,
+        limits=target.limits.overrides(),
+        tools=tuple(tool._spec for tool in offered),
+        helpers=tuple(tool._spec for tool in helpers),
+        on_request=target.on_request.name if target.on_request else None,
+        **details,
+    )
+    return Member(target, {tool.name: tool for tool in tools}, spec, tuple(models))
+
+
+def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
+    default_limits = getattr(agent.strategy, "default_limits", None)
+    return {
+        "kind": "agent",
+        "model": agent.model,
+        "instructions": agent.instructions,
+        "output_schema": None if agent.output is str else shape_of(agent.output).schema,
+        "strategy": settings.record(agent.strategy),
+        "strategy_limits": default_limits.overrides() if default_limits else {},
+        "hooks": tuple(f.name for f in fields(agent.hooks) if getattr(agent.hooks, f.name)),
+        "undo_on_stop": agent.undo_on_stop,
+    }
+
+
+def _distinct(
+    tools: Iterable[Tool[..., Any]], *, but: Iterable[Tool[..., Any]]
+) -> list[Tool[..., Any]]:
+    found = {id(tool._target or tool): tool for tool in tools}
+    for tool in but:
+        found.pop(id(tool._target or tool), None)
+    return list(found.values())

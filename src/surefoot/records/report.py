@@ -1,0 +1,85 @@
+"""The fourth gate: an honest account of a run that did not complete, written by code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from surefoot.records.base import call_text
+from surefoot.records.models import Usage
+from surefoot.records.results import Status, Write
+
+_MOST_LINES = 20
+
+_GO_ON = "`surefoot fork {id}` goes on from here and repeats no effect"
+_NEXT = {
+    "max_turns": f"If the run was making progress, raise Limits(max_turns=). {_GO_ON}.",
+    "budget": f"Raise Limits(max_tokens=) or Limits(max_cost_usd=). {_GO_ON}.",
+    "deadline": f"Raise Limits(deadline=), which includes waits for people. {_GO_ON}.",
+    "loop": "See why the repeated call does not help, and mend the tool or the instructions. "
+    "A tool that is meant to be asked again and again takes polls=True.",
+    "history_limit": "Call ctx.checkpoint(state) between batches, or split the work into runs.",
+    "check_failed": "Take over from the best draft above, or mend the task or the check.",
+    "rejected": "Nothing, if the refusal stands. A flow that should go on can catch Rejected.",
+    "cancelled": "Nothing more will happen in this run.",
+    "terminated": "Nothing was undone, since a terminated run does no more work.",
+}
+_OTHERWISE = "Mend the cause above, and start a new run."
+
+_HEADINGS = {
+    "unknown": "Outcome unknown (check these by hand)",
+    "undo_failed": "Undo failed (check these by hand)",
+    "stands": "Effects that stand",
+    "undone": "Undone",
+}
+
+
+def write_report(
+    *,
+    run_id: str,
+    name: str,
+    status: Status,
+    stop_reason: str,
+    why: str,
+    usage: Usage,
+    calls_done: int,
+    latest: Sequence[str],
+    stuck_at: Sequence[str],
+    writes: Sequence[Write],
+) -> str:
+    how = status if stop_reason == status else f"{status} ({stop_reason})"
+    done = f"{_count(usage.turns, 'model call')} and {_count(calls_done, 'tool call')}"
+    lines = [
+        f"Run {run_id} of {name}: {how}.",
+        f"Why: {why}",
+        f"Done: {done}, for {spent(usage)}." + (" The latest:" if latest else ""),
+        *_bullets(latest),
+    ]
+    if stuck_at:
+        lines += ["Stuck at:", *_bullets(stuck_at)]
+    for state, heading in _HEADINGS.items():
+        if listed := [_describe(write) for write in writes if write.state == state]:
+            lines += [f"{heading}:", *_bullets(listed)]
+        elif state == "stands":
+            lines.append(f"{heading}: none.")
+    advice = _NEXT.get(stop_reason, _OTHERWISE).format(id=run_id)
+    return "\n".join([*lines, f"Next: {advice} `surefoot show {run_id}` has every step."])
+
+
+def spent(usage: Usage) -> str:
+    tokens = f"{'about ' if usage.estimated else ''}{usage.tokens:,} tokens"
+    return tokens if usage.cost_usd is None else f"{tokens} (${usage.cost_usd:.4f})"
+
+
+def _describe(write: Write) -> str:
+    approved = f", approved by {', '.join(write.approved_by)}" if write.approved_by else ""
+    note = f": {write.note}" if write.note else ""
+    return f"step {write.step}, {call_text(write.tool, write.args, 200)}{approved}{note}"
+
+
+def _bullets(lines: Sequence[str]) -> list[str]:
+    more = [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
+    return [f"  - {line}" for line in [*lines[:_MOST_LINES], *more]]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

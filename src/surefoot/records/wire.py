@@ -1,0 +1,204 @@
+"""What a history holds. These names and fields are a stored format: add, but never change."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Final, Literal
+
+from surefoot.records.base import Json, JsonObject, Record, digest
+from surefoot.records.deltas import Delta
+from surefoot.records.events import Event
+from surefoot.records.messages import Image, Message
+from surefoot.records.models import Completion, Model, Setup, Usage
+from surefoot.records.requests import Request
+from surefoot.records.results import Status, Write
+from surefoot.records.specs import Effect, TargetSpec, ToolSpec
+
+DECIDE_SIGNAL: Final = "decide"
+SEND_SIGNAL: Final = "send"
+MEMO_KEY: Final = "surefoot"
+WAITING_ATTRIBUTE: Final = "SurefootWaiting"
+
+MODEL_ACTIVITY: Final = "surefoot.model"
+BEGIN_ACTIVITY: Final = "surefoot.begin"
+CHECK_ACTIVITY: Final = "surefoot.check"
+NOTES_ACTIVITY: Final = "surefoot.notes"
+
+TOOL_RAISED: Final = "ToolRaised"
+"""Type of an activity failure whose details hold the tool's exception."""
+WRONG_WORKER: Final = "WrongWorker"
+"""Type of an activity failure from a worker that serves another app, and so began nothing."""
+
+
+def model_key(model: Model | None) -> str:
+    return digest(model.model_dump_json(exclude_defaults=True)) if model else "default"
+
+
+class Manifest(Record):
+    """The definitions that a run goes by, from its start to its end."""
+
+    refusal: str | None = None
+    """Why the run cannot start, if it cannot."""
+    targets: dict[str, TargetSpec] = {}
+    models: dict[str, Model] = {}
+    """By `model_key` of the model as it was declared, with its name and price filled in."""
+
+
+class Opening(Record):
+    """What a run finds at its start."""
+
+    manifest: Manifest
+    searchable: bool = False
+    """Whether `WAITING_ATTRIBUTE` is registered. Setting it otherwise would stall the run."""
+    caller: JsonObject | None = None
+    transcript: tuple[Message, ...] = ()
+    earlier_writes: tuple[Write, ...] = ()
+
+
+class LedgerEntry(Record):
+    """A write, and what its undo needs."""
+
+    write: Write
+    call: ToolInput | None = None
+    spec: ToolSpec | None = None
+
+
+class Carry(Record):
+    """What a run takes along when it continues as new."""
+
+    opening: Opening
+    state: Json
+    transcript: tuple[Message, ...]
+    conversing: bool
+    """Whether the root has added to its transcript."""
+    usage: Usage
+    steps: int
+    turns: int
+    calls_done: int
+    ledger: tuple[LedgerEntry, ...]
+    blocks: tuple[tuple[int, ...], ...]
+    """The steps made in each open `undoing` block, outermost block first."""
+    loop: JsonObject
+    sent: tuple[str, ...]
+    heard: int
+    started_at: datetime
+    reset_from: str | None
+
+
+class Start(Record):
+    """A run's input. Any other input is taken to be the task itself."""
+
+    surefoot: int
+    task: Json = None
+    images: tuple[Image, ...] = ()
+    caller: JsonObject | None = None
+    limits: JsonObject = {}
+    follows: str | None = None
+    history: tuple[Message, ...] = ()
+    carry: Carry | None = None
+
+
+class ModelInput(Record):
+    step: int
+    path: tuple[str, ...] = ()
+    prompt: Delta
+    setup: Setup | int
+    """The setup, or the number of an earlier step that had the same."""
+    max_output_tokens: int
+
+
+class ModelOutcome(Record):
+    completion: Completion | None = None
+    error: str | None = None
+    kind: str = "unavailable"
+
+
+class ToolInput(Record):
+    step: int
+    path: tuple[str, ...] = ()
+    owner: str
+    """The agent or flow whose tool this is."""
+    tool: str
+    loose: bool = False
+    """Whether the owner does not declare the tool, which must then be found by name alone."""
+    routed: bool = False
+    """Whether the tool names a task queue of its own."""
+    args: JsonObject = {}
+    given: JsonObject | None = None
+    """The arguments before validation, where `args` are the validated ones and differ."""
+    checked: bool = False
+    effect: Effect = "read"
+    approved: bool = False
+    caller: JsonObject | None = None
+    key: str
+    execution: str | None = None
+    """The only execution in which this write may begin. A reset makes another."""
+    action: Literal["call", "undo", "reconcile"] = "call"
+    result: Json = None
+    """For an undo: what the call returned."""
+
+
+class ToolOutcome(Record):
+    status: Literal["ok", "error", "policy", "reset"]
+    """All but `ok` mean that nothing happened."""
+    result: Json = None
+    error: str = ""
+    attempts: int = 1
+    args: JsonObject | None = None
+    """The validated arguments, if they differ from those sent."""
+    spec: ToolSpec | None = None
+    """With `policy`: the tool as it is today, which asks for more than this call came with."""
+    execution: str | None = None
+    """With `reset`: the execution that the run is in now."""
+    call: ToolInput | None = None
+    """A local activity's input, which Temporal does not store."""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class ToolFailure(Record):
+    error: str
+    attempts: int
+
+
+class Ending(Record):
+    """A run's result, or the details of its failure."""
+
+    surefoot: int
+    status: Status
+    stop_reason: str | None = None
+    report: str = ""
+    output: Json = None
+    usage: Usage
+    writes: tuple[Write, ...] = ()
+    transcript: Delta = Delta()
+    notes: tuple[Event, ...] = ()
+
+
+class Notes(Record):
+    """Events that Temporal does not record by itself. Their `seq` counts only such events."""
+
+    events: tuple[Event, ...] = ()
+    ending: Ending | None = None
+    """Of a cancelled run, which has no result to put it in."""
+
+
+class Card(Record):
+    """The memo: what lists of runs and the inbox show without reading a history."""
+
+    task: str = ""
+    caller: JsonObject | None = None
+    waiting: int = 0
+    pending: tuple[Request, ...] = ()
+    """All `waiting` requests, or none if they are too many or too large."""
+    status: Status | None = None
+    stop_reason: str | None = None
+    usage: Usage | None = None
+
+
+class Live(Record):
+    """Heartbeat details: the end of what a call has said so far."""
+
+    attempt: int = 1
+    offset: int = 0
+    text: str = ""

@@ -1,0 +1,149 @@
+"""What many tests share."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause
+
+from surefoot import Client
+from surefoot.testing import ScriptedEndpoint
+from surefoot.workers.connection import open_throwaway
+
+TESTS = Path(__file__).parents[1]
+ROOT = TESTS.parent
+DATA = ROOT.parent / "shared" / "data"
+
+
+def needs_data(name):
+    reason = f"the public recordings are not in ../shared/data/{name}"
+    return pytest.mark.skipif(not (DATA / name).is_dir(), reason=reason)
+
+
+class Ledger:
+    """Effects, counted in a file that Temporal knows nothing of. Any process may add to it."""
+
+    def __init__(self, path=None):
+        self._path = path
+
+    @property
+    def path(self):
+        return Path(self._path or os.environ["LEDGER"])
+
+    def add(self, *entry):
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(entry if len(entry) > 1 else entry[0]) + "\n")
+
+    @property
+    def entries(self):
+        lines = self.path.read_text("utf-8").splitlines() if self.path.exists() else []
+        return [tuple(e) if isinstance(e, list) else e for e in map(json.loads, lines)]
+
+    async def has(self, entry):
+        await until(lambda: entry in self.entries)
+
+
+async def until(condition, seconds=60):
+    """Wait for a condition, which may be async, and return its value."""
+    async with asyncio.timeout(seconds):
+        while True:
+            value = condition()
+            if value := (await value if asyncio.iscoroutine(value) else value):
+                return value
+            await asyncio.sleep(0.03)
+
+
+async def requests(run, count=1):
+    """The run's open requests, once there are that many."""
+
+    async def enough():
+        trajectory = await run.trajectory()
+        assert not trajectory.finished_at, (
+            f"the run ended: {trajectory.report or trajectory.output}"
+        )
+        return len(trajectory.pending) >= count and list(trajectory.pending)
+
+    return await until(enough)
+
+
+async def request(run):
+    return (await requests(run))[0]
+
+
+async def approve_all(run, by="ana"):
+    """Approve every request until the run ends, and return its result."""
+    async for event in run.events(live=False):
+        if event.type == "approval_requested":
+            await run.approve(event.request.id, by=by)
+    return await run.result()
+
+
+async def history(client, run):
+    return await client.temporal.get_workflow_handle(run.id).fetch_history()
+
+
+async def failed_tasks(client, run):
+    """Workflow tasks that failed, but for those that Temporal merely had to do again."""
+    again = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND
+    return [
+        event.workflow_task_failed_event_attributes
+        for event in (await history(client, run)).events
+        if event.HasField("workflow_task_failed_event_attributes")
+        and event.workflow_task_failed_event_attributes.cause != again
+    ]
+
+
+class Fleet:
+    """Workers in processes of their own, serving the agents and flows of one app file."""
+
+    def __init__(self, client, app, env):
+        self.client, self.app, self.env = client, app, env
+        self.workers = []
+
+    async def start(self, app=None, **env):
+        worker = await asyncio.create_subprocess_exec(
+            *(sys.executable, TESTS / "support" / "serve_app.py", app or self.app),
+            env=self.env | env,
+            stdout=subprocess.PIPE,
+        )
+        self.workers.append(worker)
+        assert await worker.stdout.readline() == b"serving\n"
+        return worker
+
+    async def kill(self, how=signal.SIGKILL):
+        workers, self.workers = self.workers, []
+        for worker in workers:
+            if worker.returncode is None:
+                worker.send_signal(how)
+        await asyncio.gather(*(worker.wait() for worker in workers))
+
+
+@asynccontextmanager
+async def fleet(app, tmp_path, *, model=(), temporal=None):
+    """A `Fleet` with no worker yet. Its apps write to `Ledger()`, which is tmp_path/ledger."""
+    temporal = temporal or (await open_throwaway()).temporal
+    client = Client(temporal, f"fleet-{uuid.uuid4().hex}")
+    with ScriptedEndpoint(model) as endpoint:
+        env = os.environ | {
+            "TEMPORAL_ADDRESS": temporal.service_client.config.target_host,
+            "SUREFOOT_TASK_QUEUE": client.task_queue,
+            "SUREFOOT_HOME": str(tmp_path / "home"),
+            "SUREFOOT_MODEL": "scripted",
+            "OPENAI_BASE_URL": endpoint.url,
+            "OPENAI_API_KEY": "unused",
+            "LEDGER": str(tmp_path / "ledger"),
+            "PYTHONPATH": str(TESTS),
+        }
+        workers = Fleet(client, app, env)
+        workers.endpoint = endpoint
+        try:
+            yield workers
+        finally:
+            await workers.kill()

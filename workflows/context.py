@@ -1,0 +1,322 @@
+"""`Context`, as a run provides it."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from temporalio import workflow
+
+from surefoot.activities import policy
+from surefoot.definitions.agent import Agent, Target, as_model, as_tool, as_tools
+from surefoot.definitions.approval import check_duration
+from surefoot.definitions.context import Context, Reply
+from surefoot.definitions.flow import Flow
+from surefoot.definitions.hooks import Hooks
+from surefoot.definitions.settings import Unreplayable
+from surefoot.definitions.tool import Tool
+from surefoot.errors import GaveUp, ToolError, UsageError
+from surefoot.records import events as ev
+from surefoot.records.base import Json, JsonObject, checked_json, valid_text
+from surefoot.records.messages import Message, ToolCall
+from surefoot.records.models import Model, Setup, Usage
+from surefoot.records.plans import Plan, StepState
+from surefoot.workflows import approvals, turns
+from surefoot.workflows.acting import Act, with_pager
+from surefoot.workflows.calls import Call, Site
+from surefoot.workflows.checkpoints import Checkpoints
+from surefoot.workflows.gates.loops import LoopGate
+from surefoot.workflows.outputs import Output
+from surefoot.workflows.scope import Scope
+from surefoot.workflows.state import Block, Halt
+from surefoot.workflows.tasks import spawn
+from surefoot.workflows.undoing import Undoing
+
+
+class RunContext(Context):
+    def __init__(
+        self,
+        scope: Scope,
+        agent: Agent[Any],
+        path: tuple[str, ...] = (),
+        transcript: Sequence[Message] = (),
+        *,
+        hears: bool = True,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        self.agent = agent
+        self.transcript = list(transcript)
+        self.loop_gate = LoopGate()
+        self.heard = 0
+        """How many of the messages sent to the run are in this transcript."""
+        self.last_act: Act | None = None
+        self.scope, self._run, self._path = scope, scope.run, path
+        self._hears = hears
+        self._checkpoints = checkpoints
+        self._hooked = "before_tool" in scope.spec.hooks
+
+    async def work(self, args: JsonObject) -> Json:
+        """Do what this context's agent or flow is for."""
+        target = self.scope.today
+        if isinstance(target, Flow):
+            values = target._signature.arguments.parse(args)
+            return checked_json(await target._function(self, **values), target.name)
+        assert self.agent.strategy
+        async with self.undoing() if self.agent.undo_on_stop else nullcontext():
+            return checked_json(await self.agent.strategy.solve(self, args["task"]), target.name)
+
+    @property
+    def run_id(self) -> str:
+        return self._run.id
+
+    @property
+    def caller(self) -> JsonObject | None:
+        return copy.deepcopy(self._run.caller)
+
+    @property
+    def usage(self) -> Usage:
+        return self._run.budget.spent
+
+    async def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tool = self._named(tool) if isinstance(tool, str) else as_tool(tool)
+        names = list(tool.parameters.get("properties", ()))[: len(args)]
+        if len(names) < len(args) or kwargs.keys() & names:
+            raise UsageError(f"Pass the arguments of {tool.name} by name, each once.")
+        given = checked_json(dict(zip(names, args, strict=True)) | kwargs, f"A call of {tool.name}")
+        self._run.check_open()
+        asked = ToolCall(id="", name=tool.name)
+        offered = any(each.name == tool.name for each in self.agent.tools)
+        call = Call(self._site(asked) if offered else self._plain_site(), tool, given)
+        await call.start()
+        result = await self._after(call, asked) if offered else call.result
+        return tool._signature.returns.restore(result)
+
+    async def run(self, target: Target, task: Any = None) -> Any:
+        if not isinstance(target, Agent | Flow):
+            raise UsageError(f"ctx.run takes an agent or a flow. Use ctx.call for {target!r}.")
+        given = checked_json(task, f"The task of {target.name}")
+        args = target._arguments(given) if isinstance(target, Flow) else {"task": given}
+        return await self.call(as_tool(target), **args)
+
+    async def turn(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool[..., Any] | Target] = (),
+        instructions: str | None = None,
+        output: Any = str,
+        model: str | Model | None = None,
+    ) -> Reply[Any]:
+        self._run.check_open()
+        if not all(isinstance(message, Message) for message in messages):
+            raise UsageError("ctx.turn takes a list of Message, such as [Message.user('...')].")
+        view = self._with_sent(messages)
+        offered = with_pager(as_tools(tools, owner=self.agent.name), view)
+        wanted = None if output is str else Output(output)
+        setup = Setup(
+            model=await self.scope.model(as_model(model) or self.agent.model),
+            instructions=valid_text(
+                self.agent.instructions if instructions is None else instructions
+            ),
+            tools=tuple(tool._spec for tool in offered),
+            output_schema=wanted.schema if wanted else None,
+        )
+        if transform := self.agent.hooks.transform_context:
+            view = list(await self._hook(transform, view))
+        message, value = await turns.answer(self.scope, self._path, setup, view, wanted)
+        return Reply(message, value, offered)
+
+    async def act(self, reply: Reply[Any]) -> list[Message]:
+        self.last_act = Act(
+            reply.calls, self.agent.tools if reply.offered is None else reply.offered
+        )
+        site = partial(self._site, by_model=True)
+        return await self.last_act.run(site, self._after, self.loop_gate, reply.text)
+
+    async def end_turn(self) -> None:
+        hooks = self.agent.hooks
+        if hooks.prepare_next_turn and (
+            change := await self._hook(hooks.prepare_next_turn, list(self.transcript))
+        ):
+            self.agent = _changed(self.agent, change.model, change.instructions, change.tools)
+        if hooks.should_stop_after_turn and await self._hook(
+            hooks.should_stop_after_turn, list(self.transcript)
+        ):
+            raise GaveUp(
+                f"The should_stop_after_turn hook stopped {self.agent.name}.", reason="hook"
+            )
+
+    @property
+    def steered(self) -> bool:
+        return self._hears and self.heard < len(self._run.sent)
+
+    def derive(
+        self,
+        label: str,
+        *,
+        model: str | Model | None = None,
+        instructions: str | None = None,
+        tools: Sequence[Tool[..., Any] | Target] | None = None,
+        output: Any = None,
+        transcript: Sequence[Message] = (),
+    ) -> Context:
+        agent = _changed(self.agent, model, instructions, tools)
+        agent.output = agent.output if output is None else output
+        path = (*self._path, valid_text(label))
+        derived = RunContext(self.scope, agent, path, transcript, hears=self._hears)
+        derived._hooked = self._hooked
+        return derived
+
+    async def validate(
+        self, tool: str, args: JsonObject, *, unknown: Collection[str] = ()
+    ) -> list[str]:
+        try:
+            shape = self._named(tool)._signature.arguments
+        except ToolError as error:
+            return [str(error)]
+        given = checked_json(args, f"A call of {tool}")
+        check = partial(
+            self._run.journal.errand,
+            lambda _: policy.check(shape, given, ignoring=unknown),
+            policy.Checked,
+            summary=f"Check {tool}",
+        )
+        return list((await self._run.launch(check, lambda: f"checking {tool}")).problems)
+
+    async def request(
+        self, title: str, details: str = "", *, output: Any = bool, timeout: timedelta | None = None
+    ) -> Any:
+        check_duration(timeout, "ctx.request(timeout=)")
+        texts = (valid_text(str(title)), valid_text(str(details)))
+        step = self._run.next_step()
+        ask = partial(approvals.question, self._plain_site(), step, *texts, output, timeout)
+        return await self._run.launch(
+            ask, lambda: f"step {step}, waiting for an answer: {texts[0]}"
+        )
+
+    def status(self, text: str) -> None:
+        self._run.note(ev.StatusSet(path=self._path, text=valid_text(str(text))))
+
+    def note(self, kind: str, data: object = None) -> None:
+        self._run.note(ev.Note(path=self._path, kind=kind, data=checked_json(data, "A note")))
+
+    def show_plan(self, plan: Plan) -> None:
+        self._run.note(ev.PlanMade(path=self._path, plan=plan))
+
+    def show_step(self, id: str, state: StepState) -> None:
+        self._run.note(ev.PlanProgress(path=self._path, id=id, state=state))
+
+    def undoing(self) -> AbstractAsyncContextManager[None]:
+        return Undoing(self._run, self._checkpoints.block() if self._checkpoints else Block())
+
+    def restore(self, kind: Any) -> Any:
+        return self._checkpoints.restore(kind) if self._checkpoints else None
+
+    async def checkpoint(self, state: object) -> None:
+        if self._checkpoints:
+            await self._checkpoints.take(state)
+
+    def now(self) -> datetime:
+        return workflow.now()
+
+    def uuid(self) -> UUID:
+        return workflow.uuid4()
+
+    async def sleep(self, duration: timedelta) -> None:
+        if not isinstance(duration, timedelta):
+            raise UsageError("ctx.sleep takes a timedelta, such as timedelta(seconds=30).")
+        if duration > timedelta():
+            await self._run.launch(
+                partial(workflow.sleep, duration), lambda: f"sleeping {duration}"
+            )
+
+    def patched(self, name: str) -> bool:
+        return workflow.patched(name)
+
+    def _named(self, name: str) -> Tool[..., Any]:
+        for tool in self.agent.tools:
+            if tool.name == name:
+                return tool
+        if name in self.scope.tools and self.scope.spec.kind == "flow":
+            return self.scope.tools[name]
+        known = ", ".join(tool.name for tool in self.agent.tools) or "none"
+        raise ToolError(f"There is no tool {name}. The tools are: {known}.")
+
+    def _with_sent(self, messages: Sequence[Message]) -> list[Message]:
+        sent = [Message.user(text) for text in self._run.sent[self.heard :]] if self._hears else []
+        if messages is not self.transcript:
+            return [*messages, *sent]
+        self.transcript += sent
+        self.heard += len(sent)
+        return list(self.transcript)
+
+    def _plain_site(self) -> Site:
+        return Site(self.scope, self._path, partial(self._delegate, hears=self._hears))
+
+    def _site(self, asked: ToolCall, *, by_model: bool = False) -> Site:
+        async def before(call: Call) -> str | None:
+            hook = self.agent.hooks.before_tool
+            return await self._hook(hook, _as_made(asked, call)) if hook else None
+
+        # What people send is meant for the agent that they talk to, not for its model's helpers.
+        delegate = partial(self._delegate, hears=self._hears and not by_model)
+        return Site(self.scope, self._path, delegate, before, self._hooked)
+
+    async def _after(self, call: Call, asked: ToolCall) -> Json:
+        hook, today = self.agent.hooks.after_tool, call.found.today
+        if hook is None:
+            return call.result
+        value = today._signature.returns.restore(call.result) if today else call.result
+        replaced = await self._hook(hook, _as_made(asked, call), value)
+        return call.result if replaced is None else checked_json(replaced, "after_tool")
+
+    async def _hook(self, hook: Callable[..., Any], *args: Any) -> Any:
+        unhooked = copy.copy(self)
+        unhooked.agent, unhooked._hooked, unhooked._checkpoints = copy.copy(self.agent), False, None
+        unhooked.agent.hooks = Hooks()
+        result = hook(unhooked, *args)
+        return await result if inspect.isawaitable(result) else result
+
+    async def _delegate(self, scope: Scope, args: JsonObject, *, hears: bool) -> Json:
+        name, deadline = scope.spec.name, scope.limits.deadline
+        timer = spawn(self._halt_after(deadline, name)) if deadline else None
+        try:
+            return await RunContext(scope, scope.agent(), (*self._path, name), hears=hears).work(
+                args
+            )
+        except Unreplayable as error:
+            self._run.stall = error
+            raise asyncio.CancelledError from None
+        finally:
+            if timer:
+                timer.cancel()
+
+    async def _halt_after(self, deadline: timedelta, name: str) -> None:
+        await workflow.sleep(deadline, summary=f"Deadline of {name}")
+        self._run.halt(Halt("stopped", "deadline", f"{name} did not finish within {deadline}."))
+
+
+def _changed(
+    agent: Agent[Any],
+    model: str | Model | None,
+    instructions: str | None,
+    tools: Sequence[Tool[..., Any] | Target] | None,
+) -> Agent[Any]:
+    changed = copy.copy(agent)
+    changed.model = as_model(model) or agent.model
+    changed.instructions = agent.instructions if instructions is None else instructions
+    changed.tools = agent.tools if tools is None else as_tools(tools, owner=agent.name)
+    return changed
+
+
+def _as_made(asked: ToolCall, call: Call) -> ToolCall:
+    return ToolCall(
+        id=asked.id or f"step-{call.step}", name=asked.name, args=copy.deepcopy(call.args)
+    )

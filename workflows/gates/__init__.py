@@ -1,0 +1,1 @@
+"""The gates that stop a run, as pure decisions. The fourth, the report, is `records.report`."""

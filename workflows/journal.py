@@ -1,0 +1,217 @@
+"""Everything that a run writes to its history goes through here: activities and notes."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel
+from temporalio import workflow
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError
+
+from surefoot.activities.dispatch import Activities
+from surefoot.activities.handoff import handing
+from surefoot.errors import Unavailable
+from surefoot.records import wire
+from surefoot.records.events import Event
+from surefoot.records.payloads import pack, pack_json, unpack
+from surefoot.workflows.tasks import idle, is_cancelled, outlast, spawn
+
+R = TypeVar("R", bound=BaseModel)
+
+# Temporal ends a workflow that sends more than 4 MB at once, or has 2,000 activities pending.
+_CALLS_AT_ONCE = 200
+_LOCAL_CALLS_AT_ONCE = 12
+_BYTES_AT_ONCE = 1_500_000
+_LARGEST_INLINE_PAYLOAD = 128 * 1024
+_BYTES_AROUND_A_PAYLOAD = 300
+
+_ERRAND_TIMEOUT = timedelta(minutes=2)
+_ERRAND_RETRIES = RetryPolicy(maximum_attempts=6)
+
+# Tokens are not stored, so it does no harm that they differ on replay.
+_tokens = itertools.count()
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._slots = {
+            False: asyncio.Semaphore(_CALLS_AT_ONCE),
+            True: asyncio.Semaphore(_LOCAL_CALLS_AT_ONCE),
+        }
+        self._sent_bytes = 0
+        self._pause: asyncio.Task[None] | None = None
+        self._notes: list[Event] = []
+        self._noted = 0
+        self._flusher: asyncio.Task[None] | None = None
+        self._flushing = False
+
+    def note(self, event: Event) -> None:
+        """Record an event that no activity shows.
+
+        It rides along with the next activity, and costs a write of its own only if the run would
+        go idle first.
+        """
+        self._noted += 1
+        self._keep([event.model_copy(update={"seq": self._noted, "at": workflow.now()})])
+
+    @property
+    def writing(self) -> bool:
+        return self._flushing
+
+    @property
+    def flushed(self) -> bool:
+        return self._flusher is None
+
+    def take_notes(self) -> tuple[Event, ...]:
+        notes, self._notes = tuple(self._notes), []
+        return notes
+
+    async def perform(
+        self,
+        name: str,
+        make_input: Callable[[], BaseModel],
+        outcome: type[R],
+        *,
+        local: bool = False,
+        on_cancel: Literal["abandon", "wait"] = "abandon",
+        **options: Any,
+    ) -> R:
+        """Run an activity. `make_input` is called at the moment that it is scheduled.
+
+        With `on_cancel="wait"`, an activity that has begun is seen to its end, and the caller
+        finds out about the cancel from `is_cancelled`.
+        """
+        kinds = workflow.ActivityCancellationType
+        options["cancellation_type"] = (
+            kinds.WAIT_CANCELLATION_COMPLETED if on_cancel == "wait" else kinds.TRY_CANCEL
+        )
+        while True:
+            async with self._slots[local]:
+                await self._ready(local=local)
+                notes = () if local else self.take_notes()
+                args = [pack(make_input()), *([pack(wire.Notes(events=notes))] if notes else [])]
+                start: Any = workflow.start_local_activity if local else workflow.start_activity
+                handle = start(name, args=args, result_type=RawValue, **options)
+                self._count(*([] if local else args))
+                try:
+                    raw = await (_to_its_end(handle) if on_cancel == "wait" else handle)
+                except (FailureError, asyncio.CancelledError) as error:
+                    cause = error.cause if isinstance(error, ActivityError) else error
+                    if isinstance(cause, CancelledError | asyncio.CancelledError):
+                        # An activity cancelled before it was sent leaves no trace of its notes.
+                        self._keep(list(notes))
+                        raise asyncio.CancelledError from None
+                    if not (
+                        isinstance(cause, ApplicationError) and cause.type == wire.WRONG_WORKER
+                    ):
+                        raise cause or error from None
+                else:
+                    self._count(*([raw] if local else []))
+                    return unpack(outcome, raw)
+            if is_cancelled():
+                raise asyncio.CancelledError
+            await workflow.sleep(timedelta(milliseconds=200), summary="Find this app's worker")
+
+    async def errand(
+        self,
+        work: Callable[[Activities], Awaitable[R]],
+        result: type[R],
+        *,
+        summary: str,
+    ) -> R:
+        """Do `work` outside the workflow, once: on replay its recorded result is returned."""
+        async with self._slots[True]:
+            await self._room()
+            found = await self.run_errand(wire.CHECK_ACTIVITY, work, result, summary=summary)
+        if is_cancelled():
+            raise asyncio.CancelledError
+        return found
+
+    async def run_errand(
+        self, name: str, work: Callable[[Activities], Awaitable[R]], result: type[R], summary: str
+    ) -> R:
+        """An errand for the run itself: it waits for no slot, and no cancel stops it."""
+        token = next(_tokens)
+        with handing(token, work):
+            handle = workflow.start_local_activity(
+                name,
+                pack_json(str(token)),
+                result_type=RawValue,
+                start_to_close_timeout=_ERRAND_TIMEOUT,
+                retry_policy=_ERRAND_RETRIES,
+                summary=summary,
+            )
+            await outlast(handle)
+        try:
+            raw = handle.result()
+        except FailureError as error:
+            raise Unavailable(f"{summary} failed: {error.cause or error}") from None
+        self._count(raw)
+        return unpack(result, raw)
+
+    async def write(self, notes: wire.Notes) -> None:
+        async def echo(_: Activities) -> wire.Notes:
+            return notes
+
+        kinds = dict.fromkeys(event.type.replace("_", " ") for event in notes.events)
+        await self.run_errand(wire.NOTES_ACTIVITY, echo, wire.Notes, ", ".join(kinds) or "report")
+
+    def _keep(self, notes: list[Event]) -> None:
+        self._notes += notes
+        if self._notes and not self._flusher:
+            self._flusher = spawn(self._flush())
+
+    async def _flush(self) -> None:
+        while True:
+            await idle()
+            if not self._notes:
+                break
+            self._flushing = True
+            notes = self.take_notes()
+            try:
+                await self.write(wire.Notes(events=notes))
+            except Unavailable:
+                self._notes[:0] = notes
+            self._flushing = False
+        self._flusher = None
+
+    async def _ready(self, *, local: bool) -> None:
+        """Wait until an activity fits, and would not overtake a note."""
+        await self._room()
+        while self._flushing or (local and self._notes):
+            await workflow.wait_condition(lambda: not (self._flushing or (local and self._notes)))
+            await self._room()
+
+    async def _room(self) -> None:
+        while self._sent_bytes > _BYTES_AT_ONCE:
+            self._pause = self._pause or spawn(self._let_out())
+            await asyncio.shield(self._pause)
+
+    async def _let_out(self) -> None:
+        # Only what the server does, such as firing a timer, is sure to end a workflow task.
+        await workflow.sleep(timedelta(milliseconds=1), summary="Send what has gathered")
+        self._sent_bytes, self._pause = 0, None
+
+    def _count(self, *raws: RawValue) -> None:
+        sizes = (min(len(raw.payload.data), _LARGEST_INLINE_PAYLOAD) for raw in raws)
+        # In whole kilobytes, so that a field added to a record seldom moves a pause on replay.
+        self._sent_bytes += sum(size - size % 1024 + _BYTES_AROUND_A_PAYLOAD for size in sizes)
+
+
+async def _to_its_end(handle: workflow.ActivityHandle[RawValue]) -> RawValue:
+    """Temporal drops the activity if it has not begun. Once it has, it ignores the cancel."""
+
+    async def withdraw() -> None:
+        # A result that has already come in would be lost to a cancel, so let it be taken first.
+        await idle()
+        if not handle.done():
+            handle.cancel()
+
+    withdrawn: list[asyncio.Task[None]] = []
+    await outlast(handle, lambda: withdrawn or withdrawn.append(spawn(withdraw())))
+    return handle.result()

@@ -1,0 +1,259 @@
+"""The workflow. Every run, of any agent or flow, is an instance of it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NoReturn
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from surefoot.activities.dispatch import Activities
+from surefoot.activities.opening import open_run
+from surefoot.definitions.app import App
+from surefoot.definitions.flow import Flow
+from surefoot.errors import SurefootError
+from surefoot.records import wire
+from surefoot.records.base import FORMAT, Json, one_line, to_text
+from surefoot.records.deltas import Delta
+from surefoot.records.events import MessageReceived
+from surefoot.records.messages import Message, ToolCall
+from surefoot.records.payloads import pack, read_start, unpack_json
+from surefoot.records.report import write_report
+from surefoot.records.transcripts import closed, no_result
+from surefoot.workflows.checkpoints import Checkpoints
+from surefoot.workflows.context import RunContext
+from surefoot.workflows.endings import halt_for
+from surefoot.workflows.gates.loops import LoopGate
+from surefoot.workflows.scope import Scope
+from surefoot.workflows.state import Halt, RunState
+from surefoot.workflows.tasks import spawn
+
+_CANCELLED = Halt("cancelled", "cancelled", "Someone cancelled the run.")
+
+
+def workflow_for(app: App) -> type:
+    """The workflow class that serves this app.
+
+    It is dynamic, so that a run's workflow type is the name of its agent or flow. It is not
+    sandboxed, so that an app may import anything and is imported once.
+    """
+    bound = type(SurefootRun.__name__, (SurefootRun,), {"app": app, "run": SurefootRun.run})
+    return workflow.defn(dynamic=True, sandboxed=False)(bound)
+
+
+class SurefootRun:
+    app: ClassVar[App]
+
+    def __init__(self) -> None:
+        self._run = RunState(self.app)
+        self._start = wire.Start(surefoot=FORMAT)
+        self._root: RunContext | None = None
+        self._opening: list[Message] | None = None
+        """The transcript before the root's work, if it has not added to it before a checkpoint."""
+
+    @workflow.signal(dynamic=True)
+    def signal(self, name: str, args: Sequence[RawValue]) -> None:
+        """Raw, since a signal that fails to convert would be dropped without a record."""
+        given = unpack_json(args[0]) if args else None
+        if name == wire.DECIDE_SIGNAL:
+            self._run.inbox.receive(given)
+        elif name == wire.SEND_SIGNAL and given:
+            self._run.sent.append(text := to_text(given))
+            self._run.note(MessageReceived(text=text))
+
+    @workflow.run
+    async def run(self, args: Sequence[RawValue]) -> RawValue:
+        run = self._run
+        try:
+            opening = await self._open(unpack_json(args[0]) if args else None)
+        except SurefootError as error:
+            return await self._end(Halt("failed", "refused", str(error)))
+        checkpoints = self._begin(opening)
+        body = run.body
+        assert body
+        await self._until(lambda: bool(body.done() or run.halted or checkpoints.taken))
+        run.over = True
+        if checkpoints.taken:
+            await self._until(lambda: run.quiet and run.journal.flushed)
+            if not run.halted:
+                self._continue_as_new(opening, checkpoints)
+        if run.halted or body.cancelled():
+            return await self._end(run.halted or halt_for(asyncio.CancelledError("by the flow")))
+        if error_ := body.exception():
+            return await self._end(halt_for(error_))
+        return await self._end(None, body.result())
+
+    async def _open(self, given: Json) -> wire.Opening:
+        run, info = self._run, workflow.info()
+        self._start = start = read_start(given)
+        if not info.continued_run_id:
+            # Only the run itself may say what it has done and what it may undo.
+            self._start = start = start.model_copy(update={"carry": None})
+
+        async def begin(activities: Activities) -> wire.Opening:
+            return await open_run(
+                activities.client,
+                run.app,
+                activities.models,
+                info.workflow_type,
+                start,
+                searchable=activities.searchable,
+            )
+
+        if start.carry:
+            opening = start.carry.opening
+        else:
+            opening = await run.journal.run_errand(
+                wire.BEGIN_ACTIVITY, begin, wire.Opening, "Begin"
+            )
+        run.caller = start.caller or opening.caller
+        run.display.open(
+            wire.Card(task=one_line(to_text(start.task), 200), caller=run.caller),
+            searchable=opening.searchable,
+            stored=run.caller == start.caller,
+        )
+        if opening.manifest.refusal:
+            raise SurefootError(opening.manifest.refusal)
+        run.prompts.stored(given)
+        run.prompts.stored([message.model_dump() for message in opening.transcript])
+        return opening
+
+    def _begin(self, opening: wire.Opening) -> Checkpoints:
+        """Set the root to work. If today's code cannot, this raises, and the run stalls."""
+        run, start, carry = self._run, self._start, self._start.carry
+        name = workflow.info().workflow_type
+        scope = Scope(run, run.app, opening.manifest, name, overrides=start.limits)
+        pictures = [Message.user("", images=start.images)] if start.images else []
+        transcript: Sequence[Message] = [*opening.transcript, *start.history, *pictures]
+        run.ledger.inherit(opening.earlier_writes, carry.ledger if carry else ())
+        if carry:
+            run.steps, run.calls_done, run.budget.spent = carry.steps, carry.calls_done, carry.usage
+            run.started_at, run.execution = carry.started_at, carry.reset_from or run.execution
+            run.sent[:0], scope.turns.taken, transcript = carry.sent, carry.turns, carry.transcript
+        self._opening = None if carry and carry.conversing else list(transcript)
+        checkpoints = Checkpoints(run, carry)
+        self._root = root = RunContext(
+            scope, scope.agent(), (), transcript, checkpoints=checkpoints
+        )
+        if carry:
+            root.loop_gate, root.heard = LoopGate.model_validate(carry.loop), carry.heard
+        if scope.limits.deadline:
+            run.deadline = run.started_at + scope.limits.deadline
+            spawn(self._keep_deadline())
+        target = scope.today
+
+        async def work() -> Json:
+            task = start.task
+            try:
+                return await root.work(
+                    target._arguments(task) if isinstance(target, Flow) else {"task": task}
+                )
+            except (SystemExit, KeyboardInterrupt) as error:
+                raise RuntimeError(f"The flow raised {error!r}") from error
+
+        run.body = spawn(work())
+        run.display.refresh()
+        if workflow.cancellation_reason() is not None:
+            run.halt(_CANCELLED)
+        return checkpoints
+
+    async def _keep_deadline(self) -> None:
+        run = self._run
+        assert run.deadline
+        if (left := run.deadline - workflow.now()).total_seconds() > 0:
+            await workflow.sleep(left, summary="Deadline")
+        run.halt(run.out_of_time())
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        run = self._run
+        while True:
+            try:
+                await workflow.wait_condition(lambda: condition() or run.stall is not None)
+            except asyncio.CancelledError:
+                run.halt(_CANCELLED)
+                continue
+            if run.stall:
+                raise run.stall
+            if condition():
+                return
+
+    def _continue_as_new(self, opening: wire.Opening, checkpoints: Checkpoints) -> NoReturn:
+        run, root, info = self._run, self._root, workflow.info()
+        assert root and checkpoints.taken
+        state, blocks = checkpoints.taken
+        carry = wire.Carry(
+            opening=opening.model_copy(update={"transcript": ()}),
+            state=state,
+            transcript=tuple(root.transcript),
+            conversing=root.transcript != self._opening,
+            usage=run.budget.spent,
+            steps=run.steps,
+            turns=root.scope.turns.taken,
+            calls_done=run.calls_done,
+            ledger=tuple(run.ledger.entries.values()),
+            blocks=tuple(tuple(block.steps) for block in blocks),
+            loop=root.loop_gate.model_dump(),
+            sent=tuple(run.sent),
+            heard=root.heard,
+            started_at=run.started_at,
+            reset_from=None if run.execution == info.run_id else run.execution,
+        )
+        start = self._start.model_copy(update={"carry": carry, "history": (), "images": ()})
+        workflow.continue_as_new(pack(start))
+
+    async def _end(self, halt: Halt | None, output: Json = None) -> RawValue:
+        run = self._run
+        run.cancel_flights()
+        await self._until(lambda: run.quiet)
+        ending = wire.Ending(
+            surefoot=FORMAT,
+            status=halt.status if halt else "completed",
+            stop_reason=halt.reason if halt else None,
+            report=self._report(halt) if halt else "",
+            output=output,
+            usage=run.budget.spent,
+            writes=run.ledger.writes,
+            transcript=self._transcript(None if halt else to_text(output)),
+            notes=run.journal.take_notes(),
+        )
+        run.display.close(ending)
+        if halt is None:
+            return pack(ending)
+        if halt.status == "cancelled":
+            await run.journal.write(wire.Notes(events=ending.notes, ending=ending))
+            raise asyncio.CancelledError
+        # A failure's message passes no codec, so all that it says is where to look.
+        message = f"The run {halt.status}. Its report is in this failure's details."
+        raise ApplicationError(message, pack(ending), type=halt.reason, non_retryable=True)
+
+    def _report(self, halt: Halt) -> str:
+        run = self._run
+        return write_report(
+            run_id=run.id,
+            name=workflow.info().workflow_type,
+            status=halt.status,
+            stop_reason=halt.reason,
+            why=halt.why,
+            usage=run.budget.spent,
+            calls_done=run.calls_done,
+            latest=list(run.latest),
+            stuck_at=halt.stuck_at,
+            writes=run.ledger.writes,
+        )
+
+    def _transcript(self, output: str | None) -> Delta:
+        root = self._root
+        if root is None:
+            return Delta()
+
+        def result_of(call: ToolCall) -> Message:
+            return (root.last_act and root.last_act.result_of(call)) or no_result(call)
+
+        messages = closed(root.transcript, result_of)
+        if messages == self._opening:
+            messages.append(Message.user(to_text(self._start.task)))
+            messages += [] if output is None else [Message.assistant(output)]
+        return self._run.prompts.delta(messages)

@@ -1,0 +1,203 @@
+"""A model call, under the turn gate and the budget."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import FailureError
+
+from surefoot.activities.handoff import handing
+from surefoot.activities.policy import Checked
+from surefoot.activities.pulse import HEARTBEAT_TIMEOUT
+from surefoot.errors import ModelError
+from surefoot.records.base import digest, one_line
+from surefoot.records.deltas import Delta
+from surefoot.records.events import ModelFinished
+from surefoot.records.messages import Message
+from surefoot.records.models import Completion, Model, Setup, Usage
+from surefoot.records.report import spent
+from surefoot.records.tokens import setup_tokens
+from surefoot.records.wire import MODEL_ACTIVITY, ModelInput, ModelOutcome
+from surefoot.workflows.display import plain
+from surefoot.workflows.gates import budget
+from surefoot.workflows.outputs import Output
+from surefoot.workflows.scope import Scope
+
+_CORRECTIONS = 2
+# The activity retries the endpoint's errors itself. These attempts are for workers that die.
+_AFTER_A_CRASH = RetryPolicy(maximum_attempts=8, initial_interval=timedelta(milliseconds=100))
+
+
+async def answer(
+    scope: Scope,
+    path: tuple[str, ...],
+    setup: Setup,
+    messages: Sequence[Message],
+    output: Output | None,
+) -> tuple[Message, Any]:
+    """A reply with calls, or with valid output. The model is told what is wrong with any other."""
+    problem = ""
+    for _ in range(1 + _CORRECTIONS):
+        completion = await complete(scope, path, setup, messages)
+        reply = completion.message
+        if completion.finish == "refused":
+            raise ModelError(f"{completion.model} refused: {reply.content}", kind="refused")
+        if completion.finish == "malformed":
+            problem = f"Your tool call could not be read: {reply.content}"
+            messages = [*messages, Message.user(f"{problem}\nMake the call again.")]
+            continue
+        if reply.tool_calls and (setup.tools or output is None):
+            if setup.tools:
+                return reply, None
+            problem = "There are no tools to call here"
+        elif completion.finish == "length":
+            raise ModelError(
+                f"The reply of {completion.model} was cut off at its limit. Raise "
+                "Model(max_output_tokens=), or ask for less.",
+                kind="invalid_output",
+            )
+        elif output is None:
+            return reply, reply.content
+        else:
+            read = partial(lambda text, _: output.read(text), reply.content)
+            checked = await scope.run.journal.errand(read, Checked, summary="Check the output")
+            if not checked.problems:
+                return reply, output.shape.restore(checked.value)
+            problem = f"That reply is not valid: {'; '.join(checked.problems)}"
+        again = "Reply again" + (", with nothing but JSON that fits the schema." if output else ".")
+        said = Message.assistant(reply.content or "(a tool call)")
+        messages = [*messages, said, Message.user(f"{problem}. {again}")]
+    raise ModelError(
+        f"{setup.model.name} gave no valid reply in {1 + _CORRECTIONS} tries. {problem}",
+        kind="invalid_output",
+    )
+
+
+async def complete(
+    scope: Scope, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]
+) -> Completion:
+    run = scope.run
+    run.check_open()
+    if not scope.turns.take():
+        why = f"{scope.spec.name} has used all its {scope.turns.limit} turns."
+        run.stop("max_turns", why, f"before turn {scope.turns.taken + 1} of {scope.spec.name}")
+    turn = _Turn(scope, path, setup, messages)
+    return await run.launch(turn.take, lambda: f"step {turn.step}, a call to {setup.model.name}")
+
+
+class _Turn:
+    def __init__(
+        self, scope: Scope, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]
+    ) -> None:
+        self.step = scope.run.next_step()
+        self._scope, self._run, self._path = scope, scope.run, path
+        self._setup, self._messages = setup, list(messages)
+        self._setup_key = digest(setup.model_dump_json())
+        self._setup_tokens = setup_tokens(setup)
+        self._input_tokens = self._setup_tokens + self._run.prompts.tokens(messages)
+        self._delta: Delta | None = None
+
+    async def take(self) -> Completion:
+        reservation = await self._reserve()
+        used = Usage()
+        try:
+            outcome = await self._ask(reservation.output_tokens)
+            used = outcome.completion.usage if outcome.completion else used
+        except (asyncio.CancelledError, FailureError) as error:
+            # The endpoint may have read the prompt, so that much is charged.
+            used = self._estimate() if self._delta else used
+            died = isinstance(error, FailureError)
+            why = f"The model call failed in the worker: {error}" if died else "cancelled"
+            self._run.note(ModelFinished(path=self._path, step=self.step, usage=used, error=why))
+            if died:
+                raise ModelError(why) from None
+            raise
+        finally:
+            budget.settle(self._scope.budgets, reservation, used)
+        self._run.display.refresh()
+        if not outcome.completion:
+            raise ModelError(outcome.error or "", kind=outcome.kind)
+        self._remember(outcome.completion)
+        shortened = reservation.output_tokens < self._setup.model.max_output_tokens
+        if outcome.completion.finish == "length" and shortened:
+            self._stop("The reply did not fit in what was left")
+        return outcome.completion
+
+    async def _reserve(self) -> budget.Reservation:
+        budgets, model = self._scope.budgets, self._setup.model
+        async with self._run.reserving:
+            while not (
+                reservation := budget.reserve(
+                    budgets, self._input_tokens, model.max_output_tokens, self._cost
+                )
+            ):
+                if not (calls := budget.in_flight(budgets)):
+                    self._stop(
+                        f"The next prompt, of about {self._input_tokens:,} tokens, does not fit"
+                    )
+                await workflow.wait_condition(lambda calls=calls: budget.in_flight(budgets) < calls)  # type: ignore[misc]
+        return reservation
+
+    async def _ask(self, max_output_tokens: int) -> ModelOutcome:
+        def make_input() -> ModelInput:
+            self._delta = self._run.prompts.delta(self._messages)
+            return ModelInput(
+                step=self.step,
+                path=self._path,
+                prompt=self._delta,
+                setup=self._run.setups.get(self._setup_key, self._setup),
+                max_output_tokens=max_output_tokens,
+            )
+
+        model = self._setup.model
+        who = "/".join(self._path) or self._scope.spec.name
+        with handing((workflow.info().run_id, self.step), (self._setup, self._messages)):
+            return await self._run.journal.perform(
+                MODEL_ACTIVITY,
+                make_input,
+                ModelOutcome,
+                activity_id=f"step-{self.step}",
+                summary=plain(one_line(f"{who} asks {model.name}", 120)),
+                start_to_close_timeout=_longest(model),
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                retry_policy=_AFTER_A_CRASH,
+            )
+
+    def _remember(self, completion: Completion) -> None:
+        assert self._delta
+        usage = completion.usage
+        tokens = max(1, usage.tokens - usage.reasoning_tokens - self._setup_tokens)
+        self._run.setups.setdefault(self._setup_key, self.step)
+        self._run.prompts.answered(
+            self.step, self._messages, self._delta, completion.message, tokens
+        )
+
+    def _cost(self, output_tokens: int) -> float:
+        model = self._setup.model
+        prices = [each.price for each in (model, *model.fallback) if each.price]
+        return max((p.ceiling(self._input_tokens, output_tokens) for p in prices), default=0.0)
+
+    def _estimate(self) -> Usage:
+        price = self._setup.model.price
+        cost = price.cost(self._input_tokens, 0) if price else None
+        return Usage(turns=1, input_tokens=self._input_tokens, cost_usd=cost, estimated=True)
+
+    def _stop(self, what: str) -> None:
+        tightest = min(self._scope.budgets, key=lambda b: b.room(self._input_tokens, self._cost))
+        caps = [f"{tightest.max_tokens:,} tokens"] if tightest.max_tokens else []
+        caps += [f"${tightest.max_cost_usd:g}"] if tightest.max_cost_usd else []
+        self._run.stop(
+            "budget", f"{what}: {spent(tightest.spent)} of {' and '.join(caps)} are spent."
+        )
+
+
+def _longest(model: Model) -> timedelta:
+    """More than all attempts and fallbacks can take. A dead worker shows by its heartbeat."""
+    attempts = (each.timeout * (1 + each.retries) for each in (model, *model.fallback))
+    return sum(attempts, timedelta(hours=1))
