@@ -6,7 +6,7 @@ import asyncio
 import logging
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -68,7 +68,7 @@ class Endpoints:
 
     def check(self, model: Model) -> None:
         """Raises `ModelError` if the model or a fallback lacks a key or a valid URL. No I/O."""
-        for each in _chain(model):
+        for each in (model, *model.fallback):
             self._address(each)
 
     async def complete(
@@ -86,7 +86,7 @@ class Endpoints:
         """
         call = _Call(setup, messages, max_output_tokens, on_text)
         errors: list[ModelError] = []
-        for model in _chain(setup.model):
+        for model in (setup.model, *setup.model.fallback):
             if errors:
                 logger.warning("%s Falling back to %r.", errors[-1], model.name)
             try:
@@ -204,12 +204,6 @@ def _open(use_proxies: bool) -> Transport:
             f"No HTTP client could be made ({type(error).__name__}). Check HTTPS_PROXY, ALL_PROXY "
             "and SSL_CERT_FILE. A SOCKS proxy needs the socksio package."
         ) from None
-
-
-def _chain(model: Model) -> Iterator[Model]:
-    yield model
-    for fallback in model.fallback:
-        yield from _chain(fallback)
 
 
 def _body(prompt: Prompt) -> bytes:

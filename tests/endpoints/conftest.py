@@ -1,5 +1,4 @@
 import json
-import os
 from contextlib import AsyncExitStack
 
 import pytest
@@ -56,12 +55,6 @@ class Raw:
 @pytest.fixture
 def raw():
     return Raw
-
-
-@pytest.fixture(autouse=True)
-def no_real_provider(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("OPENAI_")]:
-        monkeypatch.delenv(name)
 
 
 @pytest.fixture

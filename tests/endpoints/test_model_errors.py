@@ -137,7 +137,8 @@ async def test_a_long_retry_after_is_not_waited_for(dial, waits):
 
 async def test_fallbacks_follow_in_order_with_their_own_limit_and_price(dial, raw):
     last = Model("last", max_output_tokens=50, price=Price(input=0, output=1e6))
-    model = Model("first", retries=1, price=Price(input=9, output=9), fallback=["gone", last])
+    gone = Model("gone", fallback=last)
+    model = Model("first", retries=1, price=Price(input=9, output=9), fallback=gone)
     line = dial([HttpReply(500), HttpReply(500), raw.error(404), "four"])
 
     completion = await line.ask(model=model)

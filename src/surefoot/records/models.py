@@ -165,6 +165,16 @@ class Model(Record):
         models = list(given) if many else [given] if given else []  # type: ignore[call-overload]
         return [Model(model) if isinstance(model, str) else model for model in models]
 
+    @field_validator("fallback")
+    @classmethod
+    def _flat(cls, models: tuple[Model, ...]) -> tuple[Model, ...]:
+        """A fallback's own fallbacks follow it, so that one list holds all that may be asked."""
+        return tuple(
+            each
+            for model in models
+            for each in (model.model_copy(update={"fallback": ()}), *model.fallback)
+        )
+
 
 class ToolSchema(Record):
     """A tool as a model sees it."""
