@@ -1,1 +1,74 @@
-"""The command line."""
+"""The command line. A command is one line in `COMMANDS` and one click command in a module here."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from surefoot.errors import RunConflict, RunNotFound, SurefootError, UsageError
+
+# By section, name: (module, summary). The module has a click command of that name, and is imported
+# only when it is used. It leaves slow imports to its commands' bodies, so that help comes at once.
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Run": {},
+    "Serve": {},
+    "Look": {},
+    "Decide": {},
+    "Improve": {},
+}
+
+NOT_COMPLETED, WRONG_USE, INTERRUPTED = 1, 2, 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for section in COMMANDS.values():
+            if cmd_name in section:
+                module = importlib.import_module(f"{__name__}.{section[cmd_name][0]}")
+                commands = (c for c in vars(module).values() if isinstance(c, click.Command))
+                return next(command for command in commands if command.name == cmd_name)
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            if section:
+                with formatter.section(title):
+                    formatter.write_dl([(f"{n:8}", said) for n, (_, said) in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SurefootError as error:
+            from surefoot.records.base import visible
+
+            click.echo(f"{click.style('Error:', 'red', bold=True)} {visible(str(error))}", err=True)
+            wrong_use = isinstance(error, UsageError | RunNotFound | RunConflict)
+            ctx.exit(WRONG_USE if wrong_use else NOT_COMPLETED)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+@click.group("surefoot", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="surefoot", message="%(prog)s %(version)s")
+@click.option(
+    "--env-file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Read settings from this file before ./.env.",
+)
+def main(env_file: Path | None) -> None:
+    """Run LLM agents as durable Temporal workflows. Try `surefoot demo`."""
+    from surefoot.workers.loading import load_env
+
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            # What reads a pipe expects UTF-8, whatever the locale or the code page says.
+            reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+    for path in filter(None, [env_file, Path(".env")]):
+        load_env(path)

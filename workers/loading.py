@@ -1,0 +1,228 @@
+"""Finding and importing an app, and reading text files as people save them."""
+
+from __future__ import annotations
+
+import codecs
+import importlib
+import importlib.util
+import io
+import os
+import sys
+import traceback
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from surefoot.errors import SurefootError, UsageError
+
+if TYPE_CHECKING:
+    from surefoot.definitions.agent import Target
+    from surefoot.definitions.app import App
+
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def decode_text(data: bytes, what: str) -> str:
+    """UTF-8 or UTF-16, with or without a byte order mark, and with any kind of line end."""
+    encoding = _wide_encoding(data) or "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{what}, line {line}, is not UTF-8. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise UsageError(f"{what} is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    even, odd = data[::2].count(0), data[1::2].count(0)
+    return None if even == odd or len(data) % 2 else "utf-16-le" if odd > even else "utf-16-be"
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        return decode_text(Path(path).expanduser().read_bytes(), str(path))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def load_env(path: Path) -> None:
+    """Set the variables in this file, if there is one. Those that are set already win."""
+    # `.env` is also a common name for a virtual environment.
+    if not path.exists() or path.is_dir():
+        return
+    from dotenv import load_dotenv
+    from dotenv.parser import parse_stream
+
+    text = read_text(path)
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error:
+            # The line is not quoted, since it may hold a key.
+            line = binding.original.line + binding.original.string.rstrip().count("\n")
+            raise UsageError(f"{path}, line {line}, is not NAME=VALUE. Mend it, or put # first.")
+    load_dotenv(stream=io.StringIO(text))
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An app, as the command line named it."""
+
+    where: str
+    module: ModuleType
+    app: App
+    name: str | None
+
+    def target(self) -> Target:
+        """The agent or flow that APP:NAME names, else the only one that no other uses."""
+        members = self.app.members
+        if self.name:
+            variable = vars(self.module).get(self.name)
+            by_variable = (m.target for m in members.values() if m.target is variable)
+            if found := self.app.target(self.name) or next(by_variable, None):
+                return found
+            raise UsageError(
+                f"{self.where} has no agent or flow named {self.name}. "
+                f"It has: {', '.join(members)}."
+            )
+        used = {each.target.name for name in members for each in self.app.reachable(name)[1:]}
+        roots = [name for name in members if name not in used] or list(members)
+        if len(roots) > 1:
+            raise UsageError(
+                f"{self.where} has several agents and flows: {', '.join(roots)}. "
+                f"Name one, as in {self.where}:{roots[0]}."
+            )
+        return members[roots[0]].target
+
+
+@dataclass(frozen=True)
+class Source:
+    """An app that is not imported yet. With no `file`, `where` is the name of a module."""
+
+    where: str
+    file: Path | None
+    name: str | None
+
+    def load(self) -> Loaded:
+        from surefoot.definitions.agent import Agent
+        from surefoot.definitions.app import App
+        from surefoot.definitions.flow import Flow
+
+        try:
+            module = _import_file(self.file) if self.file else _import_module(self.where)
+        except (Exception, SystemExit) as error:
+            raise UsageError(self._explain(error)) from error
+        targets = [each for each in vars(module).values() if isinstance(each, Agent | Flow)]
+        if not targets:
+            raise UsageError(f"{self.where} defines no Agent and no @flow at its top level.")
+        loaded = Loaded(self.where, module, App(targets), self.name)
+        if self.name:
+            loaded.target()
+        return loaded
+
+    def _explain(self, error: BaseException) -> str:
+        place = _place_of(error)
+        if isinstance(error, ModuleNotFoundError) and not place:
+            return f"There is no file or module {self.where}. APP is like app.py or shop.agents."
+        match error:
+            case SurefootError():
+                what = str(error)
+            case SyntaxError():
+                what = f"{type(error).__name__}: {error.msg}"
+            case SystemExit():
+                what = 'It exits when imported. Put that code under `if __name__ == "__main__":`.'
+            case ModuleNotFoundError():
+                what = f"{error}. Install it in the environment of {sys.executable}."
+            case _:
+                what = f"{type(error).__name__}: {error}"
+        if "event loop" in what:
+            what = 'It starts a run when imported. Put that under `if __name__ == "__main__":`.'
+        return f"{self.where} does not import. {what}{place}"
+
+
+def locate(spec: str) -> Source:
+    """Read APP or APP:NAME, and the `.env` beside a file. This imports nothing slow."""
+    where, colon, name = spec.rpartition(":")
+    if not colon or os.path.exists(spec) or "/" in name or "\\" in name:  # noqa: PTH110
+        where, name = spec, ""
+    path = Path(where).expanduser()
+    file = next((f for f in (path, path / "__init__.py") if os.path.isfile(f)), None)  # noqa: PTH113
+    if file:
+        load_env(file.parent / ".env")
+    elif where.endswith(".py") or not all(part.isidentifier() for part in where.split(".")):
+        raise UsageError(f"There is no file {where!r}. APP is like app.py or shop.agents.")
+    return Source(where, file and file.resolve(), name or None)
+
+
+def load(spec: str) -> Loaded:
+    """Import APP or APP:NAME: a file or a module, and perhaps one of its agents or flows."""
+    return locate(spec).load()
+
+
+class _AnyEncoding(SourceFileLoader):
+    def get_data(self, path: str) -> bytes:
+        data = super().get_data(path)
+        is_wide = path == self.path and _wide_encoding(data)
+        return decode_text(data, path).encode() if is_wide else data
+
+
+def _import_module(name: str) -> ModuleType:
+    _search(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(file: Path) -> ModuleType:
+    root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    _search(Path.cwd(), last=True)
+    _search(file.parent, last=root != file.parent)
+    if root != file.parent and file.suffix == ".py" and file.stem.isidentifier():
+        _search(root)
+        return importlib.import_module(".".join(parts))
+    # Under its own name, a sibling that imports the app gets this module and not a second copy.
+    name = file.stem.replace(".", "_")
+    if known := sys.modules.get(name):
+        if getattr(known, "__file__", None) == str(file):
+            return known
+        name = f"{name}_app"
+    loader = _AnyEncoding(name, str(file))
+    spec = importlib.util.spec_from_file_location(name, file, loader=loader)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _search(folder: Path, *, last: bool = False) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(len(sys.path) if last else 0, str(folder))
+
+
+def _place_of(error: BaseException) -> str:
+    """The innermost line of the user's own code, or failing that of any library's."""
+    places = [(f.filename, f.lineno, f.line) for f in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno, error.text))
+    ours = (str(Path(__file__).parents[1]), str(Path(os.__file__).parent), "<")
+    theirs = [place for place in places if not place[0].startswith(ours)]
+    own = [place for place in theirs if "-packages" not in place[0]] or theirs
+    if not own:
+        return ""
+    file, line, code = own[-1]
+    return f'\n  File "{file}", line {line}' + (f"\n    {code.strip()}" if code else "")
