@@ -15,7 +15,9 @@ from surefoot.errors import RunConflict, RunNotFound, SurefootError, UsageError
 # only when it is used. It leaves slow imports to its commands' bodies, so that help comes at once.
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Run": {},
-    "Serve": {},
+    "Serve": {
+        "console": ("console", "Serve the web page for people who approve."),
+    },
     "Look": {},
     "Decide": {},
     "Improve": {},
