@@ -36,6 +36,8 @@ class BaseStep(Record):
     finished_at: datetime | None = None
     attempts: int = 0
     error: str | None = None
+    reused: int | None = None
+    """In a fork: the step of the source run whose outcome this repeats, with no call made."""
 
 
 class ModelStep(BaseStep):
@@ -87,6 +89,10 @@ class Trajectory(Record):
     stalled: str | None = None
     """Why an open run makes no progress, if its code no longer replays."""
     output: Json = None
+    reward: float | None = None
+    """A judgement from outside the run, such as an eval's. 1 or more is a success."""
+    case: str | None = None
+    """Runs that name the same case are trials of one task."""
     usage: Usage = Usage()
     started_at: datetime
     finished_at: datetime | None = None
