@@ -52,6 +52,8 @@ class Access:
             self._proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
         except ValueError as error:
             raise UsageError(f"A proxy is an address or a range like 10.0.0.0/8: {error}") from None
+        if any(proxy.prefixlen == 0 for proxy in self._proxies):
+            raise UsageError("Trusting every address would let anyone read every run.")
         self.origins = ["/".join(origin.split("/")[:3]) for origin in origins]
         self._token = token
         self._user_header = user_header

@@ -110,7 +110,14 @@ async def test_what_cannot_be_decoded_is_explained(endpoint, new_key, monkeypatc
 
 
 @pytest.mark.parametrize(
-    "access", [{}, {"token": "short"}, {"proxies": ["proxy"]}, {"token": TOKEN, "origins": ["*"]}]
+    "access",
+    [
+        {},
+        {"token": "short"},
+        {"proxies": ["proxy"]},
+        {"proxies": ["::/0"]},
+        {"token": TOKEN, "origins": ["*"]},
+    ],
 )
 def test_an_open_endpoint_is_refused(access):
     with pytest.raises(UsageError):

@@ -17,6 +17,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Run": {},
     "Serve": {
         "console": ("console", "Serve the web page for people who approve."),
+        "codec": ("storage", "Decode encrypted and stored payloads for the Temporal UI."),
+        "prune": ("storage", "Remove the stored payloads of runs that Temporal has forgotten."),
     },
     "Look": {},
     "Decide": {},

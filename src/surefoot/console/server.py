@@ -24,7 +24,9 @@ class _Guest(uvicorn.Server):
 
 
 @asynccontextmanager
-async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[str]:
+async def listening(
+    app: ASGIApp, host: str, port: int, what: str = "console"
+) -> AsyncIterator[str]:
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -38,7 +40,7 @@ async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[str]:
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     server = _Guest(config)
-    with _bind(host, port) as listener:
+    with _bind(host, port, what) as listener:
         shown = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = f"http://{shown}:{listener.getsockname()[1]}/"
         task = asyncio.create_task(server.serve([listener]))
@@ -52,7 +54,7 @@ async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[str]:
             await task
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def _bind(host: str, port: int, what: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     if not 0 <= port <= 65535:
         raise UsageError(f"{port} is not a port. Use one from 1 to 65535, or 0 for any.")
@@ -61,10 +63,10 @@ def _bind(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise UsageError(
-                f"The console's port {port} is in use. Stop what has it, or choose another port."
+                f"The {what}'s port {port} is in use. Stop what has it, or choose another port."
             ) from None
         raise UsageError(
-            f"The console cannot listen on {host}:{port}: {error.strerror}. "
+            f"The {what} cannot listen on {host}:{port}: {error.strerror}. "
             "Give an address of this machine, such as 127.0.0.1."
         ) from None
     # Without this, each answer on a kept connection waits 40 ms for an acknowledgement.

@@ -1,0 +1,135 @@
+"""`surefoot prune` and `surefoot codec`."""
+
+from __future__ import annotations
+
+import os
+from datetime import timedelta
+
+import click
+
+from surefoot.cli.shared import asynchronous, connected, json_option, print_json
+from surefoot.errors import UsageError
+from surefoot.workers import settings
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "hours",
+    type=click.IntRange(0, 1_000_000),
+    default=24,
+    show_default=True,
+    metavar="HOURS",
+    help="Keep a run's payloads if any is newer. A task is stored before its run starts.",
+)
+@click.option(
+    "--only-temporal",
+    is_flag=True,
+    help="No other Temporal uses this store: judge payloads not marked as this one's too.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would be removed, and remove nothing.")
+@json_option
+@asynchronous
+async def prune(hours: int, only_temporal: bool, dry_run: bool, as_json: bool) -> None:
+    """Remove the stored payloads of runs that Temporal no longer has."""
+    async with connected() as client:
+        from surefoot.activities.payloads.prune import prune
+
+        pruned = await prune(
+            client.temporal,
+            older_than=timedelta(hours=hours),
+            only_temporal=only_temporal,
+            dry_run=dry_run,
+        )
+    if as_json:
+        print_json(pruned)
+        return
+    click.echo(
+        f"{'Would remove' if dry_run else 'Removed'} the payloads of {_runs(pruned.removed_runs)} "
+        f"({pruned.removed_bytes / 1e6:.1f} MB). Kept those of {_runs(pruned.kept_runs)}."
+    )
+    if pruned.foreign_runs:
+        click.echo(
+            f"Left those of {_runs(pruned.foreign_runs)} not marked as this Temporal's and this "
+            "namespace's. Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE, or see --only-temporal."
+        )
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count} runs"
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8401, show_default=True)
+@click.option(
+    "--ui-url",
+    "origins",
+    multiple=True,
+    metavar="URL",
+    help="A Temporal UI that may call it. May be repeated. "
+    "Default: SUREFOOT_UI_URL, else the embedded server's.",
+)
+@click.option(
+    "--trust-proxy",
+    "proxies",
+    multiple=True,
+    metavar="ADDRESS",
+    help="The address or range of a proxy that signs people in. May be repeated.",
+)
+@click.option(
+    "--user-header",
+    default="X-Forwarded-User",
+    show_default=True,
+    metavar="NAME",
+    help="The header in which that proxy names the person.",
+)
+@asynchronous
+async def codec(
+    host: str, port: int, origins: tuple[str, ...], proxies: tuple[str, ...], user_header: str
+) -> None:
+    """Decode encrypted and stored payloads for Temporal's UI and command line.
+
+    It prints an address with a new token in it. To choose the token, set SUREFOOT_CODEC_TOKEN.
+    Whoever has the token can read every run.
+    """
+    import asyncio
+    import secrets
+    import signal
+    from contextlib import suppress
+
+    from surefoot.workers.connection import with_storage
+
+    try:
+        from surefoot.activities.payloads.endpoint import Access, codec_app
+        from surefoot.console.server import listening
+    except ImportError as error:
+        raise UsageError("`surefoot codec` needs an extra. Install surefoot[console].") from error
+
+    chosen = os.environ.get("SUREFOOT_CODEC_TOKEN", "").strip()
+    made_up = "" if chosen or proxies else secrets.token_hex(24)
+    access = Access(
+        origins=origins or _usual_origins(),
+        token=chosen or made_up,
+        proxies=proxies,
+        user_header=user_header,
+    )
+    stop = asyncio.Event()
+    async with listening(codec_app(with_storage(), access), host, port, "codec endpoint") as url:
+        with suppress(NotImplementedError):
+            for number in signal.SIGINT, signal.SIGTERM:
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # A token that lasts is kept out of logs.
+        click.echo(f"Codec endpoint: {url}{'$SUREFOOT_CODEC_TOKEN' if chosen else made_up}")
+        click.echo(f"For the Temporal UI at: {', '.join(access.origins)}")
+        await stop.wait()
+
+
+def _usual_origins() -> list[str]:
+    from surefoot.workers.embedded.folder import ServerFolder
+
+    if url := settings.ui_url():
+        return [url]
+    embedded = ServerFolder(settings.home()).last_endpoint()
+    port = embedded.ui_port if embedded else 8233
+    return [f"http://127.0.0.1:{port}", f"http://localhost:{port}"]
