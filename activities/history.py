@@ -91,7 +91,7 @@ class History:
             raise self._explained(error) from None
 
     async def ending(self) -> wire.Ending:
-        """Wait for the run to end. Its last event usually says all, which saves reading the rest."""
+        """Wait for the run to end. Its last event usually says all, so the rest is not read."""
         while True:
             try:
                 async for entry in self._client.get_workflow_handle(self._id).fetch_history_events(

@@ -22,16 +22,18 @@ from surefoot.definitions.flow import Flow
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.settings import Unreplayable
 from surefoot.definitions.tool import Tool
-from surefoot.errors import GaveUp, ToolError, UsageError
+from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, checked_json, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
+from surefoot.records.results import Write
 from surefoot.workflows import approvals, turns
 from surefoot.workflows.acting import Act, with_pager
 from surefoot.workflows.calls import Call, Site
 from surefoot.workflows.checkpoints import Checkpoints
+from surefoot.workflows.compaction import Compactor
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.outputs import Output
 from surefoot.workflows.scope import Scope
@@ -53,6 +55,7 @@ class RunContext(Context):
     ) -> None:
         self.agent = agent
         self.transcript = list(transcript)
+        self.compactor = Compactor(scope, path, task_at=len(self.transcript))
         self.loop_gate = LoopGate()
         self.heard = 0
         """How many of the messages sent to the run are in this transcript."""
@@ -118,10 +121,34 @@ class RunContext(Context):
         if not all(isinstance(message, Message) for message in messages):
             raise UsageError("ctx.turn takes a list of Message, such as [Message.user('...')].")
         view = self._with_sent(messages)
-        offered = with_pager(as_tools(tools, owner=self.agent.name), view)
+        resolved = await self.scope.model(as_model(model) or self.agent.model)
+        ask = partial(
+            self._turn, as_tools(tools, owner=self.agent.name), instructions, output, resolved
+        )
+        if messages is not self.transcript:
+            return await ask(view)
+        await self.compactor.compact(self.transcript, resolved, overflowed=False)
+        try:
+            return await ask(list(self.transcript))
+        except ModelError as error:
+            if error.kind != "context_length" or not await self.compactor.compact(
+                self.transcript, resolved, overflowed=True
+            ):
+                raise
+        return await ask(list(self.transcript))
+
+    async def _turn(
+        self,
+        tools: Sequence[Tool[..., Any]],
+        instructions: str | None,
+        output: Any,
+        model: Model,
+        view: list[Message],
+    ) -> Reply[Any]:
+        offered = with_pager(tools, view)
         wanted = None if output is str else Output(output)
         setup = Setup(
-            model=await self.scope.model(as_model(model) or self.agent.model),
+            model=model,
             instructions=valid_text(
                 self.agent.instructions if instructions is None else instructions
             ),
@@ -213,7 +240,7 @@ class RunContext(Context):
     def show_step(self, id: str, state: StepState) -> None:
         self._run.note(ev.PlanProgress(path=self._path, id=id, state=state))
 
-    def undoing(self) -> AbstractAsyncContextManager[None]:
+    def undoing(self) -> AbstractAsyncContextManager[list[Write]]:
         return Undoing(self._run, self._checkpoints.block() if self._checkpoints else Block())
 
     def restore(self, kind: Any) -> Any:

@@ -21,7 +21,7 @@ _WAITING = SearchAttributeKey.for_bool(WAITING_ATTRIBUTE)
 _MOST_INDEXED = 8
 _MOST_INDEX_BYTES = 16_000
 _MOST_STEPS_SHOWN = 30
-_VERDICTS = {
+_VERDICTS: dict[str, dict[str, object]] = {
     "approval": {"approved": True},
     "in_doubt": {"happened": True},
     "question": {"answer": "..."},

@@ -165,4 +165,5 @@ class Inbox:
         self._note(DecisionIgnored(reason=reason, **about))
 
     def _show(self) -> None:
-        self._display.wait_for([waiting.request for waiting in self._waiting.values()])
+        if not self._journal.abandoned:
+            self._display.wait_for([waiting.request for waiting in self._waiting.values()])

@@ -39,6 +39,7 @@ _tokens = itertools.count()
 
 class Journal:
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._slots = {
             False: asyncio.Semaphore(_CALLS_AT_ONCE),
             True: asyncio.Semaphore(_LOCAL_CALLS_AT_ONCE),
@@ -58,6 +59,14 @@ class Journal:
         """
         self._noted += 1
         self._keep([event.model_copy(update={"seq": self._noted, "at": workflow.now()})])
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether this is the garbage collector, unwinding a run that a stopped worker left.
+
+        It may do so in the midst of another run, whose history any command would then go to.
+        """
+        return asyncio._get_running_loop() is not self._loop
 
     @property
     def writing(self) -> bool:
@@ -212,6 +221,13 @@ async def _to_its_end(handle: workflow.ActivityHandle[RawValue]) -> RawValue:
         if not handle.done():
             handle.cancel()
 
-    withdrawn: list[asyncio.Task[None]] = []
-    await outlast(handle, lambda: withdrawn or withdrawn.append(spawn(withdraw())))
+    withdrawn = False
+
+    def withdraw_once() -> None:
+        nonlocal withdrawn
+        if not withdrawn:
+            withdrawn = True
+            spawn(withdraw())
+
+    await outlast(handle, withdraw_once)
     return handle.result()

@@ -67,10 +67,9 @@ class Ledger:
             write = entry.write.model_copy(update={"state": "stands", "note": ""})
             undo = call.model_copy(update={"action": "undo", "result": result})
             # Put back at the end: the newest effect is the one that finished last.
-            self.entries[call.step] = LedgerEntry(
-                write=write, **({"call": undo, "spec": spec} if spec.has_undo else {})
-            )
+            self.entries[call.step] = LedgerEntry(write=write)
             if spec.has_undo:
+                self.entries[call.step] = LedgerEntry(write=write, call=undo, spec=spec)
                 self._tools[call.step] = tool
                 self.undoable += 1
 

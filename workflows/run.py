@@ -140,6 +140,7 @@ class SurefootRun:
         )
         if carry:
             root.loop_gate, root.heard = LoopGate.model_validate(carry.loop), carry.heard
+            root.compactor.task_at = carry.task_at
         if scope.limits.deadline:
             run.deadline = run.started_at + scope.limits.deadline
             spawn(self._keep_deadline())
@@ -198,6 +199,7 @@ class SurefootRun:
             loop=root.loop_gate.model_dump(),
             sent=tuple(run.sent),
             heard=root.heard,
+            task_at=root.compactor.task_at,
             started_at=run.started_at,
             reset_from=None if run.execution == info.run_id else run.execution,
         )

@@ -89,8 +89,9 @@ class RunState:
         self.stall: Exception | None = None
 
     def note(self, event: Event) -> None:
-        self.journal.note(event)
-        self.display.show(event)
+        if not self.journal.abandoned:
+            self.journal.note(event)
+            self.display.show(event)
 
     def next_step(self) -> int:
         self.steps += 1
@@ -111,6 +112,8 @@ class RunState:
         return task
 
     def check_open(self) -> None:
+        if self.journal.abandoned:
+            raise GeneratorExit
         if self.halted or self.over or any(block.closed for block in blocks.get()):
             raise asyncio.CancelledError
         if self.deadline and workflow.now() >= self.deadline:

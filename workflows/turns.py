@@ -30,6 +30,8 @@ from surefoot.workflows.outputs import Output
 from surefoot.workflows.scope import Scope
 
 _CORRECTIONS = 2
+# An endpoint's chat template adds tokens of its own to every prompt.
+_TEMPLATE_TOKENS = 100
 # The activity retries the endpoint's errors itself. These attempts are for workers that die.
 _AFTER_A_CRASH = RetryPolicy(maximum_attempts=8, initial_interval=timedelta(milliseconds=100))
 
@@ -100,7 +102,9 @@ class _Turn:
         self._setup, self._messages = setup, list(messages)
         self._setup_key = digest(setup.model_dump_json())
         self._setup_tokens = setup_tokens(setup)
-        self._input_tokens = self._setup_tokens + self._run.prompts.tokens(messages)
+        self._input_tokens = (
+            _TEMPLATE_TOKENS + self._setup_tokens + self._run.prompts.tokens(messages)
+        )
         self._delta: Delta | None = None
 
     async def take(self) -> Completion:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
+from surefoot.records.results import Write
 from surefoot.workflows.state import Block, RunState, blocks
 from surefoot.workflows.tasks import outlast, spawn
 
@@ -12,16 +13,19 @@ class Undoing:
     def __init__(self, run: RunState, block: Block) -> None:
         self._run = run
         self._block = block
+        self._writes: list[Write] = []
 
-    async def __aenter__(self) -> None:
+    async def __aenter__(self) -> list[Write]:
         self._around = blocks.get()
         blocks.set((*self._around, self._block))
+        return self._writes
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is GeneratorExit:
+        if self._run.journal.abandoned:
             return
         blocks.set(self._around)
         if kind is None and not self._run.halted:
+            self._list_writes()
             return
         self._block.closed = True
         self._run.undoing += 1
@@ -39,3 +43,8 @@ class Undoing:
         for call in self._run.cancel_flights(self._block):
             await outlast(call)
         await self._run.ledger.undo(self._block.steps)
+        self._list_writes()
+
+    def _list_writes(self) -> None:
+        entries, steps = self._run.ledger.entries, dict.fromkeys(self._block.steps)
+        self._writes += [entries[step].write for step in steps if step in entries]

@@ -92,7 +92,7 @@ class Client:
             id: Makes starting safe to repeat.
             caller: A JSON object that says whom the run acts for. Models never see it.
             limits: Overrides the fields that it sets.
-            follows: The id of an ended run, whose conversation and record of writes this takes over.
+            follows: The id of an ended run, to take over its conversation and its writes.
             history: Earlier messages, Surefoot's own or OpenAI-style.
         """
         known = self._served.target(target) if self._served and isinstance(target, str) else None

@@ -49,7 +49,8 @@ async def runs(
     if limit is not None and limit < 1:
         raise UsageError("limit must be 1 or more.")
     statuses = dict.fromkeys(status for each in states for status in _IN_TEMPORAL[each])
-    query = f"TaskQueue = {_quoted(task_queue)} AND ExecutionStatus IN ({', '.join(map(_quoted, statuses))})"
+    query = f"TaskQueue = {_quoted(task_queue)}"
+    query += f" AND ExecutionStatus IN ({', '.join(map(_quoted, statuses))})"
     query += f" AND WorkflowType = {_quoted(name)}" if name else ""
     wanted = to_json(dict(caller or {})).items()
     found: dict[str, RunSummary] = {}

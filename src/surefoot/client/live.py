@@ -82,7 +82,8 @@ class _Listener:
     def _news(self, step: int, live: Live) -> list[ev.Event]:
         started = self.in_flight[step]
         attempt, heard = self._heard.get(step, (0, ""))
-        about = {"seq": self._seq, "at": datetime.now(UTC), "path": started.path, "step": step}
+        about = started.model_dump(include={"path", "step"})
+        about |= {"seq": self._seq, "at": datetime.now(UTC)}
         if isinstance(started, ev.ToolStarted):
             self._heard[step] = (live.attempt, live.text)
             progress = ev.ToolProgress(tool=started.tool, text=live.text, **about)

@@ -18,11 +18,11 @@ Approvers = Collection[str] | Mapping[str, str]
 @dataclass(frozen=True, kw_only=True)
 class Approval:
     when: Callable[..., Any] | None = None
-    """A function of the call's arguments. If it is false the call runs unasked; if it raises, not."""
+    """A function of the call's arguments. Only if it returns false does the call run unasked."""
     quorum: int = 1
     """How many different people must approve. One rejection is enough."""
     approvers: Approvers | Callable[..., Any] | None = None
-    """Who may decide: names, or names with the `ssh-ed25519` keys that must sign their decisions."""
+    """Who may decide: names, or names with the `ssh-ed25519` keys that they must sign with."""
     timeout: timedelta | None = None
     """How long the request waits before it counts as rejected."""
     on_request: Tool[..., Any] | None = None

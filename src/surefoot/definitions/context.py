@@ -14,6 +14,7 @@ from surefoot.records.base import JsonObject
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Usage
 from surefoot.records.plans import Plan, StepState
+from surefoot.records.results import Write
 
 if TYPE_CHECKING:
     from surefoot.definitions.agent import Agent, Target
@@ -242,8 +243,11 @@ class Context(ABC):
         """Record how far a step of that plan has got."""
 
     @abstractmethod
-    def undoing(self) -> AbstractAsyncContextManager[None]:
-        """If the block ends abnormally, undo the calls made in it, newest first."""
+    def undoing(self) -> AbstractAsyncContextManager[list[Write]]:
+        """If the block ends abnormally, undo the calls made in it, newest first.
+
+        Once the block has ended, the list that `as` gives says what became of each write in it.
+        """
 
     @abstractmethod
     def restore(self, kind: type[T]) -> T | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from surefoot.records.messages import Message, ToolCall
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surefoot.records.models import Model
 
 T = TypeVar("T")
-MaybeAsync = T | Awaitable[T]
+MaybeAsync: TypeAlias = T | Awaitable[T]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +36,9 @@ class Hooks:
     )
     """Returns what this one model call sees. The transcript stays as it is."""
     before_tool: Callable[[Context, ToolCall], MaybeAsync[str | None]] | None = None
-    """Sees the validated call before anyone is asked to approve it. Returns a reason to block it."""
+    """Sees the validated call before anyone is asked about it. Returns a reason to block it."""
     after_tool: Callable[[Context, ToolCall, Any], MaybeAsync[Any]] | None = None
-    """Sees the result of a call that succeeded. Returns what to use instead, or `None` to keep it."""
+    """Sees the result of a call that succeeded. Returns another, or `None` to keep it."""
     prepare_next_turn: Callable[[Context, list[Message]], MaybeAsync[NextTurn | None]] | None = None
     """Sees the transcript once a turn's calls are done, and may change the turns that follow."""
     should_stop_after_turn: Callable[[Context, list[Message]], MaybeAsync[bool]] | None = None

@@ -63,14 +63,14 @@ def rebuild(
             kind = type(today) if type(today).__name__ == name else built_in.get(name)
             if kind is None or not dataclasses.is_dataclass(kind):
                 raise Unreplayable(f"The run began with the strategy {name}, which is gone.")
-            values = {
+            kept = {
                 field.name: rebuild(
                     settings[field.name], getattr(today, field.name, None), tools, built_in
                 )
                 for field in dataclasses.fields(kind)
                 if field.init and field.name in settings
             }
-            return kind(**(_settings(today) if type(today) is kind else {}) | values)
+            return kind(**(_settings(today) if type(today) is kind else {}) | kept)
         case {"strategy": name} if type(today).__name__ != name:
             raise Unreplayable(f"The run began with the strategy {name}, which is gone.")
         case dict() if today is None:

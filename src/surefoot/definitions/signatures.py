@@ -14,7 +14,7 @@ from functools import partial
 from typing import Annotated, Any, NotRequired
 
 import docstring_parser
-from pydantic import ConfigDict, Field, PydanticUserError
+from pydantic import ConfigDict, Field, PydanticUserError, with_config
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
@@ -51,8 +51,8 @@ def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool)
         if name not in hints:
             raise UsageError(f"{what} has no type hint on `{name}`. Write `{name}: str`, say.")
         fields[name] = _field(hints[name], parameter.default, described.get(name))
-    arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
-    arguments.__pydantic_config__ = ConfigDict(extra="forbid")
+    typed_dict: Any = TypedDict
+    arguments = with_config(ConfigDict(extra="forbid"))(typed_dict("Arguments", fields))
     try:
         shape = TypeShape(arguments)
         _ = shape.schema

@@ -180,7 +180,7 @@ def tool(
     if bare:
         raise UsageError(f"@tool needs an effect, as in @tool(effect=...). {_CHOOSE_AN_EFFECT}")
 
-    def decorate(function: Callable[..., Any], /) -> Tool[..., Any]:
+    def decorate(function: Callable[..., Any], /) -> Any:
         called = name or getattr(function, "__name__", "")
         signature = read_signature(
             function, what=f"Tool {called}", skip_first=takes_first(function, ToolContext)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 from typing import Any, Final
 
@@ -27,13 +28,15 @@ class Record(BaseModel):
 
 def to_json(value: object) -> Json:
     """The value as plain JSON data that is safe to store."""
-    return _storable(to_jsonable_python(_storable(value), inf_nan_mode="strings"))
+    return _storable(to_jsonable_python(_storable(value)))
 
 
 def _storable(value: Any) -> Any:
     match value:
         case str():
             return valid_text(value)
+        case float() if not math.isfinite(value):
+            return json.dumps(value)
         case dict():
             return {_storable(key): _storable(item) for key, item in value.items()}
         case list():

@@ -81,6 +81,7 @@ class Carry(Record):
     loop: JsonObject
     sent: tuple[str, ...]
     heard: int
+    task_at: int = 0
     started_at: datetime
     reset_from: str | None
 

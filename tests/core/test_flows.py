@@ -1,0 +1,161 @@
+"""Flows: typed calls, tasks, sub-agents and what a worker finds of them."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+from pydantic import BaseModel
+from support import failed_tasks
+
+from surefoot import Agent, Context, Limits, SurefootError, ToolError, UsageError, flow, tool
+from surefoot.strategies import Single
+from surefoot.testing import call, serve
+
+
+class Invoice(BaseModel):
+    number: int
+    due: date
+
+
+class Decision(BaseModel):
+    pay: bool
+
+
+@tool(effect="read", local=True)
+def fetch(number: int) -> Invoice:
+    if number == 13:
+        raise ToolError("The scan is unreadable.")
+    return Invoice(number=number, due=date(2030, 1, 1))
+
+
+@flow
+async def days_left(ctx: Context, number: int, today: date = date(2029, 12, 1)) -> int:
+    """Count the days until an invoice is due."""
+    ctx.status(f"Fetching {number}")
+    invoice = await ctx.call(fetch, number)
+    return (invoice.due - today).days
+
+
+@pytest.mark.parametrize(
+    ("task", "days"),
+    [(7, 31), ("7", 31), ({"number": 7, "today": date(2029, 12, 31)}, 1), ('{"number": 7}', 31)],
+)
+async def test_a_task_becomes_a_flows_arguments(task, days):
+    async with serve(days_left) as client:
+        run = await client.start(days_left, task)
+        assert (await run.result()).output == days
+        types = [event.type async for event in run.events()]
+    assert types == ["run_started", "status", "tool_started", "tool_finished", "run_finished"]
+
+
+async def test_a_task_of_the_wrong_type_is_refused_by_client_and_worker():
+    agent = Agent("a")
+    async with serve(days_left, agent) as client:
+        with pytest.raises(UsageError, match="number: Input should be a valid integer"):
+            await client.start(days_left, {"number": "seven"})
+        with pytest.raises(UsageError, match="must be a string"):
+            await client.start(agent, {"question": "why"})
+        id = client.task_queue
+        await client.temporal.start_workflow("a", 5, id=id, task_queue=client.task_queue)
+        assert "must be a string" in (await client.get(id).result()).report
+
+
+async def test_a_flow_is_a_tool_and_two_agents_may_have_tools_of_one_name():
+    def greeter(name):
+        @tool(effect="read", name="greet")
+        def greet() -> str:
+            return f"hello from {name}"
+
+        return Agent(name, instructions=name, tools=[greet])
+
+    boss = Agent("boss", instructions="boss", tools=[greeter("x"), greeter("y"), days_left])
+
+    def model(messages):
+        if results := [message.content for message in messages if message.role == "tool"]:
+            return ", ".join(results)
+        if messages[0].content == "boss":
+            return [call("x", task="hi"), call("y", task="hi"), call("days_left", number=13)]
+        return call("greet")
+
+    async with serve(boss, model=model, max_cached_workflows=0) as client:
+        output = (await (await client.start(boss, "go")).result()).output
+    assert output == "hello from x, hello from y, Error: The scan is unreadable."
+
+
+async def test_an_agent_may_be_made_inside_a_flow_but_a_tool_may_not():
+    @flow
+    async def translate(ctx: Context, text: str) -> list[str]:
+        agents = [Agent("t", instructions=to, strategy=Single()) for to in ("fr", "de")]
+        return await asyncio.gather(*(ctx.run(agent, text) for agent in agents))
+
+    @flow
+    async def improvise(ctx: Context) -> None:
+        await ctx.call(tool(effect="write", name="made_up")(lambda: None))
+
+    async with serve(translate, improvise, model=lambda m: m[0].content) as client:
+        assert (await (await client.start(translate, "hi")).result()).output == ["fr", "de"]
+        assert "at the top of a module" in (await (await client.start(improvise)).result()).report
+
+
+async def test_time_and_ids_are_the_same_on_replay(ledger):
+    @tool(effect="write")
+    def keep(id: str, at: datetime) -> None:
+        ledger.add(id, at.isoformat())
+
+    @flow
+    async def stamp(ctx: Context) -> list[str]:
+        id, at = str(ctx.uuid()), ctx.now()
+        await ctx.call(keep, id=id, at=at)
+        await ctx.sleep(timedelta(milliseconds=10))
+        assert ctx.patched("new") and ctx.now() > at
+        return [id, at.astimezone(UTC).isoformat()]
+
+    async with serve(stamp, max_cached_workflows=0) as client:
+        assert [tuple((await (await client.start(stamp)).result()).output)] == ledger.entries
+
+
+async def test_a_worker_warns_of_a_flow_that_reads_the_clock(caplog):
+    def stamp():
+        return time.time()
+
+    @flow
+    async def careless(ctx: Context) -> float:
+        return stamp()
+
+    with caplog.at_level(logging.WARNING, "surefoot"):
+        async with serve(careless, days_left):
+            pass
+    assert [m for m in caplog.messages if "replay" in m] == [
+        "Flow careless uses time.time, which differs on replay: use ctx.now(), "
+        "or move it into a tool."
+    ]
+
+
+@pytest.mark.timeout(400)
+async def test_500_invoices_and_one_bad_one_spoils_no_other(ledger):
+    @tool(effect="write")
+    def book(invoice: Invoice) -> None:
+        ledger.add(invoice.number)
+
+    async def settle(ctx, number):
+        try:
+            invoice = await ctx.call(fetch, number=number)
+            if (await ctx.ask(f"Pay invoice {invoice.number}?", output=Decision)).pay:
+                await ctx.call(book, invoice=invoice)
+        except SurefootError:
+            return number
+
+    @flow(limits=Limits(max_tokens=5_000_000))
+    async def month_end(ctx: Context) -> list[int]:
+        return [n for n in await asyncio.gather(*(settle(ctx, n) for n in range(1, 501))) if n]
+
+    def model(messages):
+        return "no idea" if any(m.content == "Pay invoice 77?" for m in messages) else {"pay": True}
+
+    async with serve(month_end, model=model) as client:
+        run = await client.start(month_end)
+        assert (await run.result()).output == [13, 77]
+        assert not await failed_tasks(client, run)
+    assert sorted(ledger.entries) == [n for n in range(1, 501) if n not in (13, 77)]
