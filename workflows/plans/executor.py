@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from surefoot.definitions.context import Context
-from surefoot.errors import GaveUp, InDoubt, Rejected, ToolError
+from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
 from surefoot.records.base import Json, JsonObject, call_text, canonical, to_json, to_text
 from surefoot.records.excerpts import excerpt
 from surefoot.records.plans import Plan, PlanStep
@@ -19,7 +19,7 @@ _ONE_RESULT: Final = 20_000
 _ALL_RESULTS: Final = 120_000
 
 DoTask = Callable[[str, str], Awaitable[str]]
-"""Takes a task step's id and its text, and returns its result."""
+"""Takes a task step's id and its text, and returns its result or raises `ToolError`."""
 Watch = Callable[[PlanStep, Json], Awaitable[str | None]]
 """Sees each finished step and its result. Returns why the rest of the plan no longer holds."""
 
@@ -103,7 +103,10 @@ class Executor:
             else:
                 assert self._do_task
                 result = await self._do_task(step.id, self._brief(step))
-        except (BadReference, ToolError, Rejected, InDoubt, GaveUp) as error:
+        except (BadReference, SurefootError) as error:
+            # What else a task raises, such as a bad key or a hook's stop, no new plan can mend.
+            if not (step.tool or isinstance(error, BadReference | ToolError)):
+                raise
             how = "may or may not have taken effect" if isinstance(error, InDoubt) else "failed"
             outcome.setbacks[step.id] = f"{how}: {excerpt(str(error), 4_000)}"
             self._ctx.show_step(step.id, "failed")

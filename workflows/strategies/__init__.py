@@ -1,7 +1,6 @@
 """The agent loops. Each is written against `Context` alone."""
 
 from surefoot.records.notes import Draft, Lesson
-from surefoot.records.plans import Plan, PlanStep
 from surefoot.records.searches import Action, Thought, search_trees
 from surefoot.workflows.strategies.lats import LATS
 from surefoot.workflows.strategies.llm_plus_p import LLMPlusP
@@ -19,9 +18,7 @@ __all__ = [
     "Draft",
     "LLMPlusP",
     "Lesson",
-    "Plan",
     "PlanExecute",
-    "PlanStep",
     "ReAct",
     "ReWOO",
     "Reflexion",

@@ -136,7 +136,9 @@ class _Search:
         node = self.tree.root
         while node.children:
             live = [child for child in node.children if child.state != "failed"]
-            bonus = self.settings.exploration * math.sqrt(math.log(max(node.visits, 1)))
+            # A child's first value counts as a visit, so that none has to be tried blindly.
+            total = sum(child.visits for child in node.children)
+            bonus = self.settings.exploration * math.sqrt(math.log(total))
             node = max(live, key=lambda child: _value(child) + bonus / math.sqrt(child.visits))
         return node
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
 from surefoot.definitions.context import Context, Reply
@@ -77,14 +77,13 @@ async def try_out(
 ) -> None:
     """Fill in the results of the path's last move. Only reads and simulations run."""
     move = path[-1]
-    effects = {tool.name: tool.effect for tool in ctx.agent.tools}
+    held = [tool.name for tool in ctx.agent.tools if simulate or tool.effect != "read"]
 
     def harmless(call: ToolCall) -> bool:
-        known = call.name in effects and not call.problem
-        return not known or (effects[call.name] == "read" and not simulate)
+        return call.name not in held or call.problem is not None
 
     now = tuple(filter(harmless, move.reply.calls))
-    reads = Reply(move.reply.message.model_copy(update={"tool_calls": now}), None)
+    reads = replace(move.reply, message=move.reply.message.model_copy(update={"tool_calls": now}))
     observed = iter(await ctx.act(reads) if now else ())
     for call in move.reply.calls:
         if harmless(call):

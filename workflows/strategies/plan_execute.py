@@ -91,10 +91,13 @@ class PlanExecute:
         if not result.lstrip().startswith("FAILED:"):
             return result
         made = [
-            call_text(c.name, c.args) for m in step.transcript[len(opening) :] for c in m.tool_calls
+            call_text(c.name, c.args)
+            for m in step.transcript
+            if m not in opening
+            for c in m.tool_calls
         ]
         calls = f" It had called {', '.join(made)}." if made else ""
-        raise GaveUp(result.strip().removeprefix("FAILED:").strip() + calls)
+        raise ToolError(result.strip().removeprefix("FAILED:").strip() + calls)
 
     async def _watch(self, ctx: Context, step: PlanStep, result: Json) -> str | None:
         if not isinstance(self.replan_when, Tool):

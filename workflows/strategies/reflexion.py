@@ -14,6 +14,7 @@ from surefoot.records.excerpts import excerpt
 from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft, Lesson
+from surefoot.records.results import Write
 from surefoot.records.verdict import Verdict
 from surefoot.workflows.retelling import retell
 from surefoot.workflows.strategies.judging import Judged, none_passed, note_draft
@@ -51,17 +52,18 @@ class Reflexion(Judged):
     async def solve(self, ctx: Context, task: str) -> Any:
         drafts: list[Draft] = []
         lessons: list[str] = []
-        earlier = len(ctx.writes)
+        writes: list[Write] = []
         for number in range(1, self.max_trials + 1):
             trial = ctx.derive(f"trial {number}", transcript=ctx.transcript)
-            brief = _brief(task, lessons[-self.memory :], _standing(ctx, earlier))
+            brief = _brief(task, lessons[-self.memory :], writes)
             with suppress(_TrialFailed):
-                async with trial.undoing():
+                async with trial.undoing() as made:
                     output, verdict = await self._try(ctx, trial, task, brief)
                     drafts.append(note_draft(ctx, number, output, verdict))
                     if not verdict.passed:
                         raise _TrialFailed
                 return output
+            writes += made
             if number < self.max_trials:
                 lessons.append(await self._reflect(ctx, trial, brief, drafts[-1]))
         raise none_passed(drafts)
@@ -72,13 +74,13 @@ class Reflexion(Judged):
         try:
             output = await self.inner.solve(trial, brief)
         except GaveUp as error:
-            if error.reason == "rejected":
+            if error.reason in ("rejected", "hook"):  # These were told to stop. They did not fail.
                 raise
             return None, Verdict(False, str(error))
         return output, await self._judge(trial, ctx.transcript, task, output)
 
     async def _reflect(self, ctx: Context, trial: Context, brief: str, draft: Draft) -> str:
-        attempt = retell(trial.transcript[len(ctx.transcript) :], 40_000) or (
+        attempt = retell([m for m in trial.transcript if m not in ctx.transcript], 40_000) or (
             f"{brief}\n\nThe output: {excerpt(to_text(draft.output), 20_000)}"
         )
         request = f"{self.reflect_prompt}\n\n{attempt}\n\nWhy it did not pass:\n{draft.feedback}"
@@ -100,15 +102,12 @@ class Reflexion(Judged):
         check_counts(self, max_trials=1, memory=1)
 
 
-def _standing(ctx: Context, earlier: int) -> list[str]:
-    return [
+def _brief(task: str, lessons: list[str], writes: list[Write]) -> str:
+    standing = [
         call_text(write.tool, write.args, 400) + " (outcome unknown)" * (write.state == "unknown")
-        for write in ctx.writes[earlier:]
+        for write in writes
         if write.state in ("stands", "unknown", "undo_failed")
     ]
-
-
-def _brief(task: str, lessons: list[str], standing: list[str]) -> str:
     lists = {
         "Lessons from earlier attempts:": lessons,
         "Those attempts made these calls, which were not undone. Do not repeat them:": standing,
