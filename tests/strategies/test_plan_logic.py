@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot.strategies import Plan, PlanStep
+from surefoot import Plan, PlanStep
 from surefoot.workflows.plans.checking import MAX_STEPS, BadPlan, check_plan, parse_plan
 from surefoot.workflows.plans.references import BadReference, resolve
 
