@@ -14,18 +14,40 @@ from surefoot.errors import RunConflict, RunNotFound, SurefootError, UsageError
 # By section, name: (module, summary). The module has a click command of that name, and is imported
 # only when it is used. It leaves slow imports to its commands' bodies, so that help comes at once.
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
-    "Run": {},
+    "Run": {
+        "demo": ("demo", "Watch a refund desk at work. Needs no key."),
+        "run": ("running", "Run an agent or a flow to its end, here."),
+        "chat": ("running", "Talk with an agent."),
+        "start": ("running", "Start a run on the workers."),
+    },
     "Serve": {
+        "dev": ("serving", "Serve an app, with Temporal, its UI and the console."),
+        "worker": ("serving", "Serve an app in production."),
+        "check": ("serving", "Find the open runs that new code would stall."),
         "console": ("console", "Serve the web page for people who approve."),
         "codec": ("storage", "Decode encrypted and stored payloads for the Temporal UI."),
         "prune": ("storage", "Remove the stored payloads of runs that Temporal has forgotten."),
     },
-    "Look": {},
-    "Decide": {},
+    "Look": {
+        "runs": ("looking", "List runs."),
+        "show": ("looking", "Show a run's steps, plans, requests and report."),
+        "watch": ("looking", "Follow a run live."),
+    },
+    "Decide": {
+        "inbox": ("looking", "Show what waits for a person."),
+        "approve": ("deciding", "Let a call run, or edit it first."),
+        "reject": ("deciding", "Refuse a call, or decline a question."),
+        "resolve": ("deciding", "Say whether a call in doubt happened."),
+        "answer": ("deciding", "Answer a question."),
+        "send": ("deciding", "Steer an open run."),
+        "cancel": ("deciding", "Stop a run."),
+    },
     "Improve": {},
 }
 
 NOT_COMPLETED, WRONG_USE, INTERRUPTED = 1, 2, 130
+WORDS = "surefoot.words"
+"""Where a click context's `meta` has the command line as it was typed."""
 
 
 class _Commands(click.Group):
@@ -45,6 +67,10 @@ class _Commands(click.Group):
             if section:
                 with formatter.section(title):
                     formatter.write_dl([(f"{n:8}", said) for n, (_, said) in section.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[WORDS] = list(args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,0 +1,93 @@
+"""A request as the person who decides sees it: all of it, with nothing cut."""
+
+from __future__ import annotations
+
+import json
+from datetime import UTC, datetime
+
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+
+from surefoot.cli.terminal import Screen, brief, command, span, text
+from surefoot.records.base import Json, to_text
+from surefoot.records.requests import Request
+from surefoot.workflows.decisions import is_yes_or_no
+
+_HEADINGS = {
+    "approval": "Approval needed",
+    "in_doubt": "Did this call happen?",
+    "question": "Question",
+}
+_WIDEST = 100
+
+
+def show_request(screen: Screen, request: Request) -> None:
+    parts: list[RenderableType] = [text((request.tool or request.title, "bold"))]
+    if request.args:
+        args = {f"  {brief(name)}": _spelt(value) for name, value in request.args.items()}
+        parts.append(_fields(args, "cyan"))
+    if request.details:
+        parts += ["", text(request.details)]
+    parts += ["", _fields(_facts(request), "dim")]
+    title = text((_HEADINGS[request.kind], "bold yellow"))
+    screen.print(
+        Panel(Group(*parts), title=title, title_align="left", border_style="yellow", expand=False),
+        width=min(screen.width, _WIDEST),
+    )
+
+
+def show_commands(screen: Screen, request: Request) -> None:
+    signed = " --by NAME --key FILE" if request.signed else ""
+    for words, blanks in _commands(request):
+        screen.say("  ", (f"{command(*words)}{blanks}{signed}", "bold"))
+
+
+def _commands(request: Request) -> list[tuple[list[str], str]]:
+    id = request.id
+    if request.kind == "in_doubt":
+        return [(["resolve", id, how], "") for how in ("--happened", "--not-happened")]
+    if is_yes_or_no(request):
+        return [(["answer", id, "yes"], ""), (["answer", id, "no"], "")]
+    if request.kind == "question":
+        return [(["answer", id], " VALUE"), (["reject", id], "")]
+    # Only a request that needs several people can be edited and stay open.
+    revision = ["--revision", str(request.revision)] if request.quorum > 1 else []
+    return [(["approve", id, *revision], ""), (["reject", id], ' --reason "..."')]
+
+
+def _facts(request: Request) -> dict[str, str]:
+    votes = ", ".join(request.approved_by) or "nobody yet"
+    takes_json = request.kind == "question" and request.form not in (
+        {"type": "string"},
+        {"type": "boolean"},
+    )
+    facts = {
+        "why": request.reason,
+        "answer": to_text(request.form) if takes_json and request.form else "",
+        "caller": to_text(request.caller) if request.caller else "",
+        "approvers": ", ".join(request.approvers or ()),
+        "needs": f"{request.quorum} people; approved by {votes}" if request.quorum > 1 else "",
+        "edited": f"revision {request.revision}" if request.revision else "",
+        "expires": f"in {span(at - datetime.now(UTC))}" if (at := request.expires_at) else "",
+        "run": " › ".join([request.run_id, *request.path]),
+        "request": request.id,
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _spelt(value: Json) -> str:
+    """With a string's quotes, so that "17" is not taken for 17, nor a trailing space missed."""
+    line = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return f'"""\n{value}"""' if "\n" in value else line
+    return line if len(line) < 60 else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _fields(fields: dict[str, str], style: str) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style=style, overflow="fold")
+    table.add_column(overflow="fold")
+    for name, value in fields.items():
+        table.add_row(text(name), text(value))
+    return table

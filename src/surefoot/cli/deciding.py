@@ -1,0 +1,189 @@
+"""What a person says to a run: `approve`, `reject`, `resolve`, `answer`, `send` and `cancel`."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from surefoot.cli import values
+from surefoot.cli.options import Decider, decider_options
+from surefoot.cli.shared import asynchronous, connected, json_option, print_json
+from surefoot.errors import UsageError
+
+if TYPE_CHECKING:
+    from surefoot.client.run import Run
+    from surefoot.records.requests import Request
+
+_ID = "ID is that of a request, or of a run that has only one open."
+
+
+@click.command(epilog=_ID)
+@click.argument("id")
+@click.option(
+    "--args",
+    "edits",
+    multiple=True,
+    metavar="JSON",
+    help="Change arguments: a JSON object, @FILE or NAME=VALUE.",
+)
+@click.option("--reason", default="", help="Kept with the decision.")
+@click.option("--revision", type=click.IntRange(0), metavar="N", help="The revision that you saw.")
+@decider_options
+@json_option
+@asynchronous
+async def approve(
+    id: str,
+    edits: tuple[str, ...],
+    reason: str,
+    revision: int | None,
+    decider: Decider,
+    as_json: bool,
+) -> None:
+    """Let a call run, as it was asked for or with other arguments."""
+    async with _opened(id) as (run, request):
+        edit = values.object_of(edits, "--args", like=request.args)
+        if unknown := edit.keys() - _editable(request, edit):
+            known = ", ".join(_editable(request, {})) or "none"
+            raise UsageError(
+                f"There is no argument {min(unknown)!r} to change. There are: {known}."
+            )
+        decision = run.approve(
+            request.id,
+            by=decider.by,
+            args=edit or None,
+            reason=reason,
+            key=decider.key,
+            revision=request.revision if revision is None else revision,
+        )
+        await _report(run, request, decision, as_json)
+
+
+def _editable(request: Request, edit: dict[str, Any]) -> list[str]:
+    form = request.form or {}
+    named = [*form.get("properties", ()), *request.args]
+    return list(dict.fromkeys([*named, *(edit if form.get("additionalProperties") else ())]))
+
+
+@click.command(epilog=_ID)
+@click.argument("id")
+@click.option("--reason", default="", help="The agent or flow is told this.")
+@decider_options
+@json_option
+@asynchronous
+async def reject(id: str, reason: str, decider: Decider, as_json: bool) -> None:
+    """Refuse a call, or decline a question."""
+    async with _opened(id) as (run, request):
+        decision = run.reject(request.id, by=decider.by, reason=reason, key=decider.key)
+        await _report(run, request, decision, as_json)
+
+
+@click.command(epilog=_ID)
+@click.argument("id")
+@click.option("--happened/--not-happened", default=None, help="What you found. Required.")
+@click.option("--result", metavar="VALUE", help="What the call gave: text, JSON or @FILE.")
+@decider_options
+@json_option
+@asynchronous
+async def resolve(
+    id: str, happened: bool | None, result: str | None, decider: Decider, as_json: bool
+) -> None:
+    """Say whether a call in doubt took effect. Look in the system that it writes to first."""
+    if happened is None:
+        raise UsageError("Say what you found: --happened or --not-happened.")
+    if result is not None and not happened:
+        raise UsageError("A call that did not happen has no result. Leave out --result.")
+    text = None if result is None else values.text_of(result)
+    async with _opened(id) as (run, request):
+        value = None if text is None else values.value_for(request.form, text, "--result")
+        decision = run.resolve(
+            request.id, by=decider.by, happened=happened, result=value, key=decider.key
+        )
+        await _report(run, request, decision, as_json)
+
+
+# So that an answer may be a negative number.
+@click.command(epilog=_ID, context_settings={"ignore_unknown_options": True})
+@click.argument("id")
+@click.argument("value")
+@decider_options
+@json_option
+@asynchronous
+async def answer(id: str, value: str, decider: Decider, as_json: bool) -> None:
+    """Answer a question. VALUE is text, yes or no, JSON or @FILE, as the question needs."""
+    text = values.text_of(value)
+    async with _opened(id) as (run, request):
+        form = request.form if request.kind == "question" else None
+        decision = run.answer(request.id, values.value_for(form, text, "VALUE"), by=decider.by)
+        await _report(run, request, decision, as_json)
+
+
+@click.command()
+@click.argument("id")
+@click.argument("text")
+@asynchronous
+async def send(id: str, text: str) -> None:
+    """Steer an open run. TEXT may be @FILE, or - for the standard input."""
+    message = values.text_of(text)
+    async with connected() as client:
+        await client.get(id).send(message)
+    click.echo("Sent. The model sees it at its next turn.")
+
+
+@click.command()
+@click.argument("id")
+@asynchronous
+async def cancel(id: str) -> None:
+    """Stop a run. A write that has begun finishes first."""
+    async with connected() as client:
+        import asyncio
+
+        from surefoot.cli.interrupts import first_of
+        from surefoot.cli.terminal import Screen, command
+        from surefoot.client.run import no_worker
+
+        run, screen = client.get(id), Screen()
+        if (before := await run.trajectory()).finished_at:
+            screen.say(f"Run {id} has already ended: {before.state}.")
+            return
+        await run.cancel()
+        if not await client.has_worker():
+            screen.say(f"Run {id} will be cancelled. {no_worker(client.task_queue)}")
+        elif result := await first_of(run.result(), asyncio.sleep(5)):
+            screen.say(result.report or f"Run {id} completed before it could be cancelled.")
+        else:
+            screen.say(f"Run {id} is being cancelled. To see it end: {command('watch', id)}")
+
+
+@asynccontextmanager
+async def _opened(id: str) -> AsyncIterator[tuple[Run[Any], Request]]:
+    async with connected() as client:
+        from surefoot.cli.finding import find_request
+
+        request = await find_request(client, id)
+        yield client.get(request.run_id), request
+
+
+async def _report(run: Run[Any], request: Request, decision: Awaitable[str], as_json: bool) -> None:
+    from surefoot.cli.lines import event_line
+    from surefoot.cli.terminal import Screen, brief
+    from surefoot.records.events import DecisionIgnored
+
+    receipt = await decision
+    if as_json:
+        print_json({"run_id": run.id, "request_id": request.id, "receipt": receipt})
+    elif receipt == "queued":
+        Screen().say(
+            ("Queued", "bold"),
+            f" the decision on {brief(request.title)}. No worker has taken it up yet. "
+            "It is kept, and judged when one does.",
+        )
+    else:
+        *_, latest = (
+            each
+            for each in (await run.trajectory()).decisions
+            if not isinstance(each, DecisionIgnored) and each.request.id == request.id
+        )
+        Screen().say(event_line(latest) or "")

@@ -1,0 +1,152 @@
+"""Following a run to its end: its progress, its requests and its result."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Any
+
+from surefoot.cli import NOT_COMPLETED
+from surefoot.cli.asking import ask, may_decide
+from surefoot.cli.cards import show_commands, show_request
+from surefoot.cli.interrupts import first_of
+from surefoot.cli.keyboard import has_keyboard
+from surefoot.cli.minding import caught_up, mind
+from surefoot.cli.options import Decider
+from surefoot.cli.progress import Progress
+from surefoot.cli.terminal import STATE_STYLES, Screen, count, readable, span, spent
+from surefoot.client.run import Run
+from surefoot.records import events as ev
+from surefoot.records.requests import Request
+from surefoot.records.trajectory import Trajectory
+
+Approve = Callable[[Run[Any], Request], Awaitable[object]]
+
+
+class Follower:
+    """Shows a run, and has its requests decided: by `approve`, by the `decider`, or by others."""
+
+    def __init__(
+        self,
+        run: Run[Any],
+        progress: Progress,
+        *,
+        decider: Decider | None = None,
+        approve: Approve | None = None,
+    ) -> None:
+        self.run = run
+        self.progress = progress
+        self._decider = decider if has_keyboard() else None
+        self._approve = approve
+        self._open: dict[str, Request] = {}
+        self._changed = asyncio.Condition()
+
+    async def follow(self) -> Trajectory:
+        settled = await self._settled()
+        with self.progress:
+            await first_of(self._listen(settled), first_of(self._attend(), mind(self.run)))
+        return await self.run.trajectory()
+
+    async def _settled(self) -> set[str]:
+        """The requests that are history, decisions that waited for this worker included."""
+        run = self.run
+        trajectory = await run.trajectory()
+        if trajectory.pending and run._client._served:
+            await caught_up(run)
+            trajectory = await run.trajectory()
+        decided = (each for each in trajectory.decisions if isinstance(each, ev.ApprovalDecided))
+        return {each.request.id for each in decided}
+
+    async def _listen(self, settled: set[str]) -> None:
+        async with aclosing(self.run.events()) as events:
+            async for event in events:
+                self.progress.take(event)
+                match event:
+                    case (
+                        ev.ApprovalRequested(request=request) | ev.DecisionCounted(request=request)
+                    ):
+                        if request.id not in settled:
+                            self._open[request.id] = request
+                    case ev.ApprovalDecided(request=request):
+                        self._open.pop(request.id, None)
+                    case _:
+                        continue
+                async with self._changed:
+                    self._changed.notify_all()
+
+    async def _attend(self) -> None:
+        """One request at a time, and each again if someone edits it."""
+        seen: set[tuple[str, int]] = set()
+
+        def unseen() -> Request | None:
+            return next((r for r in self._open.values() if (r.id, r.revision) not in seen), None)
+
+        while True:
+            await self._until(unseen)
+            if request := unseen():
+                seen.add((request.id, request.revision))
+                await self._present(request)
+
+    async def _present(self, request: Request) -> None:
+        progress, screen = self.progress, self.progress.screen
+        progress.show(screen.line)
+        progress.show(partial(show_request, screen, request))
+        if self._approve and request.kind == "approval":
+            await self._approve(self.run, request)
+            return
+
+        def is_stale() -> bool:
+            now = self._open.get(request.id)
+            return now is None or now.revision != request.revision
+
+        if self._decider and may_decide(self._decider, request):
+            with progress.paused(), suppress(EOFError):
+                await first_of(ask(screen, self._decider, self.run, request), self._until(is_stale))
+                if request.quorum == 1 or is_stale():
+                    return
+        screen.say("The run waits. Decide in another terminal:")
+        show_commands(screen, request)
+        screen.line()
+
+    async def _until(self, condition: Callable[[], object]) -> None:
+        async with self._changed:
+            await self._changed.wait_for(condition)
+
+
+def show_heading(screen: Screen, run: Run[Any]) -> None:
+    screen.say(("Run ", "dim"), (run.id, "bold"))
+    if run.url:
+        screen.say((run.url, "dim underline"))
+    screen.line()
+
+
+def show_ending(screen: Screen, trajectory: Trajectory) -> None:
+    """How the run ended, without its output."""
+    state, style = trajectory.state, f"bold {STATE_STYLES[trajectory.state]}"
+    screen.line()
+    screen.say((state.capitalize(), style), (f"  {summary(trajectory)}", "dim"))
+    if trajectory.report:
+        screen.say(trajectory.report)
+
+
+def show_output(screen: Screen, trajectory: Trajectory) -> None:
+    if trajectory.state == "completed" and trajectory.output is not None:
+        screen.say(readable(trajectory.output))
+
+
+def summary(trajectory: Trajectory) -> str:
+    finished = trajectory.finished_at
+    return " · ".join(
+        [
+            *([span(finished - trajectory.started_at)] if finished else []),
+            count(trajectory.usage.turns, "model call"),
+            count(len(trajectory.tool_calls), "tool call"),
+            spent(trajectory.usage),
+        ]
+    )
+
+
+def exit_status(trajectory: Trajectory) -> int:
+    return 0 if trajectory.state == "completed" else NOT_COMPLETED

@@ -1,0 +1,75 @@
+"""A worker in the command's own process, for `run`, `chat` and `demo`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from surefoot.activities.endpoints import Endpoints
+from surefoot.activities.models import Models
+from surefoot.activities.opening import open_run
+from surefoot.cli import INTERRUPTED, WORDS
+from surefoot.cli.following import Follower
+from surefoot.cli.interrupts import first_of
+from surefoot.cli.terminal import Screen, command
+from surefoot.client.client import Client
+from surefoot.client.entry import served
+from surefoot.client.starts import make_start
+from surefoot.definitions.agent import Target
+from surefoot.definitions.app import App
+from surefoot.errors import UsageError
+from surefoot.records.limits import Limits
+from surefoot.records.trajectory import Trajectory
+from surefoot.workers.connection import open_connection
+
+
+@asynccontextmanager
+async def hosting(app: App, **options: Any) -> AsyncIterator[Client]:
+    connection = await open_connection()
+    try:
+        # Reads and model calls are safe to cut short, and a person is waiting. Writes finish.
+        async with served(
+            connection, app, None, graceful_shutdown_timeout=timedelta(0), **options
+        ) as client:
+            yield client
+    finally:
+        await connection.close()
+
+
+async def check_start(client: Client, target: Target, task: object, limits: Limits | None) -> None:
+    """Raise what a run would be refused for, such as a missing key, before that uses up its id."""
+    assert client._served
+    start, models = make_start(target, task, None, limits, None, None), Models(Endpoints())
+    opening = await open_run(
+        client.temporal, client._served, models, target.name, start, searchable=False
+    )
+    if opening.manifest.refusal:
+        raise UsageError(opening.manifest.refusal)
+
+
+async def see_through(follower: Follower, interrupted: asyncio.Event) -> Trajectory:
+    """Follow the run to its end. If interrupted, say how to go on, and exit."""
+    if trajectory := await first_of(follower.follow(), interrupted.wait()):
+        return trajectory
+    screen = follower.progress.screen
+    screen.line()
+    if writes := follower.progress.writes_in_flight:
+        waiting = f"Waiting for {', '.join(writes)} to finish. Ctrl-C again leaves it in doubt."
+        screen.say((waiting, "yellow"))
+    _say_how_to_resume(screen, follower.run.id)
+    raise click.exceptions.Exit(INTERRUPTED)
+
+
+def _say_how_to_resume(screen: Screen, run_id: str) -> None:
+    context = click.get_current_context()
+    words = context.meta[WORDS]
+    if not context.params["id"]:
+        at = words.index("--") if "--" in words else len(words)
+        words = [*words[:at], "--id", run_id, *words[at:]]
+    screen.say(("Interrupted.", "bold"), " Nothing is lost. To go on from here:")
+    screen.say("  ", (command(*words), "bold"))

@@ -1,0 +1,99 @@
+"""Where log records go: to a worker's log, or between the lines of a run."""
+
+from __future__ import annotations
+
+import logging
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from temporalio import activity, workflow
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from surefoot.cli.shared import json_text
+from surefoot.records.base import visible
+
+logger = logging.getLogger("surefoot.worker")
+
+
+def log_as_worker(level: str, *, as_json: bool = False) -> None:
+    """`level` is that of Surefoot and of the app. Libraries that chatter say less."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if as_json else _Plain())
+    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    for name in ("temporalio", "httpx", "httpx2", "mcp"):
+        logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
+
+
+def log_briefly(say: Callable[[str], object]) -> None:
+    """Warnings become one line each, and none comes twice in a row."""
+    logging.basicConfig(level=logging.WARNING, handlers=[_Brief(say)], force=True)
+    # Temporal logs each attempt at an activity or a task that fails. The run says what came of it.
+    logging.getLogger("temporalio").setLevel(logging.CRITICAL)
+
+
+def _run_id() -> str | None:
+    if activity.in_activity():
+        return activity.info().workflow_id
+    return workflow.info().workflow_id if workflow.in_workflow() else None
+
+
+class _Plain(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        run = f"[{run_id}] " if (run_id := _run_id()) else ""
+        when = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
+        return f"{when} {record.levelname:7} {run}{record.message}"
+
+    def format(self, record: logging.LogRecord) -> str:
+        # Indented, a line that a model wrote cannot pass for a record of its own.
+        return visible(super().format(record)).replace("\n", "\n    ")
+
+
+class _Json(logging.Formatter):
+    converter = staticmethod(time.gmtime)
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S')}.{record.msecs:03.0f}Z",
+            "level": record.levelname,
+            "logger": record.name,
+            "run_id": _run_id(),
+            "message": record.getMessage(),
+            "exception": record.exc_info and self.formatException(record.exc_info),
+        }
+        return json_text({name: value for name, value in entry.items() if value}, indent=None)
+
+
+class _Brief(logging.Handler):
+    def __init__(self, say: Callable[[str], object]) -> None:
+        super().__init__()
+        self._say = say
+        self._last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        said = record.getMessage()
+        if record.exc_info and (error := record.exc_info[1]):
+            said += f": {type(error).__name__}: {error}"
+            for frame in traceback.extract_tb(error.__traceback__)[-1:]:
+                said += f" ({frame.filename}, line {frame.lineno})"
+        if said != self._last:
+            self._last = said
+            self._say(said)
+
+
+class CallLog(Interceptor):
+    """A line for each call that a worker makes. It has no arguments and no results."""
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _LoggedCall(next)
+
+
+class _LoggedCall(ActivityInboundInterceptor):
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        info, began = activity.info(), time.monotonic()
+        result = await super().execute_activity(input)
+        if info.activity_id.startswith("step-"):
+            took = time.monotonic() - began
+            logger.info("%s: %s returned in %.2f s", info.activity_id, info.activity_type, took)
+        return result

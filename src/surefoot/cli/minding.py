@@ -1,0 +1,87 @@
+"""Noticing that a run is getting nowhere, so that no command waits in silence."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
+from temporalio.service import RPCError
+
+from surefoot.client.client import Client
+from surefoot.client.run import Run, no_worker
+from surefoot.errors import Unavailable, UsageError
+from surefoot.records.trajectory import Trajectory
+from surefoot.workers.replaying import explain_stall
+
+logger = logging.getLogger("surefoot")
+
+_LOOK_EVERY_SECONDS = 2
+# Temporal lists a worker for a while after it has gone, so work that lies untaken says more.
+_PATIENCE = timedelta(seconds=5)
+_CATCH_UP_SECONDS = 12
+
+
+def stalled(why: str) -> str:
+    return (
+        f"The run is stalled: its worker's code does not replay it. {explain_stall(why)} It is "
+        "unharmed, and goes on once the deploy is rolled back."
+    )
+
+
+async def mind(run: Run[Any]) -> None:
+    """For as long as it is awaited, warn of each new trouble."""
+    known = None
+    while True:
+        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        with suppress(RPCError, Unavailable):
+            before, known = known, await trouble(run)
+            if known and known != before:
+                logger.warning(known)
+
+
+async def trouble(run: Run[Any]) -> str | None:
+    description = await run._handle.describe()
+    raw, overdue = description.raw_description, datetime.now(UTC) - _PATIENCE
+    task = raw.pending_workflow_task
+    if task.attempt > 1 and (why := (await run.trajectory()).stalled):
+        return stalled(why)
+    is_untaken = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
+    if is_untaken and task.scheduled_time.ToDatetime(UTC) < overdue:
+        return no_worker(description.task_queue)
+    for call in raw.pending_activities:
+        is_untaken = call.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+        if is_untaken and call.scheduled_time.ToDatetime(UTC) < overdue:
+            return no_worker(call.activity_options.task_queue.name or description.task_queue)
+    return None
+
+
+async def caught_up(run: Run[Any], seconds: float = _CATCH_UP_SECONDS) -> bool:
+    """Wait until a worker has taken in all that has been sent to the run."""
+    with suppress(TimeoutError, RPCError):
+        async with asyncio.timeout(seconds):
+            while (await run._handle.describe()).raw_description.HasField("pending_workflow_task"):
+                await asyncio.sleep(0.05)
+            return True
+    return False
+
+
+async def taken_up(client: Client, run: Run[Any]) -> bool:
+    """Whether a worker has begun the run. Raises `UsageError` if it refused to."""
+    if not await client.has_worker():
+        return (await run.trajectory()).finished_at is not None
+    is_quiet = await caught_up(run, _PATIENCE.total_seconds())
+    trajectory = await run.trajectory()
+    if why := refusal(trajectory):
+        raise UsageError(why)
+    return is_quiet or bool(trajectory.targets)
+
+
+def refusal(trajectory: Trajectory) -> str | None:
+    """Why a worker would not begin the run."""
+    why = re.search(r"^Why: (.*?)^Done: ", trajectory.report, re.DOTALL | re.MULTILINE)
+    return why[1].strip() if why and trajectory.stop_reason == "refused" else None

@@ -1,0 +1,125 @@
+"""Options that several commands take."""
+
+from __future__ import annotations
+
+import functools
+import getpass
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from surefoot.cli import values
+from surefoot.errors import UsageError
+
+if TYPE_CHECKING:
+    from surefoot.client.deciding import Key
+    from surefoot.definitions.agent import Target
+    from surefoot.records.limits import Limits
+
+Command = Callable[..., Any]
+
+id_option = click.option("--id", help="The run's id. The same id again takes that run up again.")
+follows_option = click.option("--follows", metavar="ID", help="Go on from this ended run.")
+caller_option = click.option(
+    "--caller",
+    multiple=True,
+    metavar="JSON",
+    callback=lambda _, __, given: values.object_of(given, "--caller") or None,
+    help="Whom a run acts for: a JSON object, @FILE or NAME=VALUE.",
+)
+image_option = click.option(
+    "--image", "images", multiple=True, metavar="FILE|URL", help="A picture for the task."
+)
+
+_LIMITS = {
+    "max_turns": (click.IntRange(1), "N", "The most model calls."),
+    "max_repeats": (click.IntRange(2), "N", "Stop at the Nth same call."),
+    "max_tokens": (click.IntRange(1), "N", "The most tokens."),
+    "max_cost_usd": (click.FloatRange(0, min_open=True), "USD", "The most dollars."),
+    "deadline": (str, "TIME", "Like 90s, 15m or 2d. Waits for people count."),
+}
+
+
+def limit_options(command: Command) -> Command:
+    """Gives the command `limits`: a function that returns them, since that takes slow imports."""
+
+    @functools.wraps(command)
+    def with_limits(**options: Any) -> Any:
+        given = {name: value for name in _LIMITS if (value := options.pop(name)) is not None}
+        if "deadline" in given:
+            given["deadline"] = values.duration_of(given["deadline"])
+        return command(limits=functools.partial(_limits, given), **options)
+
+    for name, (kind, metavar, said) in reversed(_LIMITS.items()):
+        flag = f"--{name.replace('_', '-')}"
+        click.option(flag, type=kind, metavar=metavar, help=said)(with_limits)
+    return with_limits
+
+
+def _limits(given: dict[str, Any]) -> Limits | None:
+    from surefoot.records.limits import Limits
+
+    return Limits(**given) if given else None
+
+
+def task_for(target: Target | None, text: str | None, images: tuple[str, ...]) -> object:
+    """The task that the command line means. With no `target`, only the worker knows its type."""
+    from surefoot.definitions.flow import Flow
+    from surefoot.records.messages import Image
+
+    if isinstance(target, Flow):
+        if images:
+            raise UsageError(f"--image is for agents, and {target.name} is a flow.")
+        takes = list(target._signature.parameters.get("properties", {}).values())
+        takes_text = len(takes) == 1 and takes[0].get("type") == "string"
+        is_json = text and not takes_text and text.lstrip("\ufeff' \n").startswith(("{", "["))
+        return values.json_of(text or "", "The task") if is_json else text
+    pictures = []
+    for image in images:
+        try:
+            is_url = image.startswith(("https://", "http://", "data:"))
+            pictures.append(Image(url=image) if is_url else Image.from_file(image))
+        except OSError as error:
+            raise UsageError(f"Cannot read {image}: {error.strerror}.") from None
+    return [text or "", *pictures] if pictures else text
+
+
+@dataclass(frozen=True)
+class Decider:
+    """The person at the command line."""
+
+    by: str
+    key: Key = None
+
+
+def decider_options(command: Command) -> Command:
+    """Gives the command `decider`."""
+
+    @click.option("--by", metavar="NAME", help="Who decides.  [default: your user name]")
+    @click.option("--key", metavar="FILE", help="Sign decisions with this private Ed25519 key.")
+    @functools.wraps(command)
+    def with_decider(by: str | None, key: str | None, **options: Any) -> Any:
+        return command(decider=Decider(user() if by is None else by, _key(key)), **options)
+
+    return with_decider
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run under a number that has no name.
+        return "unknown"
+
+
+def _key(path: str | None) -> Key:
+    if path is None:
+        return None
+    from surefoot.records.signatures import PassphraseNeeded, private_key
+
+    try:
+        return private_key(path)
+    except PassphraseNeeded:
+        return private_key(path, click.prompt(f"Passphrase of {path}", hide_input=True, err=True))

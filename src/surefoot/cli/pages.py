@@ -1,0 +1,184 @@
+"""A run, a step, a list of runs and what `check` finds, laid out for reading."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from rich.text import Text
+
+from surefoot.cli import lines
+from surefoot.cli.cards import show_commands, show_request
+from surefoot.cli.following import summary
+from surefoot.cli.graphs import plan_graph, search_tree
+from surefoot.cli.minding import stalled
+from surefoot.cli.terminal import STATE_STYLES, Screen, ago, brief, count, readable, spent, text
+from surefoot.errors import UsageError
+from surefoot.records import events as ev
+from surefoot.records.base import call_text, to_text
+from surefoot.records.messages import Message
+from surefoot.records.plans import Plan
+from surefoot.records.results import RunSummary
+from surefoot.records.searches import SearchUpdate, search_trees
+from surefoot.records.trajectory import ModelStep, Step, Trajectory
+from surefoot.workers.replaying import Findings
+
+
+def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
+    rows = [
+        [
+            text(run.id),
+            _state(run),
+            text(ago(run.started_at)),
+            text(run.name),
+            text(spent(run.usage) if run.usage else ""),
+            text(brief(run.task)),
+        ]
+        for run in runs
+    ]
+    screen.table(["RUN", "STATE", "STARTED", "NAME", "SPENT", "TASK"], rows)
+
+
+def _state(run: RunSummary | Trajectory) -> Text:
+    why = f" ({brief(run.stop_reason, 30)})" if run.stop_reason not in (None, run.state) else ""
+    return text((run.state + why, STATE_STYLES[run.state]))
+
+
+def show_run(screen: Screen, run: Trajectory, url: str | None, trouble: str | None) -> None:
+    state = text(("stalled", "red")) if run.stalled else _state(run)
+    screen.say((run.run_id, "bold"), "  ", state)
+    facts = {
+        "Name": run.name,
+        "Task": brief(to_text(run.task), 1000) if run.task is not None else None,
+        "Caller": run.caller and to_text(run.caller),
+        "Follows": run.follows,
+        "Started": f"{run.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z} ({ago(run.started_at)})",
+        "Used": summary(run),
+        "Temporal": url,
+    }
+    for name, fact in facts.items():
+        if fact:
+            screen.say((f"{name:10}", "dim"), fact)
+    for path, plan, states in _plans(run):
+        _heading(screen, "Plan", path)
+        screen.row(*plan_graph(plan.steps, states))
+    for tree in search_trees(run.notes):
+        _heading(screen, f"Search ({brief(tree.method)})", tree.path)
+        screen.row(*search_tree(tree))
+    if timeline := sorted(_timeline(run), key=lambda entry: entry[0]):
+        _heading(screen, "Steps")
+        screen.row(*(row for _, row in timeline))
+    for request in run.pending:
+        screen.line()
+        show_request(screen, request)
+        show_commands(screen, request)
+    if run.report:
+        _heading(screen, "Report")
+        screen.say(run.report)
+    if run.state == "completed" and run.output is not None:
+        _heading(screen, "Output")
+        screen.say(readable(run.output))
+    if trouble := stalled(run.stalled) if run.stalled else trouble:
+        screen.line()
+        screen.say((trouble, "yellow"))
+
+
+def _heading(screen: Screen, title: str, path: Sequence[str] = ()) -> None:
+    screen.line()
+    screen.say(lines.where(path), (title, "bold"))
+
+
+def _plans(run: Trajectory) -> list[tuple[tuple[str, ...], Plan, dict[str, str]]]:
+    """Each plan, with how far its steps had got when another took its place."""
+    plans: list[tuple[tuple[str, ...], Plan, dict[str, str]]] = []
+    latest: dict[tuple[str, ...], dict[str, str]] = {}
+    for note in run.notes:
+        if isinstance(note, ev.PlanMade):
+            latest[note.path] = {}
+            plans.append((note.path, note.plan, latest[note.path]))
+        elif isinstance(note, ev.PlanProgress):
+            latest.get(note.path, {})[note.id] = note.state
+    return [(path, plan, states) for path, plan, states in plans if plan.steps]
+
+
+def _timeline(run: Trajectory) -> Iterator[tuple[datetime, Text]]:
+    width = len(str(run.steps[-1].number if run.steps else 0)) + 2
+    for step in run.steps:
+        yield step.started_at, text((f"{step.number:{width}} ", "dim"), _step_line(step))
+    for event in (*run.decisions, *run.notes):
+        is_drawn = isinstance(event, ev.PlanProgress) or SearchUpdate.of(event)
+        if not is_drawn and (line := lines.event_line(event)):
+            yield event.at, text(" " * (width + 1), line)
+
+
+def _step_line(step: Step) -> Text:
+    took = step.finished_at - step.started_at if step.finished_at else None
+    if isinstance(step, ModelStep):
+        state = "error" if step.error else "ok" if step.finished_at else "running"
+        reply = _said(step.reply) if step.reply else ""
+        return lines.model_line(
+            state, step.path, step.model, step.usage, took=took, reply=reply, error=step.error
+        )
+    marks = [
+        *([f"{step.attempts} attempts"] if step.attempts > 1 else []),
+        *(["undone"] if step.undone else []),
+    ]
+    return lines.tool_line(
+        step.status,
+        step.path,
+        step.tool,
+        step.args,
+        took=took,
+        remark=", ".join(marks),
+        result=step.result,
+        error=step.error,
+    )
+
+
+def _said(message: Message) -> str:
+    calls = [call_text(call.name, call.args, 100_000) for call in message.tool_calls]
+    return "\n".join(filter(None, [message.content, *calls, *["(image)"] * len(message.images)]))
+
+
+def step_of(run: Trajectory, number: int) -> Step:
+    if found := next((step for step in run.steps if step.number == number), None):
+        return found
+    raise UsageError(f"Run {run.run_id} has no step {number}. Leave out --step to list them.")
+
+
+def show_step(screen: Screen, run: Trajectory, step: Step) -> None:
+    if isinstance(step, ModelStep):
+        parts = [
+            ("instructions", run.setups[step.setup].instructions),
+            *((message.role, _said(message)) for message in run.prompt(step)),
+            ("reply", _said(step.reply) if step.reply else ""),
+        ]
+    else:
+        parts = [
+            ("arguments", readable(step.args)),
+            ("approved by", ", ".join(step.approved_by)),
+            ("result", "" if step.result is None else readable(step.result)),
+        ]
+    screen.row(_step_line(step))
+    for title, content in [*parts, ("error", step.error or "")]:
+        if content:
+            _heading(screen, title.capitalize())
+            screen.say("  ", content.replace("\n", "\n  "))
+
+
+def show_findings(screen: Screen, findings: Findings) -> None:
+    for hazard in findings.hazards:
+        screen.say(("! ", "yellow"), hazard)
+    for stall in findings.stalls:
+        screen.say(lines.MARKS["error"], " ", (stall.run_id, "bold"), f" would stall: {stall.why}")
+    if findings.pinned:
+        screen.say(f"Not replayed: {count(findings.pinned, 'run')} pinned to a build.")
+    replayed = count(findings.replayed, "open run")
+    if findings.stalls:
+        screen.say(
+            (f"{len(findings.stalls)} of {replayed} would stall.", "bold red"),
+            " Put the change behind `if ctx.patched(NAME):`, deploy it as a new build "
+            "(`surefoot worker --deployment`), or wait for those runs to end.",
+        )
+    else:
+        screen.say(lines.MARKS["ok"], f" Replayed {replayed}. None would stall.")

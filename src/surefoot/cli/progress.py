@@ -1,0 +1,202 @@
+"""A run's events on the screen, as they come."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Self
+
+from rich.console import Group
+from rich.live import Live
+from rich.padding import Padding
+from rich.spinner import Spinner
+from rich.text import Text
+
+from surefoot.cli import lines
+from surefoot.cli.graphs import plan_graph
+from surefoot.cli.logs import log_briefly
+from surefoot.cli.terminal import Screen, brief, span, text
+from surefoot.records import events as ev
+from surefoot.records.base import call_text
+
+_MOST_IN_FLIGHT = 8
+# Behind this, a model's words cannot pass for ours.
+_RULE = "  │ "
+
+
+@dataclass
+class _Flight:
+    started: ev.ModelStarted | ev.ToolStarted
+    said: str = ""
+    attempt: int = 0
+
+    @property
+    def name(self) -> str:
+        call = self.started
+        return brief(
+            call.model if call.type == "model_started" else call_text(call.tool, call.args)
+        )
+
+
+class Progress:
+    """What has happened scrolls by. Under it, a terminal shows what is going on.
+
+    Elsewhere nothing can be redrawn, so words are written out as they come.
+    """
+
+    def __init__(self, screen: Screen, *, turns: bool = True) -> None:
+        self.screen = screen
+        self.streamed = ""
+        """The last reply, if it was written out in full and for good."""
+        self._turns = turns
+        self._flights: dict[int, _Flight] = {}
+        self._speaker: _Flight | None = None
+        self._held: list[Callable[[], None]] | None = None
+        self._spinner = Spinner("dots", style="cyan")
+        self._live: Live | None = None
+
+    def __enter__(self) -> Self:
+        if self.screen.is_interactive:
+            self._live = Live(
+                console=self.screen, get_renderable=self._now, transient=True, refresh_per_second=12
+            )
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_speech()
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Keep off the screen while a person types, and catch up afterwards."""
+        self.__exit__()
+        self._held = held = []
+        try:
+            yield
+        finally:
+            self._held = None
+            for draw in held:
+                draw()
+            self.__enter__()
+
+    def show(self, draw: Callable[[], None]) -> None:
+        if self._held is None:
+            self._end_speech()
+            draw()
+        else:
+            self._held.append(draw)
+
+    def take_logs(self) -> None:
+        log_briefly(lambda said: self.show(partial(self.screen.say, (said, "yellow"))))
+
+    def take(self, event: ev.Event) -> None:
+        match event:
+            case ev.ModelStarted() | ev.ToolStarted():
+                self._flights[event.step] = _Flight(event)
+            case ev.TextDelta() if flight := self._flights.get(event.step):
+                self._hear(flight, event)
+            case ev.ToolProgress() if flight := self._flights.get(event.step):
+                flight.said = event.text
+                if not self.screen.is_interactive:
+                    self._add(
+                        lines.line("running", event.path, brief(f"{event.tool}: {event.text}"))
+                    )
+            case ev.ModelFinished() if flight := self._flights.pop(event.step, None):
+                self._model_finished(flight, event)
+            case ev.ToolFinished():
+                self._tool_finished(self._flights.pop(event.step, None), event)
+            case ev.PlanMade(plan=plan) if plan.steps:
+                heading = text(lines.where(event.path), ("Plan", "bold"))
+                self._add(Text(), heading, *plan_graph(plan.steps), Text())
+            case _ if line := lines.event_line(event):
+                if isinstance(event, ev.ToolInDoubt):
+                    self._flights.pop(event.step, None)
+                self._add(line)
+
+    @property
+    def writes_in_flight(self) -> list[str]:
+        calls = (flight.started for flight in self._flights.values())
+        tools = (call for call in calls if isinstance(call, ev.ToolStarted) and not call.delegated)
+        return [call.tool for call in tools if call.effect != "read"]
+
+    def _add(self, *rows: Text) -> None:
+        self.show(partial(self.screen.row, *rows))
+
+    def _hear(self, flight: _Flight, delta: ev.TextDelta) -> None:
+        if delta.attempt != flight.attempt:
+            flight.attempt, flight.said = delta.attempt, ""
+            if self._speaker is flight:
+                self._end_speech()
+        flight.said += delta.text
+        if self.screen.is_interactive or self._held is not None:
+            return
+        if self._speaker is None:
+            self._speaker, words = flight, _RULE + flight.said.replace("\n", f"\n{_RULE}")
+        elif self._speaker is flight:
+            words = delta.text.replace("\n", f"\n{_RULE}")
+        else:
+            return
+        self.screen.print(text(words), end="", soft_wrap=True)
+
+    def _end_speech(self) -> None:
+        if self._speaker:
+            self._speaker = None
+            self.screen.line()
+
+    def _model_finished(self, flight: _Flight, event: ev.ModelFinished) -> None:
+        heard = self._speaker is flight and flight.said == event.text
+        self.streamed = event.text if heard else ""
+        # The root's reply without a call is a plan or the output, and those are shown in full.
+        aside = event.text if (event.calls or event.path) and not heard else ""
+        if self._turns or aside or event.error:
+            self._add(
+                lines.model_line(
+                    "error" if event.error else "ok",
+                    event.path,
+                    flight.name,
+                    event.usage,
+                    took=event.at - flight.started.at,
+                    reply=aside,
+                    error=event.error,
+                )
+            )
+
+    def _tool_finished(self, flight: _Flight | None, event: ev.ToolFinished) -> None:
+        self._add(
+            lines.tool_line(
+                event.status,
+                event.path,
+                event.tool,
+                event.args,
+                took=event.at - flight.started.at if flight else None,
+                result=event.result,
+                error=event.error,
+            )
+        )
+
+    def _now(self) -> Group:
+        """Called by the thread that redraws."""
+        flights, now = list(self._flights.values()), datetime.now(UTC)
+        spinner = self._spinner.render(self.screen.get_time())
+        assert isinstance(spinner, Text)
+        shown = flights[:_MOST_IN_FLIGHT]
+        height = max((self.screen.height - 4) // max(len(shown), 1) - 1, 1)
+        rows: list[Text | Padding] = []
+        for flight in shown:
+            call = flight.started
+            row = text(spinner, " ", lines.where(call.path), flight.name)
+            row.append(f"  {span(now - call.at)}", "dim")
+            row.no_wrap, row.overflow = True, "ellipsis"
+            rows.append(row)
+            if said := flight.said[-height * self.screen.width :]:
+                wrapped = text((said, "dim")).wrap(self.screen, max(self.screen.width - 2, 1))
+                rows += [Padding(each, (0, 0, 0, 2)) for each in list(wrapped)[-height:]]
+        if more := len(flights) - len(shown):
+            rows.append(Text(f"  and {more} more", "dim"))
+        return Group(*rows)

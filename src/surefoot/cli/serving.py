@@ -1,0 +1,103 @@
+"""`worker` and `dev`, which serve an app, and `check`, which says whether it is safe to."""
+
+from __future__ import annotations
+
+import click
+
+from surefoot.cli import NOT_COMPLETED
+from surefoot.cli.shared import asynchronous, connected, json_option, open_app, print_json
+from surefoot.errors import UsageError
+
+_PORT = click.IntRange(0, 65535)
+_log_level = click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    show_default=True,
+    envvar="SUREFOOT_LOG_LEVEL",
+)
+
+
+@click.command()
+@click.argument("app")
+@click.option("--health-port", type=_PORT, metavar="N", help="Answer /healthz and /readyz here.")
+@click.option("--health-host", default="0.0.0.0", show_default=True, metavar="ADDRESS")
+@click.option(
+    "--deployment",
+    metavar="NAME",
+    envvar="SUREFOOT_DEPLOYMENT",
+    help="Use Temporal's worker versioning: a run stays on the build that began it.",
+)
+@click.option("--build-id", metavar="ID", envvar="SUREFOOT_BUILD_ID", help="This build's id.")
+@_log_level
+@click.option("--log-json", is_flag=True, envvar="SUREFOOT_LOG_JSON", help="Log lines of JSON.")
+@asynchronous
+async def worker(
+    app: str,
+    health_port: int | None,
+    health_host: str,
+    deployment: str | None,
+    build_id: str | None,
+    log_level: str,
+    log_json: bool,
+) -> None:
+    """Serve the agents and flows of APP, a file or a module.
+
+    SIGTERM or Ctrl-C drains the worker: it takes no more work, and finishes its writes.
+    """
+    if bool(deployment) != bool(build_id):
+        raise UsageError("--deployment and --build-id go together. Give both, or neither.")
+    loaded = open_app(app)
+
+    from surefoot.cli import logs, working
+
+    logs.log_as_worker(log_level, as_json=log_json)
+    health = None if health_port is None else (health_host, health_port)
+    version = (deployment, build_id) if deployment and build_id else None
+    await working.work(loaded.app, health_at=health, version=version)
+
+
+@click.command()
+@click.argument("app")
+@click.option("--port", type=_PORT, metavar="N", help="The console's.  [default: 8400 if free]")
+@_log_level
+@asynchronous
+async def dev(app: str, port: int | None, log_level: str) -> None:
+    """Serve APP, with Temporal, its UI and the console, until Ctrl-C."""
+    loaded = open_app(app)
+
+    from surefoot.cli import logs, working
+
+    logs.log_as_worker(log_level)
+    await working.work(loaded.app, beside=lambda client: working.desk(client, loaded.app, port))
+
+
+@click.command()
+@click.argument("app")
+@json_option
+@asynchronous
+async def check(app: str, as_json: bool) -> int:
+    """Replay the open runs against the code of APP, and report those that would stall.
+
+    Nothing is called and nothing changes. The exit status is 1 if any run would stall.
+    """
+    import sys
+    from contextlib import redirect_stdout
+
+    # A flow that prints does so again when it is replayed.
+    with redirect_stdout(sys.stderr):
+        loaded = open_app(app)
+
+        from surefoot.cli.logs import log_briefly
+        from surefoot.cli.pages import show_findings
+        from surefoot.cli.terminal import Screen
+        from surefoot.workers.replaying import check_app
+
+        log_briefly(Screen(stderr=True).say)
+        async with connected() as client:
+            findings = await check_app(client.temporal, loaded.app, client.task_queue)
+    if as_json:
+        print_json(findings)
+    else:
+        show_findings(Screen(), findings)
+    return NOT_COMPLETED if findings.stalls else 0

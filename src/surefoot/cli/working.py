@@ -1,0 +1,89 @@
+"""The life of a worker's process: start, serve until told to stop, drain."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from importlib.util import find_spec
+from typing import Any
+
+from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
+from temporalio.worker import WorkerDeploymentConfig
+
+from surefoot import console
+from surefoot.cli.interrupts import interrupts
+from surefoot.cli.logs import CallLog, logger
+from surefoot.cli.terminal import Screen, command
+from surefoot.client.client import Client
+from surefoot.client.entry import served
+from surefoot.definitions.app import App
+from surefoot.errors import UsageError
+from surefoot.workers.connection import open_connection
+from surefoot.workers.health import Health
+
+_CONSOLE_PORT = 8400
+
+
+async def work(
+    app: App,
+    *,
+    health_at: tuple[str, int] | None = None,
+    version: tuple[str, str] | None = None,
+    beside: Callable[[Client], AbstractAsyncContextManager[object]] | None = None,
+) -> None:
+    health = Health()
+    async with AsyncExitStack() as stack:
+        stop = stack.enter_context(interrupts())
+        if health_at:
+            url = await stack.enter_async_context(health.listening(*health_at))
+            logger.info("Health checks are at %s/healthz and /readyz", url)
+        connection = await open_connection()
+        stack.push_async_callback(connection.close)
+        options = {"interceptors": [CallLog()], **(_versioned(*version) if version else {})}
+        client = await stack.enter_async_context(served(connection, app, None, **options))
+        if beside:
+            await stack.enter_async_context(beside(client))
+        with health.ready(client.temporal):
+            address = client.temporal.service_client.config.target_host
+            names = ", ".join(app.members)
+            logger.info("Serving %s on the task queue %r at %s", names, client.task_queue, address)
+            await stop.wait()
+        logger.info("Draining: taking no more work, and finishing writes that have begun")
+    logger.info("Stopped")
+
+
+def _versioned(deployment: str, build_id: str) -> dict[str, Any]:
+    if "." in deployment:
+        raise UsageError("Temporal allows no dot in a deployment's name. Use a dash.")
+    logger.info(
+        "This build gets new runs once it is made current: temporal worker deployment "
+        "set-current-version --deployment-name %s --build-id %s",
+        deployment,
+        build_id,
+    )
+    version = WorkerDeploymentVersion(deployment, build_id)
+    return {"deployment_config": WorkerDeploymentConfig(version, True, VersioningBehavior.PINNED)}
+
+
+@asynccontextmanager
+async def desk(client: Client, app: App, port: int | None) -> AsyncIterator[None]:
+    """The console, if it is installed, and a note of where everything is."""
+    async with AsyncExitStack() as stack:
+        if not (find_spec("starlette") and find_spec("uvicorn")):
+            url = "not installed: pip install 'surefoot[console]'"
+        elif port is not None:
+            url = await stack.enter_async_context(console.serving(client, port=port))
+        else:
+            try:
+                url = await stack.enter_async_context(console.serving(client, port=_CONSOLE_PORT))
+            except UsageError:
+                url = await stack.enter_async_context(console.serving(client, port=0))
+        places = {
+            "Console": url,
+            "Temporal UI": client.ui_url,
+            "Start a run": f"{command('start', next(iter(app.members)))} TASK",
+        }
+        for name, place in places.items():
+            if place:
+                Screen().say((f"{name:13}", "dim"), place)
+        yield
