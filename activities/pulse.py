@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from datetime import timedelta
 from typing import Final
 
@@ -16,7 +17,7 @@ HEARTBEAT_TIMEOUT: Final = timedelta(seconds=8)
 """A call is given up this long after its worker's last sign of life."""
 
 _TICK = 0.1
-_QUIET_TICKS = 15
+_LONGEST_SILENCE = 1.5
 _TAIL = 16_000
 
 
@@ -25,7 +26,7 @@ class Pulse:
 
     def __init__(self) -> None:
         self._said = self._sent = (1, 0, "")
-        self._quiet = 0
+        self._due = time.monotonic() + _LONGEST_SILENCE
         self._timer: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> Pulse:
@@ -49,9 +50,8 @@ class Pulse:
 
     def _tick(self) -> None:
         self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
-        self._quiet += 1
-        if self._said is not self._sent or self._quiet >= _QUIET_TICKS:
+        if self._said is not self._sent or time.monotonic() >= self._due:
             attempt, offset, text = self._sent = self._said
-            self._quiet = 0
+            self._due = time.monotonic() + _LONGEST_SILENCE
             live = Live(attempt=attempt, offset=offset, text=valid_text(text))
             activity.heartbeat(*([pack(live)] if text else []))

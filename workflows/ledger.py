@@ -73,14 +73,15 @@ class Ledger:
                 self._tools[call.step] = tool
                 self.undoable += 1
 
-    async def undo(self, steps: Iterable[int]) -> None:
+    async def undo(self, steps: Iterable[int], execution: str) -> None:
         """Undo those of the steps that stand and can be undone, newest first."""
         chosen = set(steps)
         for step in [step for step in reversed(self.entries) if step in chosen]:
             entry = self.entries[step]
             if entry.call and entry.spec and entry.write.state == "stands":
                 self.mark(step, "undo_failed", "its undo did not finish")
-                error = await self._undo(entry.call, entry.spec)
+                guard = {"execution": execution if entry.spec.once else None}
+                error = await self._undo(entry.call.model_copy(update=guard), entry.spec)
                 self.mark(step, "undo_failed" if error else "undone", error or "")
                 self.undoable -= 1
                 call = entry.call

@@ -15,7 +15,10 @@ from temporalio.client import Client as TemporalClient
 
 from surefoot import Approval, Context, ToolContext, flow, tool
 from surefoot.client import deciding
+from surefoot.client.entry import served
+from surefoot.definitions.app import App
 from surefoot.testing import call, serve
+from surefoot.workers.connection import open_throwaway
 from surefoot.workers.embedded import DevServer, find_binary
 
 BANK = Path(__file__).parent / "apps" / "bank.py"
@@ -154,21 +157,20 @@ async def test_another_apps_worker_on_the_queue_does_no_harm(ledger):
 
     @flow
     async def job(ctx: Context) -> None:
-        for n in range(6):
+        for n in range(16):
             await ctx.call(mine, n=n)
 
     @flow
     async def other(ctx: Context) -> None: ...
 
-    from surefoot.definitions.app import App
-    from surefoot.workers.worker import serving
-
     async with (
         serve(job, disable_eager_activity_execution=True) as client,
-        serving(client.temporal, App([other]), client.task_queue),
+        served(await open_throwaway(), App([other]), client.task_queue),
     ):
-        assert (await (await client.start(job)).result()).status == "completed"
-    assert ledger.entries == list(range(6))
+        run = await client.start(job)
+        assert (await run.result()).status == "completed"
+        assert "WrongWorker" in (await history(client, run)).to_json()
+    assert ledger.entries == list(range(16))
 
 
 async def reset(client, run, to):
