@@ -1,0 +1,19 @@
+"""One agent with one tool, written for each library. Each module has a `serve()`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+Solve = Callable[[str, str], Awaitable[str]]
+"""Takes a run's id and its task, and returns its answer. `serve()` is a context that gives one."""
+
+# By name: the module, and the arguments of its `serve`.
+CONTENDERS: dict[str, tuple[str, dict[str, bool]]] = {
+    "surefoot": ("on_surefoot", {}),
+    "surefoot-local": ("on_surefoot", {"local": True}),
+    "floor": ("floor", {}),
+    "openai-agents": ("on_openai_agents", {}),
+    "pydantic-ai": ("on_pydantic_ai", {}),
+    "langgraph": ("on_langgraph", {}),
+}
+TEMPORAL_PEERS = ("openai-agents", "pydantic-ai")

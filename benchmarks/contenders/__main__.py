@@ -1,0 +1,30 @@
+"""A contender's process. Each line of input is a batch of runs, and is answered with a line."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import json
+import os
+import sys
+import time
+
+from benchmarks.contenders import CONTENDERS
+
+
+async def main(name: str) -> None:
+    module, options = CONTENDERS[name]
+    # Libraries log to the standard output, some of them from Rust.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    async with importlib.import_module(f"benchmarks.contenders.{module}").serve(**options) as solve:
+        print(json.dumps("serving"), file=answers, flush=True)
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            batch = json.loads(line)
+            began, cpu = time.perf_counter(), time.process_time()
+            outputs = await asyncio.gather(*(solve(id, batch["task"]) for id in batch["ids"]))
+            took = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
+            print(json.dumps({"outputs": outputs, **took}), file=answers, flush=True)
+
+
+asyncio.run(main(sys.argv[1]))
