@@ -1,0 +1,1 @@
+"""Kill workers, restart the server, break replies and send bad decisions; then read the ledger."""

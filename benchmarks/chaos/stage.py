@@ -1,0 +1,120 @@
+"""What the chaos happens to: a persistent server, worker processes, and a model that breaks."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from temporalio.client import Client as TemporalClient
+
+from benchmarks.chaos.ledger import Ledger
+from surefoot import Client, Message
+from surefoot.testing import HttpReply, ScriptedEndpoint, Streamed, call
+from surefoot.testing.replies import Reply
+from surefoot.workers.embedded import DevServer, find_binary
+
+_ROOT = Path(__file__).parents[2]
+
+
+@dataclass
+class Clerk:
+    """The model. It records the order, pays it, and pays again if told that nothing happened."""
+
+    chance: random.Random
+    breakage: float
+    broken: int = 0
+
+    def __call__(self, messages: list[Message]) -> Reply:
+        order = int(next(message for message in messages if message.role == "user").content)
+        last = next((m.content for m in reversed(messages) if m.role == "tool"), "")
+        pay = call("wire" if order % 2 else "charge", order=order)
+        reply: Reply = [call("record", order=order), pay] if not last else pay
+        if last == "paid" or last.startswith("Rejected"):
+            reply = {"value": last == "paid"}
+        if self.chance.random() >= self.breakage:
+            return reply
+        self.broken += 1
+        return self.chance.choice(
+            [
+                HttpReply(status=503),
+                HttpReply(status=429, headers={"Retry-After": "1"}),
+                HttpReply(body={"error": {"message": "overloaded", "code": 502}}),
+                HttpReply(body='{"choices": [{"mess', broken=True),
+                Streamed("I will now go on to", break_after=2),
+            ]
+        )
+
+
+@dataclass
+class Stage:
+    client: Client
+    server: DevServer
+    ledger: Ledger
+    env: dict[str, str]
+    log: Path
+    workers: set[asyncio.subprocess.Process] = field(default_factory=set)
+    """Those that serve."""
+    deaths: int = 0
+
+    async def keep_a_worker(self) -> None:
+        """Start a worker, and another whenever it dies."""
+        while True:
+            with self.log.open("ab") as log:
+                worker = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-m", "benchmarks.chaos.shop"),
+                    cwd=_ROOT,
+                    env=self.env,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                )
+            try:
+                if worker.stdout and await worker.stdout.readline():
+                    self.workers.add(worker)
+                self.deaths += await worker.wait() < 0
+            finally:
+                self.workers.discard(worker)
+                if worker.returncode is None:
+                    worker.kill()
+                    await worker.wait()
+
+    async def serving(self, count: int) -> None:
+        while len(self.workers) < count:
+            await asyncio.sleep(0.1)
+
+
+@asynccontextmanager
+async def stage(clerk: Clerk, workers: int, settings: Mapping[str, str]) -> AsyncIterator[Stage]:
+    binary = await find_binary()
+    with (
+        tempfile.TemporaryDirectory(prefix="chaos-") as name,
+        DevServer(binary, database=(folder := Path(name)) / "temporal.db") as server,
+        ScriptedEndpoint(clerk) as endpoint,
+    ):
+        ours = ("TEMPORAL_", "SUREFOOT_", "OPENAI_", "OTEL_")
+        env = {key: value for key, value in os.environ.items() if not key.startswith(ours)} | {
+            "TEMPORAL_ADDRESS": server.address,
+            "TEMPORAL_CONFIG_FILE": str(folder / "none.toml"),
+            "SUREFOOT_HOME": name,
+            "SUREFOOT_MODEL": "clerk",
+            "OPENAI_BASE_URL": endpoint.url,
+            "CHAOS_LEDGER": str(folder / "ledger"),
+            **settings,
+        }
+        client = Client(await TemporalClient.connect(server.address), "surefoot")
+        ready = Stage(client, server, Ledger(folder / "ledger"), env, folder / "workers.log")
+        keepers = [asyncio.create_task(ready.keep_a_worker()) for _ in range(workers)]
+        try:
+            await asyncio.wait_for(ready.serving(workers), 90)
+            yield ready
+        finally:
+            for keeper in keepers:
+                keeper.cancel()
+            await asyncio.gather(*keepers, return_exceptions=True)

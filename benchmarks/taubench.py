@@ -1,0 +1,163 @@
+"""Play recorded GPT-4o airline conversations (tau-bench) through Temporal.
+
+    uv run python -m benchmarks.taubench [FOLDER]
+
+An HTTP endpoint serves the recorded assistant messages, and only to a prompt that is the recording
+up to there. Tools give the recorded results. Each customer message starts a run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import gzip
+import json
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rich.progress import Progress
+
+from surefoot import Agent, Client, Message, Model, Run, Tool, ToolContext
+from surefoot.testing import HttpReply, serve
+
+FOLDER = Path(__file__).parents[2] / "shared" / "data" / "taubench"
+THE_LOOP = "gpt-4o-airline-9-2"
+_END = {"role": "assistant", "content": "(The recording ends here.)"}
+_AT_ONCE = 6
+
+Call = tuple[str, dict[str, Any]]
+
+
+@dataclass
+class Play:
+    """One conversation, and what happened when it was played."""
+
+    id: str
+    messages: list[dict[str, Any]]
+    ran: list[Call] = field(default_factory=list)
+    approvals: list[Call] = field(default_factory=list)
+    runs: int = 0
+    stops: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def recorded(self) -> list[Call]:
+        functions = (c["function"] for m in self.messages for c in m.get("tool_calls") or ())
+        return [(each["name"], json.loads(each["arguments"])) for each in functions]
+
+    def judge(self) -> None:
+        looped = self.id == THE_LOOP
+        if self.stops != (["loop"] if looped else []):
+            self.faults.append(f"ended by {self.stops or 'no gate'}")
+        if self.ran != (self.recorded[: len(self.ran)] if looped else self.recorded):
+            self.faults.append("the calls that ran are not the recorded ones")
+
+
+class Airline:
+    def __init__(self, folder: Path, only: Collection[str] = ()) -> None:
+        with gzip.open(folder / "trajectories.jsonl.gz", "rt", encoding="utf-8") as lines:
+            recordings = [json.loads(line) for line in lines]
+        self.plays = {
+            each["id"]: Play(each["id"], each["messages"])
+            for each in recordings
+            if not only or each["id"] in only
+        }
+        self._writes = json.loads((folder / "tool_effects.json").read_bytes())["airline"]["writes"]
+        schemas = json.loads((folder / "tools_airline.json").read_bytes())
+        tools = [self._tool(**schema["function"]) for schema in schemas]
+        policy = (folder / "system_airline.txt").read_text("utf-8")
+        # The model's name tells the endpoint which recording to serve.
+        self._agents = {
+            id: Agent(id, model=Model(id, stream=False), instructions=policy, tools=tools)
+            for id in self.plays
+        }
+
+    async def play_all(self) -> list[Play]:
+        slots = asyncio.Semaphore(_AT_ONCE)
+        with Progress(transient=True) as progress:
+            bar = progress.add_task("Conversations", total=len(self.plays))
+
+            async def play(client: Client, one: Play) -> None:
+                async with slots:
+                    await self._play(client, one)
+                progress.advance(bar)
+
+            async with serve(*self._agents.values(), model=self._reply) as client:
+                await asyncio.gather(*(play(client, one) for one in self.plays.values()))
+        return list(self.plays.values())
+
+    def _tool(self, name: str, description: str, parameters: dict[str, Any]) -> Tool[..., Any]:
+        def recorded(ctx: ToolContext, **args: Any) -> str:
+            play = self.plays[(ctx.caller or {})["conversation"]]
+            play.ran.append(call := (name, args))
+            if name in self._writes and play.ran.count(call) > play.approvals.count(call):
+                play.faults.append(f"{name} ran before its approval")
+            results = [m["content"] for m in play.messages if m["role"] == "tool"]
+            return str(results[len(play.ran) - 1])
+
+        if name in self._writes:
+            return Tool.from_schema(name, description, parameters, recorded, effect="irreversible")
+        return Tool.from_schema(name, description, parameters, recorded, effect="read")
+
+    def _reply(self, _: list[Message], body: dict[str, Any]) -> HttpReply:
+        play, prompt = self.plays[body["model"]], body["messages"][1:]
+        if list(map(_gist, prompt)) != list(map(_gist, play.messages[: len(prompt)])):
+            play.faults.append(f"the prompt of {len(prompt)} messages is not the recorded one")
+        message = [*play.messages, _END][len(prompt)]
+        finish = "tool_calls" if message.get("tool_calls") else "stop"
+        return HttpReply(body={"choices": [{"message": message, "finish_reason": finish}]})
+
+    async def _play(self, client: Client, play: Play) -> None:
+        run: Run[str] | None = None
+        # Both ways to carry a conversation on are played: each by half of the recordings.
+        imports = play.id.endswith(("0", "1"))
+        for index, message in enumerate(play.messages[:-1]):
+            if message["role"] != "user":
+                continue
+            run = await client.start(
+                self._agents[play.id],
+                message["content"],
+                caller={"conversation": play.id},
+                history=play.messages[:index] if imports else None,
+                follows=run.id if run and not imports else None,
+            )
+            play.runs += 1
+            async for event in run.events(live=False):
+                if event.type == "approval_requested":
+                    play.approvals.append((event.request.tool or "", event.request.args))
+                    await run.approve(event.request.id, by="supervisor")
+                elif event.type == "run_finished" and event.stop_reason:
+                    play.stops.append(event.stop_reason)
+        play.judge()
+
+
+def _gist(message: dict[str, Any]) -> object:
+    functions = (call["function"] for call in message.get("tool_calls") or ())
+    calls = [(each["name"], json.loads(each["arguments"])) for each in functions]
+    return message["role"], (message.get("content") or "").strip(), calls
+
+
+def main(folder: Path = FOLDER) -> int:
+    if not (folder / "trajectories.jsonl.gz").exists():
+        sys.exit(f"The recordings are not in {folder}. Pass the folder that has them.")
+    plays = asyncio.run(Airline(folder).play_all())
+    stops = defaultdict(list)
+    for play in plays:
+        for reason in play.stops:
+            stops[reason].append(play.id)
+        for fault, times in Counter(play.faults).items():
+            print(f"{play.id}: {fault} ({times}×)")
+    print(f"{len(plays)} conversations in {sum(play.runs for play in plays)} runs")
+    ran, recorded = sum(len(p.ran) for p in plays), sum(len(p.recorded) for p in plays)
+    print(f"{ran} of {recorded} recorded calls ran")
+    print(f"{sum(len(play.approvals) for play in plays)} writes waited for approval")
+    print(f"stopped: {dict(stops)}")
+    print(f"{(faulty := sum(bool(play.faults) for play in plays))} conversations had a fault")
+    return int(faulty > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(Path, sys.argv[1:2])))
