@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from surefoot.records import events as ev
 from surefoot.records import wire
-from surefoot.records.base import FORMAT, Json, call_text, to_text
+from surefoot.records.base import FORMAT, Json, JsonObject, call_text, to_text
 from surefoot.records.deltas import long_texts
+from surefoot.records.forks import Answer
 from surefoot.records.limits import layered
 from surefoot.records.messages import Message
 from surefoot.records.models import Setup, Usage
@@ -36,6 +37,12 @@ class Chronicle:
         self.tools: dict[int, ToolStep] = {}
         self.setups: list[Setup] = []
         self.texts: dict[str, str] = {}
+        self.asked_with: dict[int, JsonObject] = {}
+        """By step: a call's arguments before they were validated."""
+        self.sleeps: list[tuple[int, timedelta]] = []
+        """Each sleep that came to its end, behind the last step that had begun by then."""
+        self.answers: dict[int, Answer] = {}
+        """What a fork was given, by the step of its source."""
         self._cancelled: wire.Ending | None = None
         self._noted: set[int] = set()
 
@@ -44,11 +51,13 @@ class Chronicle:
         self._noted.clear()
         if not self.events:
             self.name, self.start = name, start
-            self.opening = start.carry.opening if start.carry else self.opening
+            if start.carry:
+                self.opened(start.carry.opening)
             self._add(ev.RunStarted(at=at, name=name, task=start.task, caller=start.caller))
 
     def opened(self, opening: wire.Opening) -> None:
         self.opening = opening
+        self.answers = {each.step: each for each in opening.recording.answers if not each.sleep}
         self.texts.update(long_texts([m.model_dump() for m in opening.transcript]))
 
     def model_asked(self, at: datetime, asked: wire.ModelInput) -> None:
@@ -74,19 +83,24 @@ class Chronicle:
         )
         self._add(ev.ModelStarted(at=at, path=asked.path, step=asked.step, model=model))
 
-    def model_answered(self, at: datetime, step: int, outcome: wire.ModelOutcome) -> None:
+    def model_answered(
+        self, at: datetime, step: int, outcome: wire.ModelOutcome, reused: int | None = None
+    ) -> None:
         finished = ev.ModelFinished(
-            at=at, path=self.models[step].path, step=step, error=outcome.error
+            at=at, path=self.models[step].path, step=step, error=outcome.error, reused=reused
         )
+        _change(self.models, step, reused=reused, error_kind=outcome.error and outcome.kind)
         if done := outcome.completion:
             reply = done.message
-            _change(self.models, step, reply=reply, model=done.model, attempts=done.attempts)
+            how = done.model_dump(include={"model", "attempts", "finish"})
+            _change(self.models, step, reply=reply, **how)
             said = {"text": reply.content, "calls": reply.tool_calls, "usage": done.usage}
             finished = finished.model_copy(update=said)
         self._add(finished)
 
     def tool_asked(self, at: datetime, call: wire.ToolInput) -> None:
         if call.action == "call":
+            self.asked_with[call.step] = call.args if call.given is None else call.given
             about = call.model_dump(include={"path", "step", "tool", "args", "effect"})
             self._add(ev.ToolStarted(at=at, **about))
 
@@ -111,6 +125,29 @@ class Chronicle:
                 attempts=outcome.attempts,
             )
         )
+
+    def reused(self, at: datetime, reused: wire.Reused) -> None:
+        answer = self.answers[reused.answer]
+        if reused.turn:
+            free = {"usage": Usage(), "attempts": 0}
+            outcome = wire.ModelOutcome(
+                completion=answer.completion and answer.completion.model_copy(update=free),
+                error=answer.error,
+                kind=answer.error_kind or "",
+            )
+            self.model_asked(at, reused.turn)
+            self.model_answered(at, reused.turn.step, outcome, answer.step)
+        elif reused.call and (call := answer.call):
+            about = call.model_dump(include={"path", "tool", "args", "effect"})
+            how = call.model_dump(include={"status", "result", "error"})
+            self.texts.update(long_texts(to_text(call.result)))
+            self._add(ev.ToolStarted(at=at, step=reused.call, **about))
+            self._add(ev.ToolFinished(at=at, step=reused.call, reused=answer.step, **about, **how))
+            _change(self.tools, reused.call, reused=answer.step, approved_by=call.approved_by)
+
+    def slept(self, duration: timedelta) -> None:
+        last = (next(reversed(steps), 0) for steps in (self.models, self.tools))
+        self.sleeps.append((max(last), duration))
 
     def noted(self, notes: wire.Notes) -> None:
         self._cancelled = notes.ending or self._cancelled
@@ -199,6 +236,7 @@ class Chronicle:
                 effect=step.effect,
                 state="undone" if step.undone else _WRITE_STATES[step.status],
                 approved_by=step.approved_by,
+                reused=step.reused is not None,
             )
             for step in self.tools.values()
             if step.effect != "read" and not step.delegated and step.status in _WRITE_STATES
@@ -234,6 +272,8 @@ class Chronicle:
             images=self.start.images,
             caller=self.start.caller or self.opening.caller,
             follows=self.start.follows,
+            forked_from=self.start.fork.source if self.start.fork else None,
+            forked_at=self.start.fork.at if self.start.fork else None,
             history=(*self.opening.transcript, *self.start.history),
             limits=layered(root.strategy_limits, root.limits, self.start.limits) if root else None,
             targets=tuple(self.opening.manifest.targets.values()),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import AsyncGenerator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from temporalio.api.common.v1 import Payload
@@ -59,6 +59,7 @@ class History:
         self._id = run_id
         self._context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=run_id)
         self._scheduled: dict[int, ActivityTaskScheduledEventAttributes] = {}
+        self._sleeping: dict[int, timedelta] = {}
         self.chronicle = Chronicle(run_id)
         self.queue = ""
 
@@ -162,6 +163,7 @@ class History:
                 raws = await decode(self._client, attributes.input.payloads, self._context)
                 given = unpack_json(raws[0]) if raws else None
                 self.queue = attributes.task_queue.name
+                self._sleeping.clear()
                 try:
                     start = read_start(given)
                 except UsageError:
@@ -178,6 +180,11 @@ class History:
                 )
             case "marker_recorded" if "result" in attributes.details:
                 await self._take_marker(at, attributes)
+            # The run's own timers have a summary. One with none is a flow's sleep.
+            case "timer_started" if not entry.user_metadata.HasField("summary"):
+                self._sleeping[entry.event_id] = attributes.start_to_fire_timeout.ToTimedelta()
+            case "timer_fired" if attributes.started_event_id in self._sleeping:
+                chronicle.slept(self._sleeping.pop(attributes.started_event_id))
             case "workflow_task_failed" if attributes.cause in _STALLS:
                 failure = await self._client.data_converter.decode_failure(attributes.failure)
                 chronicle.stalled = str(failure)
@@ -233,7 +240,7 @@ class History:
         about = json.loads(marker.details["data"].payloads[0].data)
         name, activity_id = about["activity_type"], about["activity_id"]
         step = step_of(activity_id)
-        if step is None and name not in (wire.BEGIN_ACTIVITY, wire.NOTES_ACTIVITY):
+        if step is None and (name == wire.CHECK_ACTIVITY or name not in wire.ERRANDS):
             return
         payloads = marker.details["result"].payloads
         (raw,) = await self.decode_activity(payloads, name, activity_id, self.queue, local=True)
@@ -241,6 +248,8 @@ class History:
             self.chronicle.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
         elif name == wire.BEGIN_ACTIVITY:
             self.chronicle.opened(unpack(wire.Opening, raw))
+        elif name == wire.REUSE_ACTIVITY:
+            self.chronicle.reused(at, unpack(wire.Reused, raw))
         else:
             self.chronicle.noted(unpack(wire.Notes, raw))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from surefoot.activities.forking import forking
 from surefoot.activities.history import History
 from surefoot.activities.models import Models
 from surefoot.definitions.agent import Agent
@@ -37,6 +38,8 @@ async def open_run(
         manifest = await describe(app, models, name)
         await _check_start(app, models, name, start, manifest)
         opening = Opening(manifest=manifest, searchable=searchable)
+        if start.fork:
+            return await forking(client, start.fork, opening)
         return await _following(client, start, opening) if start.follows else opening
     except (UsageError, ModelError, RunNotFound) as error:
         return Opening(manifest=Manifest(refusal=str(error)))
@@ -72,8 +75,9 @@ async def _check_start(
             raise UsageError(f"The task of agent {name} must be a string.")
         if start.task == "" and not start.images:
             raise UsageError(f"The task of agent {name} is empty. Say what it should do.")
-        if target.strategy is None or target.model:
-            models.endpoints.check(await models.resolve(target.model))
+        model = (start.fork and start.fork.model) or target.model
+        if target.strategy is None or model:
+            models.endpoints.check(await models.resolve(model))
     else:
         target._arguments(start.task)
     if layered(spec.strategy_limits, spec.limits, start.limits).max_cost_usd is not None:

@@ -11,7 +11,7 @@ from temporalio import workflow
 from surefoot.activities import policy
 from surefoot.definitions.shapes import shape_of
 from surefoot.errors import Rejected
-from surefoot.records.base import one_line
+from surefoot.records.base import call_text, one_line
 from surefoot.records.events import ApprovalDecided
 from surefoot.records.requests import Decision, Request
 from surefoot.records.results import Write
@@ -37,12 +37,15 @@ async def obtain(call: Call, *, regardless: bool) -> None:
     """Wait for approval if the call needs it. Raises `Rejected`."""
     assert call.cleared
     spec = call.found.spec
-    earlier = _worrying(call.run.ledger.alike(spec.name, call.args), spec.effect)
+    alike = _worrying(call.run.ledger.alike(spec.name, call.args), spec.effect)
+    forked = [write for write in call.may_repeat() if write not in alike]
+    earlier = [*forked, *(write for write in alike if not write.reused)]
     if not (regardless or earlier or call.cleared.needs_approval):
         return
     call.doing = "waiting for approval"
     details = [
-        f"The same call (step {w.step} of run {w.run_id}) {_FATES[w.state]}"
+        ("The same call" if w.args == call.args else call_text(w.tool, w.args))
+        + f" (step {w.step} of run {w.run_id}) {_FATES[w.state]}"
         + (f": {w.note}." if w.note else ".")
         for w in earlier[-3:]
     ]
@@ -107,7 +110,7 @@ async def question(
             return policy.Ruling()
         return await policy.judge_value(shape, decision.answer, "answer")
 
-    decided = await _ask(site, request, judge, None)
+    decided = site.scope.run.reuse.decision(request) or await _ask(site, request, judge, None)
     _raise_if_refused(decided, "The question was not answered.")
     return shape.restore(decided.value)
 

@@ -38,13 +38,14 @@ class Site:
     before: Callable[[Call], Awaitable[str | None]] | None = None
     hooked: bool = False
     """Whether the run was recorded with a `before_tool` hook, which needs validated arguments."""
+    notifies: bool = False
 
     async def notify(self, scope: Scope, name: str, request: Request) -> None:
         """Call an `on_request` tool. Whatever comes of it is recorded, and holds up nothing."""
         blocks.set(())
         with suppress(SurefootError):
             if tool := scope.tools.get(name) or scope.run.app.tool("", name, loose=True):
-                site = Site(scope, self.path, self.delegate)
+                site = Site(scope, self.path, self.delegate, notifies=True)
                 await Call(site, tool, {"request": request.model_dump(mode="json")}).start()
 
 
@@ -83,6 +84,10 @@ class Call:
     @property
     def text(self) -> str:
         return call_text(self.found.spec.name, self.args)
+
+    def may_repeat(self) -> list[Write]:
+        """In a fork: the writes of earlier runs that this call may be making again."""
+        return [] if self.site.notifies else self.run.reuse.worrying(self.found.spec, self.args)
 
     def tool_context(self) -> ToolContext:
         key = self.run.mint(self.step, self.found.spec.name, self.args)
@@ -125,7 +130,7 @@ class Call:
         return self.result
 
     async def _delegate(self) -> Json:
-        await self._check()
+        await self.check()
         spec, today = self.found.spec, self.found.today
         scope = await self.site.scope.enter(spec.name, today._target if today else None)
         about: dict[str, Any] = {"step": self.step, "tool": spec.name, "effect": spec.effect}
@@ -134,11 +139,13 @@ class Call:
         return await self.site.delegate(scope, self.args if self.given is None else self.given)
 
     async def _execute(self) -> Json:
+        if reused := await self.run.reuse.call(self, blocks.get()):
+            return reused[0]
         must_ask = False
         for _ in range(_MOST_ROUNDS):
             spec = self.found.spec
-            if spec.once or spec.has_approval or self.site.hooked:
-                await self._check()
+            if spec.once or spec.has_approval or self.site.hooked or self.may_repeat():
+                await self.check()
                 await approvals.obtain(self, regardless=must_ask)
             try:
                 outcome = await self._attempt()
@@ -161,7 +168,7 @@ class Call:
             self.approved_by = ()
         raise ToolError(f"Workers disagree about {self.found.spec.name}. Finish the deploy.")
 
-    async def _check(self) -> None:
+    async def check(self) -> None:
         first, spec, today = self.cleared is None, self.found.spec, self.found.today
         given = self.args if self.given is None else self.given
         owner, context = self.site.scope.spec.name, self.tool_context()

@@ -170,6 +170,18 @@ class Journal:
         kinds = dict.fromkeys(event.type.replace("_", " ") for event in notes.events)
         await self.run_errand(wire.NOTES_ACTIVITY, echo, wire.Notes, ", ".join(kinds) or "report")
 
+    async def record(self, make: Callable[[], wire.Reused]) -> None:
+        """Put on record a step that a fork took from its source."""
+        async with self._slots[True]:
+            await self._ready(local=True)
+            reused = make()
+
+            async def echo(_: Activities) -> wire.Reused:
+                return reused
+
+            summary = f"Reuse step {reused.answer}"
+            await self.run_errand(wire.REUSE_ACTIVITY, echo, wire.Reused, summary)
+
     def _keep(self, notes: list[Event]) -> None:
         self._notes += notes
         if self._notes and not self._flusher:

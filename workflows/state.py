@@ -22,6 +22,7 @@ from surefoot.workflows.gates.budget import Budget
 from surefoot.workflows.inbox import Inbox
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.ledger import Ledger
+from surefoot.workflows.reuse import Reuse
 from surefoot.workflows.tasks import spawn
 
 T = TypeVar("T")
@@ -72,6 +73,7 @@ class RunState:
         self.display = Display(self.budget)
         self.inbox = Inbox(self.note, self.journal, self.display)
         self.ledger = Ledger(self.journal, self.note)
+        self.reuse = Reuse(self)
         self.prompts = DeltaWriter()
         self.setups: dict[str, int] = {}
         self.reserving = asyncio.Lock()

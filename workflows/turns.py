@@ -19,6 +19,7 @@ from surefoot.errors import ModelError
 from surefoot.records.base import digest, one_line
 from surefoot.records.deltas import Delta
 from surefoot.records.events import ModelFinished
+from surefoot.records.forks import Answer
 from surefoot.records.messages import Message
 from surefoot.records.models import Completion, Model, Setup, Usage
 from surefoot.records.report import spent
@@ -28,6 +29,7 @@ from surefoot.workflows.display import plain
 from surefoot.workflows.gates import budget
 from surefoot.workflows.outputs import Output
 from surefoot.workflows.scope import Scope
+from surefoot.workflows.tasks import is_cancelled
 
 _CORRECTIONS = 2
 # An endpoint's chat template adds tokens of its own to every prompt.
@@ -86,11 +88,13 @@ async def complete(
 ) -> Completion:
     run = scope.run
     run.check_open()
-    if not scope.turns.take():
+    answer = run.reuse.turn(path, setup, messages)
+    if not (answer or scope.turns.take()):
         why = f"{scope.spec.name} has used all its {scope.turns.limit} turns."
         run.stop("max_turns", why, f"before turn {scope.turns.taken + 1} of {scope.spec.name}")
     turn = _Turn(scope, path, setup, messages)
-    return await run.launch(turn.take, lambda: f"step {turn.step}, a call to {setup.model.name}")
+    take = partial(turn.reuse, answer) if answer else turn.take
+    return await run.launch(take, lambda: f"step {turn.step}, a call to {setup.model.name}")
 
 
 class _Turn:
@@ -133,6 +137,14 @@ class _Turn:
             self._stop("The reply did not fit in what was left")
         return outcome.completion
 
+    async def reuse(self, answer: Answer) -> Completion:
+        """In a fork: the reply that its source got, which costs nothing."""
+        completion = await self._run.reuse.reply(answer, partial(self._input, 0))
+        self._remember(completion)
+        if is_cancelled():
+            raise asyncio.CancelledError
+        return completion
+
     async def _reserve(self) -> budget.Reservation:
         budgets, model = self._scope.budgets, self._setup.model
         async with self._run.reserving:
@@ -148,23 +160,23 @@ class _Turn:
                 await workflow.wait_condition(lambda calls=calls: budget.in_flight(budgets) < calls)  # type: ignore[misc]
         return reservation
 
-    async def _ask(self, max_output_tokens: int) -> ModelOutcome:
-        def make_input() -> ModelInput:
-            self._delta = self._run.prompts.delta(self._messages)
-            return ModelInput(
-                step=self.step,
-                path=self._path,
-                prompt=self._delta,
-                setup=self._run.setups.get(self._setup_key, self._setup),
-                max_output_tokens=max_output_tokens,
-            )
+    def _input(self, max_output_tokens: int) -> ModelInput:
+        self._delta = self._run.prompts.delta(self._messages)
+        return ModelInput(
+            step=self.step,
+            path=self._path,
+            prompt=self._delta,
+            setup=self._run.setups.get(self._setup_key, self._setup),
+            max_output_tokens=max_output_tokens,
+        )
 
+    async def _ask(self, max_output_tokens: int) -> ModelOutcome:
         model = self._setup.model
         who = "/".join(self._path) or self._scope.spec.name
         with handing((workflow.info().run_id, self.step), (self._setup, self._messages)):
             return await self._run.journal.perform(
                 MODEL_ACTIVITY,
-                make_input,
+                partial(self._input, max_output_tokens),
                 ModelOutcome,
                 activity_id=f"step-{self.step}",
                 summary=plain(one_line(f"{who} asks {model.name}", 120)),

@@ -128,6 +128,7 @@ class Client:
             "task": earlier.task != start.task
             or (not earlier.carry and earlier.images != start.images),
             "caller": earlier.caller != start.caller,
+            "fork": earlier.fork != start.fork,
         }
         if differing := [what for what, differs in differences.items() if differs]:
             raise RunConflict(

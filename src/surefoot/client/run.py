@@ -15,13 +15,17 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.activities.chronicle import Chronicle
 from surefoot.activities.history import History
 from surefoot.client.deciding import Key, Receipt, decide
+from surefoot.client.forking import make_fork
 from surefoot.client.listing import polled
 from surefoot.client.live import with_live_text
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
 from surefoot.records.base import Json, canonical, valid_text
 from surefoot.records.events import Event, TextDelta, ToolProgress
+from surefoot.records.forks import fork_id
+from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
+from surefoot.records.models import Model
 from surefoot.records.payloads import pack_json
 from surefoot.records.requests import Request
 from surefoot.records.results import Result
@@ -162,6 +166,30 @@ class Run(Generic[T_co]):
     async def cancel(self) -> None:
         """Ask the run to stop. Writes that have begun finish first; `result()` waits for that."""
         await self._while_open(self._handle.cancel())
+
+    async def fork(
+        self,
+        *,
+        at: int | None = None,
+        model: str | Model | None = None,
+        instructions: str | None = None,
+        limits: Limits | None = None,
+    ) -> Run[T_co]:
+        """Start a new run that goes on from a step of this ended one, and repeats no effect.
+
+        The steps before `at` are reused: no model is called for them, nobody is asked, and no
+        tool runs. A write that may repeat one of this run or of its other forks needs approval.
+
+        Args:
+            at: The first step to take anew. Unless given, the fork goes on from the end.
+            model: Takes the place of every model in the run.
+            instructions: Take the place of the agent's.
+            limits: Overrides the fields that it sets. Reused steps count against no limit.
+        """
+        source = await self._read()
+        fork, start = await make_fork(self._temporal, source, at, model, instructions, limits)
+        started = await self._client._start(source.name, start, fork_id(fork.origin, fork.number))
+        return Run(self._client, started.id, self._output)
 
     async def _decide(self, request_id: str, key: Key, **fields: Any) -> Receipt:
         return await decide(self._temporal, self.id, request_id, key, **fields)

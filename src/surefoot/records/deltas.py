@@ -73,6 +73,11 @@ class DeltaWriter:
         prefixes = self._prefixes(messages)
         return prefixes[-1].tokens if prefixes else 0
 
+    def key(self, messages: Sequence[Message]) -> str:
+        """A digest of the whole prompt."""
+        prefixes = self._prefixes(messages)
+        return prefixes[-1].key if prefixes else ""
+
     def delta(self, messages: Sequence[Message]) -> Delta:
         prefixes = self._prefixes(messages)
         kept = len(prefixes)

@@ -46,6 +46,8 @@ class ModelFinished(BaseEvent):
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
     error: str | None = None
+    reused: int | None = None
+    """In a fork: the step of the source run that this was taken from."""
 
 
 class ToolStarted(BaseEvent):
@@ -77,6 +79,8 @@ class ToolFinished(BaseEvent):
     result: Json = None
     error: str | None = None
     attempts: int = 0
+    reused: int | None = None
+    """In a fork: the step of the source run that this was taken from."""
 
 
 class ToolUndone(BaseEvent):
@@ -137,6 +141,8 @@ class ApprovalDecided(BaseEvent):
     value: Json = None
     """The answer to a question, the result of a call that happened, or an edit as it was given."""
     decision_id: str | None = None
+    reused: int | None = None
+    """In a fork: the step of the source run that this was taken from."""
 
     @property
     def standing(self) -> str:

@@ -15,6 +15,8 @@ from surefoot.records.base import JsonObject, Record
 from surefoot.records.messages import Message
 from surefoot.records.problems import explain
 
+Finish = Literal["stop", "length", "refused", "malformed"]
+
 _MILLION = 1_000_000
 # Before a call its input is an estimate, and one token over a tier's start reprices all of it.
 # Stored runs replay their reservations, so this cannot change.
@@ -201,6 +203,6 @@ class Completion(Record):
     usage: Usage
     model: str
     """The name of the `Model` that answered: a fallback's, if it came to that."""
-    finish: Literal["stop", "length", "refused", "malformed"] = "stop"
+    finish: Finish = "stop"
     """`malformed`: the endpoint threw the model's tool call away, and `content` says why."""
     attempts: int = 1

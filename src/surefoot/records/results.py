@@ -29,6 +29,8 @@ class Write(Record):
     state: Literal["running", "stands", "unknown", "not_happened", "undone", "undo_failed"]
     approved_by: tuple[str, ...] = ()
     note: str = ""
+    reused: bool = False
+    """Whether the run is a fork, and was given this call's result by the run that made it."""
 
 
 @dataclass(frozen=True)

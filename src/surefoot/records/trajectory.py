@@ -22,7 +22,7 @@ from surefoot.records.events import (
 )
 from surefoot.records.limits import Limits
 from surefoot.records.messages import Image, Message
-from surefoot.records.models import Setup, Usage
+from surefoot.records.models import Finish, Setup, Usage
 from surefoot.records.requests import Request
 from surefoot.records.results import State, Write
 from surefoot.records.specs import Effect, TargetSpec
@@ -52,6 +52,9 @@ class ModelStep(BaseStep):
     kept: int = 0
     new_messages: tuple[Message, ...] = ()
     reply: Message | None = None
+    finish: Finish = "stop"
+    error_kind: str | None = None
+    """The `kind` of the `ModelError`, if the endpoint gave no reply."""
     usage: Usage = Usage()
 
 
@@ -78,6 +81,9 @@ class Trajectory(Record):
     images: tuple[Image, ...] = ()
     caller: JsonObject | None = None
     follows: str | None = None
+    forked_from: str | None = None
+    forked_at: int | None = None
+    """The first step of that run which this one was not given."""
     history: tuple[Message, ...] = ()
     """The conversation before this run."""
     limits: Limits | None = None

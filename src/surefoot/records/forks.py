@@ -1,0 +1,84 @@
+"""A fork: a run that starts from the top, and is given what another run got up to some step."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from surefoot.records.base import Json, JsonObject, Record, canonical, digest
+from surefoot.records.events import ApprovalDecided
+from surefoot.records.models import Completion, Model, Setup
+from surefoot.records.trajectory import ToolStep
+
+_LONGEST_STEM = 180
+
+
+class Fork(Record):
+    source: str
+    at: int
+    """The first step of the source that is not reused."""
+    origin: str
+    """The run that the source goes back to, and that is no fork itself."""
+    number: int
+    """All forks that go back to one origin are numbered, so that each can find those before it."""
+    model: Model | None = None
+    instructions: str | None = None
+
+
+def fork_id(origin: str, number: int) -> str:
+    stem = origin if len(origin) <= _LONGEST_STEM else f"{origin[:150]}-{digest(origin)}"
+    return f"{stem}-fork-{number}"
+
+
+class Answer(Record):
+    """What one step of the source came to: a turn, a tool call, a question or a sleep."""
+
+    step: int
+    """For a sleep, which is no step: the last step that began before it ended."""
+    key: str
+    """Whatever has the same key asks for the same thing."""
+    sleep: bool = False
+    completion: Completion | None = None
+    error: str | None = None
+    error_kind: str | None = None
+    call: ToolStep | None = None
+    write: str | None = None
+    """The `write_id` of the write that the call made, in whichever run made it."""
+    decided: ApprovalDecided | None = None
+    heard: tuple[str, ...] = ()
+    """What people sent to the source while this step went on."""
+
+
+class Recording(Record):
+    """What a fork knows of the runs before it."""
+
+    answers: tuple[Answer, ...] = ()
+    reworded: bool = False
+    """Whether the instructions have changed, so that turns are matched without them."""
+    family: tuple[str, ...] = ()
+    """The origin and its earlier forks. Their writes are among the run's `earlier_writes`."""
+    accounted: tuple[str, ...] = ()
+    """The `write_id`s of those writes that have been reused."""
+
+
+def write_id(run_id: str, step: int) -> str:
+    return f"{step}@{run_id}"
+
+
+def turn_key(path: tuple[str, ...], setup: Setup, prompt: str, *, reworded: bool) -> str:
+    return _key("turn", path, prompt, setup.output_schema, None if reworded else setup.instructions)
+
+
+def tool_key(path: tuple[str, ...], tool: str, args: JsonObject) -> str:
+    return _key("tool", path, tool, args)
+
+
+def question_key(path: tuple[str, ...], title: str, details: str) -> str:
+    return _key("question", path, title, details)
+
+
+def sleep_key(duration: timedelta) -> str:
+    return _key("sleep", round(duration.total_seconds(), 3))
+
+
+def _key(*parts: Json) -> str:
+    return digest(canonical(parts))
