@@ -14,7 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.client.client import Client
 from surefoot.client.deciding import Receipt
 from surefoot.client.run import Run
-from surefoot.console import inbox, runs
+from surefoot.console import inbox, reliability, runs
 from surefoot.console.bodies import Posted, read_decision
 from surefoot.errors import RunNotFound, Unavailable, UsageError
 from surefoot.records.trajectory import Trajectory
@@ -60,6 +60,9 @@ class Api:
     async def step(self, request: Request) -> Response:
         number = _number(request, "number")
         return await self._about_run(request, lambda story, _: runs.whole_step(story, number))
+
+    async def reliability(self, request: Request) -> Response:
+        return _json(await reliability.measure(self._client, request.query_params.get("name")))
 
     async def decide(self, request: Request) -> Response:
         posted, user = await read_decision(request), request.state.user

@@ -64,6 +64,7 @@ def console_app(client: Client, access: Access) -> ASGIApp:
         route("GET", "runs", api.runs),
         route("GET", "run", api.run),
         route("GET", "step", api.step),
+        route("GET", "reliability", api.reliability),
         _file("/", _STATIC / "index.html"),
         *(
             _file(f"/static/{path.relative_to(_STATIC).as_posix()}", path)

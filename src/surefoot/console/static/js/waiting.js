@@ -1,0 +1,30 @@
+// The open requests of all runs, which both the inbox and the count in the header show.
+
+import { watch } from "./api.js";
+
+const settled = new Set();
+let listed = null;
+
+export const keyOf = ({ run_id, id }) => JSON.stringify([run_id, id]);
+
+/** Sends "change". */
+export const waiting = new EventTarget();
+
+/** `null` until the first answer has come. */
+export function openRequests() {
+  return listed?.filter((request) => !settled.has(keyOf(request))) ?? null;
+}
+
+/** Temporal's lists lag a little behind what a run itself says. */
+export function markSettled(request) {
+  settled.add(keyOf(request));
+  waiting.dispatchEvent(new Event("change"));
+}
+
+export function watchRequests(signal) {
+  const changed = ({ requests }) => {
+    listed = requests;
+    waiting.dispatchEvent(new Event("change"));
+  };
+  watch("requests", {}, { every: 2_000, signal, changed });
+}
