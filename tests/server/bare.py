@@ -1,8 +1,6 @@
 """A plain Temporal workflow that puts its text wherever a payload can go."""
 
-import asyncio
 import contextlib
-import time
 import uuid
 from datetime import timedelta
 
@@ -75,13 +73,6 @@ async def working(client, queue=None):
         workflow_runner=UnsandboxedWorkflowRunner(),
     ):
         yield start
-
-
-async def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (await value if asyncio.iscoroutine(value := condition()) else value):
-        assert time.monotonic() < deadline, "it never came true"
-        await asyncio.sleep(0.02)
 
 
 def files_holding(marker, folder):

@@ -3,21 +3,13 @@ import os
 
 import pytest
 
+from surefoot.workers import settings
 from surefoot.workers.connection import open_throwaway
 
-SETTINGS = ("SUREFOOT_", "TEMPORAL_", "AWS_")
 
-
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """A home of the test's own, and none of the developer's settings."""
-    for name in list(os.environ):
-        if name.startswith(SETTINGS) and name != "SUREFOOT_TEMPORAL_BIN":
-            monkeypatch.delenv(name)
-    (tmp_path / "temporal.toml").touch()
-    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
-    monkeypatch.setenv("SUREFOOT_HOME", str(tmp_path / "home"))
-    return tmp_path / "home"
+@pytest.fixture
+def home(clean_environment):
+    return settings.home()
 
 
 @pytest.fixture

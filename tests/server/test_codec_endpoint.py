@@ -6,6 +6,7 @@ import httpx2
 import pytest
 import uvicorn
 from google.protobuf import json_format
+from support import until
 from temporalio.api.common.v1 import Payloads
 
 from surefoot.activities.payloads.endpoint import Access, codec_app
@@ -13,7 +14,7 @@ from surefoot.errors import UsageError
 from surefoot.workers.connection import open_connection, with_storage
 from surefoot.workers.embedded import find_binary
 
-from .bare import eventually, working
+from .bare import working
 
 TOKEN = "0123456789abcdef0123"
 UI = "https://temporal.example.com"
@@ -29,7 +30,7 @@ async def endpoint(new_key, monkeypatch):
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, proxy_headers=False))
         listener = socket.create_server(("127.0.0.1", 0))
         running.append((server, asyncio.create_task(server.serve([listener]))))
-        await eventually(lambda: server.started)
+        await until(lambda: server.started)
         return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
     yield serve

@@ -20,6 +20,7 @@ async def test_a_configured_temporal_is_used_and_nothing_is_started(cluster, hom
 async def test_a_profile_names_it_too(cluster, tmp_path, monkeypatch):
     (tmp_path / "temporal.toml").write_text(f'[profile.staging]\naddress = "{cluster}"\n')
     monkeypatch.delenv("TEMPORAL_ADDRESS")
+    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
     monkeypatch.setenv("TEMPORAL_PROFILE", "staging")
     assert (await open_connection()).temporal.service_client.config.target_host == cluster
 

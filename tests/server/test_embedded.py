@@ -9,6 +9,7 @@ import urllib.request
 from datetime import timedelta
 
 import pytest
+from support import until
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
@@ -16,7 +17,7 @@ from surefoot.errors import Unavailable
 from surefoot.workers.connection import open_connection, open_throwaway
 from surefoot.workers.embedded import DevServer, Hold, find_binary
 
-from .bare import Echo, eventually, working
+from .bare import Echo, working
 
 HOLDER = """
 import signal, sys
@@ -97,7 +98,7 @@ async def test_processes_share_one_server_which_ends_with_the_last_even_if_kille
     assert state(home) == server
 
     holders[2].kill()
-    await eventually(lambda: ended(server))
+    await until(lambda: ended(server))
 
 
 async def test_a_process_that_never_closes_leaves_nothing_running(home, python):
@@ -115,7 +116,7 @@ async def test_a_server_killed_in_use_comes_back_on_its_port(home, victim):
         run = await start("before", "wait")
         before = state(home)
         os.kill(before[victim], signal.SIGKILL)
-        await eventually(lambda: state(home)["pid"] != before["pid"])
+        await until(lambda: state(home)["pid"] != before["pid"])
         assert state(home)["port"] == before["port"]
         assert not running(before["pid"])
         await run.signal(Echo.say, " and after")
@@ -165,10 +166,10 @@ async def test_a_damaged_database_is_reported_and_left_as_it_is(home):
 async def test_a_connection_cancelled_as_it_opens_holds_nothing(home):
     await find_binary()
     opening = asyncio.create_task(open_connection())
-    await eventually((home / "temporal" / "keeper.lock").exists)
+    await until((home / "temporal" / "keeper.lock").exists)
     opening.cancel()
-    await eventually((home / "temporal" / "server.json").exists)
-    await eventually(lambda: ended(state(home)))
+    await until((home / "temporal" / "server.json").exists)
+    await until(lambda: ended(state(home)))
 
 
 async def test_a_timer_set_before_a_crash_fires_after_the_restart(tmp_path):
@@ -193,9 +194,9 @@ async def test_prestart_starts_the_server_without_the_sdk(home, python, monkeypa
         "import sys; from surefoot.workers.embedded import prestart; prestart(); "
         "sys.stdin.read(); print('temporalio' in sys.modules)"
     )
-    await eventually((home / "temporal" / "server.json").exists)
+    await until((home / "temporal" / "server.json").exists)
     assert process.communicate()[0] == "False\n"
-    await eventually(lambda: ended(state(home)))
+    await until(lambda: ended(state(home)))
 
 
 async def test_the_throwaway_server_ignores_settings_is_shared_and_leaves_nothing(
@@ -216,6 +217,6 @@ async def test_the_throwaway_server_ignores_settings_is_shared_and_leaves_nothin
     [folder] = scratch.iterdir()
     server = state(folder)
     process.kill()
-    await eventually(lambda: ended(server))
+    await until(lambda: ended(server))
     assert not folder.exists()
     assert not home.exists()

@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import os
 import socket
 import urllib.request
 import uuid
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from support import until
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import (
     DeleteWorkflowExecutionRequest,
@@ -20,7 +22,7 @@ from surefoot.errors import Unavailable
 from surefoot.workers.connection import open_connection, with_storage
 from surefoot.workers.embedded import TUNING, DevServer, find_binary
 
-from .bare import Echo, eventually, files_holding, working
+from .bare import Echo, files_holding, working
 
 BIG = "x" * 200_000
 NOW = timedelta(0)
@@ -62,7 +64,7 @@ async def delete(client, id, execution=""):
         query = f"RunId = '{execution}'"
         return (await client.count_workflows(query)).count == 0
 
-    await eventually(gone)
+    await until(gone)
 
 
 async def finished(client, start, text=BIG, **options):
@@ -74,7 +76,7 @@ async def finished(client, start, text=BIG, **options):
         query = f"RunId = '{run.result_run_id}' AND ExecutionStatus = 'Completed'"
         return (await client.count_workflows(query)).count
 
-    await eventually(listed)
+    await until(listed)
     return run
 
 
@@ -84,7 +86,7 @@ async def pruned(client, **options):
     async def due():
         return (await prune(client, older_than=NOW, dry_run=True, **options)).removed_runs
 
-    await eventually(due)
+    await until(due)
     return await prune(client, older_than=NOW, **options)
 
 
@@ -109,7 +111,7 @@ async def test_any_id_stays_inside_the_store_and_can_be_pruned(client, home):
         await prune(client, older_than=NOW)
         return not any((home / "payloads").iterdir())
 
-    await eventually(emptied)
+    await until(emptied)
 
 
 @pytest.mark.parametrize("key", ["../temporal.toml", "/dev/zero", "0" * 32 + "/owner.json", ""])
@@ -184,7 +186,7 @@ async def test_prune_removes_only_what_no_run_can_read(client, home):
         async def schedule_listed():
             return schedule.id in [listed.id async for listed in await client.list_schedules()]
 
-        await eventually(schedule_listed)
+        await until(schedule_listed)
         await asyncio.gather(
             delete(client, forgotten.id, forgotten.result_run_id),
             delete(client, chain.id, chain.result_run_id),
@@ -229,6 +231,8 @@ async def test_payloads_of_a_users_own_client_are_pruned_only_when_vouched_for(c
 @pytest.fixture
 def use_bucket(monkeypatch):
     def use(port):
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            monkeypatch.delenv(name)
         monkeypatch.setenv("SUREFOOT_STORE", "s3://payloads/team")
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
         monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
