@@ -19,7 +19,7 @@ _FETCH_SECONDS = 600
 def installed_binary() -> Path | None:
     """The program named by `SUREFOOT_TEMPORAL_BIN`, on `PATH` or in the cache, in that order."""
     if named := os.environ.get("SUREFOOT_TEMPORAL_BIN"):
-        if found := shutil.which(Path(named).expanduser()):
+        if found := shutil.which(str(Path(named).expanduser())):
             return Path(found).absolute()
         raise UsageError(
             f"SUREFOOT_TEMPORAL_BIN is {named!r}, which is not a program. "
