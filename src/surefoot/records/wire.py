@@ -8,6 +8,7 @@ from typing import Final, Literal
 from surefoot.records.base import Json, JsonObject, Record, digest
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
+from surefoot.records.forks import Fork, Recording
 from surefoot.records.messages import Image, Message
 from surefoot.records.models import Completion, Model, Setup, Usage
 from surefoot.records.requests import Request
@@ -23,6 +24,11 @@ MODEL_ACTIVITY: Final = "surefoot.model"
 BEGIN_ACTIVITY: Final = "surefoot.begin"
 CHECK_ACTIVITY: Final = "surefoot.check"
 NOTES_ACTIVITY: Final = "surefoot.notes"
+REUSE_ACTIVITY: Final = "surefoot.reuse"
+ERRANDS: Final = (BEGIN_ACTIVITY, CHECK_ACTIVITY, NOTES_ACTIVITY, REUSE_ACTIVITY)
+ENDING_ACTIVITY: Final = "surefoot.ending"
+"""Reads a run's `Ending` for the workflow that started it."""
+ALIAS_PREFIX: Final = "surefoot.tool."
 
 TOOL_RAISED: Final = "ToolRaised"
 """Type of an activity failure whose details hold the tool's exception."""
@@ -53,6 +59,7 @@ class Opening(Record):
     caller: JsonObject | None = None
     transcript: tuple[Message, ...] = ()
     earlier_writes: tuple[Write, ...] = ()
+    recording: Recording = Recording()
 
 
 class LedgerEntry(Record):
@@ -95,8 +102,11 @@ class Start(Record):
     caller: JsonObject | None = None
     limits: JsonObject = {}
     follows: str | None = None
+    fork: Fork | None = None
     history: tuple[Message, ...] = ()
     carry: Carry | None = None
+    traceparent: str | None = None
+    """The W3C trace context of whoever started the run."""
 
 
 class ModelInput(Record):
@@ -160,6 +170,15 @@ class ToolOutcome(Record):
 class ToolFailure(Record):
     error: str
     attempts: int
+
+
+class Reused(Record):
+    """A fork took the `answer` of this step of its source, in place of a turn or a call."""
+
+    answer: int
+    turn: ModelInput | None = None
+    call: int | None = None
+    """The number of the call's step in the fork."""
 
 
 class Ending(Record):
