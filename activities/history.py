@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
-from collections.abc import AsyncGenerator, Sequence
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -29,6 +31,16 @@ from surefoot.records import wire
 from surefoot.records.base import FORMAT
 from surefoot.records.events import Event
 from surefoot.records.payloads import read_start, unpack, unpack_json
+
+logger = logging.getLogger("surefoot")
+
+_PASSING = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.UNKNOWN,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+)
+_MOST_FAILURES = 10
 
 _STALLS = (
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
@@ -78,7 +90,8 @@ class History:
             while current:
                 handle = self._client.get_workflow_handle(self._id, run_id=current)
                 current = None
-                async for entry in handle.fetch_history_events(wait_new_event=wait):
+                entries = handle.fetch_history_events(wait_new_event=wait)
+                async for entry in _through_outages(entries) if wait else entries:
                     if not execution and await self._was_reset(entry, handle.run_id):
                         self.chronicle = Chronicle(self._id)
                         current = await self._first_execution()
@@ -95,10 +108,11 @@ class History:
         """Wait for the run to end. Its last event usually says all, so the rest is not read."""
         while True:
             try:
-                async for entry in self._client.get_workflow_handle(self._id).fetch_history_events(
+                closing = self._client.get_workflow_handle(self._id).fetch_history_events(
                     wait_new_event=True,
                     event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT,
-                ):
+                )
+                async for entry in _through_outages(closing):
                     if ending := await self._ending_in(entry):
                         return ending
                     if not entry.HasField("workflow_execution_continued_as_new_event_attributes"):
@@ -282,6 +296,25 @@ class History:
         if error.status == RPCStatusCode.NOT_FOUND:
             return RunNotFound(f"There is no run {self._id!r}. `surefoot runs` lists them.")
         return Unavailable(f"Temporal did not answer about run {self._id}: {error.message}")
+
+
+async def _through_outages(entries: AsyncIterator[HistoryEvent]) -> AsyncIterator[HistoryEvent]:
+    """A run outlives a restart of the server, and so should the wait for it."""
+    failures = 0
+    while True:
+        try:
+            entry = await anext(entries, None)
+        except RPCError as error:
+            failures += 1
+            if error.status not in _PASSING or failures > _MOST_FAILURES:
+                raise
+            logger.warning("Temporal does not answer (%s). Trying again.", error.message)
+            await asyncio.sleep(2)
+            continue
+        if entry is None:
+            return
+        failures = 0
+        yield entry
 
 
 def step_of(activity_id: str) -> int | None:

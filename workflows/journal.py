@@ -44,7 +44,7 @@ class Journal:
             False: asyncio.Semaphore(_CALLS_AT_ONCE),
             True: asyncio.Semaphore(_LOCAL_CALLS_AT_ONCE),
         }
-        self._sent_bytes = 0
+        self._sent_bytes = self._weighings = 0
         self._pause: asyncio.Task[None] | None = None
         self._notes: list[Event] = []
         self._noted = 0
@@ -209,9 +209,16 @@ class Journal:
             await self._room()
 
     async def _room(self) -> None:
-        while self._sent_bytes > _BYTES_AT_ONCE:
+        while self._pause or self._is_full():
             self._pause = self._pause or spawn(self._let_out())
             await asyncio.shield(self._pause)
+
+    def _is_full(self) -> bool:
+        # Sizes differ on replay once a prompt has been reworded, so a patch marker records where
+        # the run paused.
+        self._weighings += 1
+        may_be = workflow.unsafe.is_replaying() or self._sent_bytes > _BYTES_AT_ONCE
+        return may_be and workflow.patched(f"surefoot-pause-{self._weighings}")
 
     async def _let_out(self) -> None:
         # Only what the server does, such as firing a timer, is sure to end a workflow task.
@@ -220,8 +227,7 @@ class Journal:
 
     def _count(self, *raws: RawValue) -> None:
         sizes = (min(len(raw.payload.data), _LARGEST_INLINE_PAYLOAD) for raw in raws)
-        # In whole kilobytes, so that a field added to a record seldom moves a pause on replay.
-        self._sent_bytes += sum(size - size % 1024 + _BYTES_AROUND_A_PAYLOAD for size in sizes)
+        self._sent_bytes += sum(size + _BYTES_AROUND_A_PAYLOAD for size in sizes)
 
 
 async def _to_its_end(handle: workflow.ActivityHandle[RawValue]) -> RawValue:

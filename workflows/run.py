@@ -30,22 +30,26 @@ from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.scope import Scope
 from surefoot.workflows.state import Halt, RunState
 from surefoot.workflows.tasks import spawn
+from surefoot.workflows.watching import Watcher
 
 _CANCELLED = Halt("cancelled", "cancelled", "Someone cancelled the run.")
 
 
-def workflow_for(app: App) -> type:
+def workflow_for(app: App, *, shared: bool = False) -> type:
     """The workflow class that serves this app.
 
     It is dynamic, so that a run's workflow type is the name of its agent or flow. It is not
-    sandboxed, so that an app may import anything and is imported once.
+    sandboxed, so that an app may import anything and is imported once. `shared` says that the
+    worker has other workflows too.
     """
-    bound = type(SurefootRun.__name__, (SurefootRun,), {"app": app, "run": SurefootRun.run})
+    members = {"app": app, "shared": shared, "run": SurefootRun.run}
+    bound = type(SurefootRun.__name__, (SurefootRun,), members)
     return workflow.defn(dynamic=True, sandboxed=False)(bound)
 
 
 class SurefootRun:
     app: ClassVar[App]
+    shared: ClassVar[bool]
 
     def __init__(self) -> None:
         self._run = RunState(self.app)
@@ -53,6 +57,9 @@ class SurefootRun:
         self._root: RunContext | None = None
         self._opening: list[Message] | None = None
         """The transcript before the root's work, if it has not added to it before a checkpoint."""
+
+    def watch(self, watcher: Watcher) -> None:
+        self._run.watcher = watcher
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -66,7 +73,11 @@ class SurefootRun:
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> RawValue:
-        run = self._run
+        run, info = self._run, workflow.info()
+        ours = info.workflow_type in self.app.members or wire.MEMO_KEY in info.raw_memo
+        if self.shared and not ours:
+            # It may be a workflow that the next deploy brings, so it must wait and not fail.
+            raise LookupError(f"This worker has no workflow, agent or flow {info.workflow_type}.")
         try:
             opening = await self._open(unpack_json(args[0]) if args else None)
         except SurefootError as error:
@@ -89,9 +100,11 @@ class SurefootRun:
     async def _open(self, given: Json) -> wire.Opening:
         run, info = self._run, workflow.info()
         self._start = start = read_start(given)
-        if not info.continued_run_id:
+        if not info.continued_run_id or info.cron_schedule or info.attempt > 1:
             # Only the run itself may say what it has done and what it may undo.
             self._start = start = start.model_copy(update={"carry": None})
+        if run.watcher:
+            run.watcher.opened(start)
 
         async def begin(activities: Activities) -> wire.Opening:
             return await open_run(
@@ -128,6 +141,7 @@ class SurefootRun:
         scope = Scope(run, run.app, opening.manifest, name, overrides=start.limits)
         pictures = [Message.user("", images=start.images)] if start.images else []
         transcript: Sequence[Message] = [*opening.transcript, *start.history, *pictures]
+        run.reuse.open(opening, start.fork.model if start.fork else None)
         run.ledger.inherit(opening.earlier_writes, carry.ledger if carry else ())
         if carry:
             run.steps, run.calls_done, run.budget.spent = carry.steps, carry.calls_done, carry.usage
@@ -186,7 +200,7 @@ class SurefootRun:
         assert root and checkpoints.taken
         state, blocks = checkpoints.taken
         carry = wire.Carry(
-            opening=opening.model_copy(update={"transcript": ()}),
+            opening=opening.model_copy(update={"transcript": (), "recording": run.reuse.left()}),
             state=state,
             transcript=tuple(root.transcript),
             conversing=root.transcript != self._opening,
@@ -204,6 +218,8 @@ class SurefootRun:
             reset_from=None if run.execution == info.run_id else run.execution,
         )
         start = self._start.model_copy(update={"carry": carry, "history": (), "images": ()})
+        if run.watcher:
+            run.watcher.closed(run.started_at, None)
         workflow.continue_as_new(pack(start))
 
     async def _end(self, halt: Halt | None, output: Json = None) -> RawValue:
@@ -222,6 +238,8 @@ class SurefootRun:
             notes=run.journal.take_notes(),
         )
         run.display.close(ending)
+        if run.watcher:
+            run.watcher.closed(run.started_at, ending)
         if halt is None:
             return pack(ending)
         if halt.status == "cancelled":
@@ -243,7 +261,7 @@ class SurefootRun:
             calls_done=run.calls_done,
             latest=list(run.latest),
             stuck_at=halt.stuck_at,
-            writes=run.ledger.writes,
+            writes=(*run.reuse.unaccounted(), *run.ledger.writes),
         )
 
     def _transcript(self, output: str | None) -> Delta:

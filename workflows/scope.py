@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
 from surefoot.activities.dispatch import Activities
 from surefoot.activities.opening import check_priced, describe
 from surefoot.definitions import settings
-from surefoot.definitions.agent import Agent, Strategy, Target
+from surefoot.definitions.agent import Agent, Strategy, Target, as_tools
 from surefoot.definitions.app import App
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.tool import Tool, missing
+from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import ModelError, UsageError
 from surefoot.records.base import JsonObject, Record
 from surefoot.records.limits import MAX_NESTING, layered
@@ -100,6 +102,20 @@ class Scope:
             description=today.description,
         )
 
+    def offer(
+        self, given: Iterable[Tool[..., Any] | Target | Toolset]
+    ) -> tuple[Tool[..., Any], ...]:
+        """The tools, with each toolset's as the run recorded them."""
+        tools: list[Tool[..., Any] | Target] = []
+        for each in given if isinstance(given, Iterable) else [given]:
+            if not isinstance(each, Toolset):
+                tools.append(each)
+            elif recorded := [t for t in self.tools.values() if t._spec.toolset == each.name]:
+                tools += recorded
+            else:
+                raise UsageError(f"Add {each!r} to the tools=[...] of {self.spec.name}.")
+        return as_tools(tools, owner=self.spec.name)
+
     async def find(self, tool: Tool[..., Any]) -> Found:
         """The tool under the spec that the run goes by. One it has not met is recorded now."""
         today = tool._original or tool
@@ -126,6 +142,8 @@ class Scope:
         if name in self.manifest.targets and (target is None or target is self.app.target(name)):
             return Scope(self.run, self.app, self.manifest, name, parent=self)
         app = App([target] if target else [])
+        if any(toolset not in self.run.app.toolsets for toolset in app.toolsets):
+            raise UsageError(f"{name} uses an MCP server. Add it to @flow(tools=[...]).")
         manifest = await self.run.journal.errand(
             lambda activities: describe(app, activities.models, name),
             Manifest,
@@ -134,22 +152,26 @@ class Scope:
         return Scope(self.run, app, manifest, name, parent=self)
 
     async def model(self, declared: Model | None) -> Model:
+        declared = self.run.reuse.model or declared
         key = model_key(declared)
         if key not in self._models:
-
-            async def resolve(activities: Activities) -> _Resolved:
-                try:
-                    return _Resolved(model=await activities.models.resolve(declared))
-                except ModelError as error:
-                    return _Resolved(error=str(error))
-
-            found = await self.run.journal.errand(resolve, _Resolved, summary="Look up a model")
-            if not found.model:
-                raise ModelError(found.error, kind="not_found")
-            self._models[key] = found.model
+            async with self.run.resolving:
+                self._models[key] = self._models.get(key) or await self._resolve(declared)
         if any(budget.max_cost_usd for budget in self.budgets):
             check_priced(self._models[key])
         return self._models[key]
+
+    async def _resolve(self, declared: Model | None) -> Model:
+        async def resolve(activities: Activities) -> _Resolved:
+            try:
+                return _Resolved(model=await activities.models.resolve(declared))
+            except ModelError as error:
+                return _Resolved(error=str(error))
+
+        found = await self.run.journal.errand(resolve, _Resolved, summary="Look up a model")
+        if not found.model:
+            raise ModelError(found.error, kind="not_found")
+        return found.model
 
     def _recorded(self, spec: ToolSpec) -> Tool[..., Any]:
         today = self.app.tool(self.spec.name, spec.name)

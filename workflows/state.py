@@ -24,6 +24,7 @@ from surefoot.workflows.journal import Journal
 from surefoot.workflows.ledger import Ledger
 from surefoot.workflows.reuse import Reuse
 from surefoot.workflows.tasks import spawn
+from surefoot.workflows.watching import Watcher
 
 T = TypeVar("T")
 
@@ -77,6 +78,7 @@ class RunState:
         self.prompts = DeltaWriter()
         self.setups: dict[str, int] = {}
         self.reserving = asyncio.Lock()
+        self.resolving = asyncio.Lock()
         self.sent: list[str] = []
         self.steps = 0
         self.calls_done = 0
@@ -89,11 +91,14 @@ class RunState:
         """Whether the root has returned or waits to continue as new, so that no work may begin."""
         self.deadline: datetime | None = None
         self.stall: Exception | None = None
+        self.watcher: Watcher | None = None
 
     def note(self, event: Event) -> None:
         if not self.journal.abandoned:
             self.journal.note(event)
             self.display.show(event)
+            if self.watcher:
+                self.watcher.saw(event)
 
     def next_step(self) -> int:
         self.steps += 1

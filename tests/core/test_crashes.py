@@ -37,6 +37,7 @@ async def test_a_waiting_run_survives_its_worker_and_its_server(tmp_path, ledger
             await workers.start()
             run = await workers.client.start("payment", 5)
             asked = await request(run)
+            waiting = asyncio.create_task(run.result())
             await workers.kill()
             server.kill()
             await asyncio.to_thread(server.start)
@@ -50,7 +51,7 @@ async def test_a_waiting_run_survives_its_worker_and_its_server(tmp_path, ledger
                 assert await command.wait() == 0
             assert ledger.entries == []
             await workers.start()
-            assert (await run.result()).output == "paid"
+            assert (await waiting).output == "paid"
             decisions = (await run.trajectory()).decisions
     assert ledger.entries == [("pay", 5)]
     assert [each.type for each in decisions] == ["approval_decided", "decision_ignored"]
@@ -209,6 +210,7 @@ async def test_a_reset_never_pays_again_unasked(ledger, to):
             if to == 0:
                 await run.approve(asked.id, by="ana")
         assert not trajectory.finished_at
+        return None
 
     async with serve(job) as client:
         run = await client.start(job)

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import subprocess
+import sys
 import time
 from datetime import UTC, date, datetime, timedelta
 
@@ -159,3 +161,29 @@ async def test_500_invoices_and_one_bad_one_spoils_no_other(ledger):
         assert (await run.result()).output == [13, 77]
         assert not await failed_tasks(client, run)
     assert sorted(ledger.entries) == [n for n in range(1, 501) if n not in (13, 77)]
+
+
+ONE_FILE = """
+import time
+import openai, opentelemetry.sdk.trace, socket
+import surefoot
+from surefoot import Context, Limits, flow, tool
+from datetime import timedelta
+
+@tool(effect="read")
+def stare() -> None:
+    time.sleep(600)
+
+@flow(limits=Limits(deadline=timedelta(seconds=2)))
+async def job(ctx: Context) -> None:
+    await ctx.call(stare)
+
+if __name__ == "__main__":
+    print(surefoot.run_sync(job).stop_reason)
+"""
+
+
+def test_one_file_runs_whatever_it_imports_and_ends_despite_a_stuck_read(tmp_path):
+    (tmp_path / "workflows.py").write_text(ONE_FILE)
+    command = [sys.executable, "workflows.py"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True, timeout=100) == "deadline\n"

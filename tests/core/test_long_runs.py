@@ -5,11 +5,14 @@ import re
 
 import pytest
 from support import approve_all, failed_tasks, history, request
+from temporalio.worker import Replayer
 
 from surefoot import Agent, Context, Limits, Model, UsageError, flow, tool
 from surefoot.activities import models
+from surefoot.definitions.app import App
 from surefoot.testing import call, serve
-from surefoot.workflows import checkpoints, state
+from surefoot.workflows import checkpoints, journal, state
+from surefoot.workflows.run import workflow_for
 
 ROOMY = Limits(max_turns=500, max_tokens=10**9)
 UNCOMPACTED = Model("m", compact_at=10**8)
@@ -90,7 +93,7 @@ async def test_a_3_mb_result_is_cut_paged_and_kept_whole(ledger):
 
 
 @pytest.mark.parametrize("local", [False, True])
-async def test_megabytes_sent_at_once_do_not_end_the_run(local):
+async def test_megabytes_sent_at_once_do_not_end_the_run(local, monkeypatch):
     @tool(effect="read", local=local)
     def echo(text: str) -> str:
         return text[:1] * 60_000
@@ -105,6 +108,10 @@ async def test_megabytes_sent_at_once_do_not_end_the_run(local):
         run = await client.start(flood)
         assert (await run.result()).output == 45 * 60_000
         assert not await failed_tasks(client, run)
+        # Where the run paused must not depend on sizes, which a deploy may change.
+        monkeypatch.setattr(journal, "_BYTES_AT_ONCE", 1)
+        replayer = Replayer(workflows=[workflow_for(App([flood]))])
+        await replayer.replay_workflow(await history(client, run))
 
 
 async def test_a_task_past_the_limit_is_refused():

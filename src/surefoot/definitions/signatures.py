@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextvars
 import inspect
 import sys
 import typing
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, NotRequired
@@ -18,13 +15,12 @@ from pydantic import ConfigDict, Field, PydanticUserError, with_config
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
+from surefoot.definitions.resources import supplied, uses
 from surefoot.definitions.shapes import Shape, TypeShape, shape_of
+from surefoot.definitions.threads import in_thread
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject
 
-# As many threads as a worker has activity slots, so that a sync tool never queues for one while
-# its timeout runs. They are started on demand.
-_THREADS = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="surefoot-tool")
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
@@ -44,10 +40,12 @@ def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool)
     hints = _hints(function, what)
     doc = docstring_parser.parse(inspect.getdoc(function) or "")
     described = {param.arg_name: param.description for param in doc.params}
-    fields = {}
+    fields, hidden = {}, uses(function)
     for name, parameter in list(inspect.signature(function).parameters.items())[skip_first:]:
         if parameter.kind not in _BY_NAME:
             raise UsageError(f"{what} takes `{parameter}`. Give each argument a name of its own.")
+        if name in hidden:
+            continue
         if name not in hints:
             raise UsageError(f"{what} has no type hint on `{name}`. Write `{name}: str`, say.")
         fields[name] = _field(hints[name], parameter.default, described.get(name))
@@ -104,6 +102,7 @@ class Callback:
 
     def __init__(self, function: Callable[..., Any], *, takes_context: bool) -> None:
         self.function = function
+        self.uses = uses(function)
         self._takes_context = takes_context
         parameters = list(inspect.signature(function).parameters.values())[takes_context:]
         self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -116,9 +115,9 @@ class Callback:
 
     async def __call__(self, context: object, values: dict[str, Any]) -> Any:
         given = {k: v for k, v in values.items() if self._takes_all or k in self._names}
+        given |= {name: await supplied(resource) for name, resource in self.uses.items()}
         call = partial(self.function, *([context] if self._takes_context else []), **given)
         if inspect.iscoroutinefunction(self.function):
             return await call()
-        loop = asyncio.get_running_loop()
-        result = await loop.run_in_executor(_THREADS, contextvars.copy_context().run, call)
+        result = await in_thread(call)
         return await result if inspect.isawaitable(result) else result
