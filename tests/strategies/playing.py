@@ -46,7 +46,7 @@ async def finish(client, run, decide=approve):
         if event.type == "approval_requested":
             requests.append(event.request)
             await decide(run, event.request)
-    assert not await failed_tasks(client, run)
+    assert not (failed := await failed_tasks(client, run)), failed
     return Played(await run.result(), await run.trajectory(), requests)
 
 

@@ -74,7 +74,8 @@ class LATS:
         search.tree.choose(leaf)
         ctx.transcript.append(Message.user(task))
         output = await carry_out(ctx, _moves(leaf))
-        if self.check and output is not leaf.data.answer:
+        untried = output is not leaf.data.answer or not all(move.real for move in _moves(leaf))
+        if self.check and untried:
             verdict = await run_check(ctx, self.check, output, task=task)
             if not verdict.passed:
                 raise none_passed([note_draft(ctx, len(search.drafts) + 1, output, verdict)])
