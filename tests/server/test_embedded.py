@@ -14,6 +14,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from surefoot.errors import Unavailable
+from surefoot.records.wire import WAITING_ATTRIBUTE
 from surefoot.workers.connection import open_connection, open_throwaway
 from surefoot.workers.embedded import DevServer, Hold, find_binary
 
@@ -75,7 +76,7 @@ async def test_runs_ports_and_long_retention_outlive_the_server(home):
     assert (second.embedded, second.ui_url) == (True, first.ui_url)
     assert state(home)["port"] == server["port"]
     assert await second.temporal.get_workflow_handle("early").result() == "kept"
-    assert (await second.temporal.count_workflows("SurefootWaiting = true")).count == 0
+    assert (await second.temporal.count_workflows(f"{WAITING_ATTRIBUTE} = true")).count == 0
     namespace = await second.temporal.workflow_service.describe_namespace(
         DescribeNamespaceRequest(namespace="default")
     )
