@@ -10,7 +10,7 @@ from temporalio.client import Client
 
 from surefoot.activities.endpoints import Endpoints, with_known_facts
 from surefoot.activities.handoff import handed
-from surefoot.activities.history import History
+from surefoot.activities.prompts import Prompts
 from surefoot.activities.pulse import Pulse
 from surefoot.errors import ModelError
 from surefoot.records.messages import Message
@@ -23,6 +23,7 @@ class Models:
         self.endpoints = endpoints
         self._default = default
         self._resolved: dict[str, Model] = {}
+        self._prompts = Prompts()
 
     async def resolve(self, declared: Model | None) -> Model:
         """The model with its name, price and context window, as far as they can be known."""
@@ -42,7 +43,7 @@ class Models:
         """Errors are returned, not raised: `Endpoints` has retried them, so Temporal must not."""
         earlier = 1000 * (activity.info().attempt - 1)
         with Pulse() as pulse:
-            setup, messages = await _prompt(client, asked.step)
+            setup, messages = await self._prompt(client, asked.step)
             try:
                 completion = await self.endpoints.complete(
                     setup,
@@ -54,11 +55,8 @@ class Models:
                 return ModelOutcome(error=str(error), kind=error.kind)
         return ModelOutcome(completion=completion)
 
-
-async def _prompt(client: Client, step: int) -> tuple[Setup, list[Message]]:
-    info = activity.info()
-    prompt: tuple[Setup, list[Message]] | None = handed((info.workflow_run_id, step))
-    if prompt:
-        return prompt
-    chronicle = await History(client, info.workflow_id or "").read(info.workflow_run_id)
-    return chronicle.setups[chronicle.models[step].setup], chronicle.prompt(step)
+    async def prompt_for(self, client: Client, step: int) -> tuple[Setup, list[Message]]:
+        info = activity.info()
+        run_id, execution = info.workflow_id or "", info.workflow_run_id or ""
+        prompt: tuple[Setup, list[Message]] | None = handed((execution, step))
+        return prompt or await self._prompts.of(client, run_id, execution, step)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Collection, Mapping
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
 
@@ -25,6 +26,9 @@ MISSING = (
     "its tools at run time lists them in @flow(tools=[...])."
 )
 _PATIENCE = 30
+
+rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
+"""Set by an eval or a replay, on its own throwaway server: there a rule decides, not approvers."""
 
 
 class Checked(Record):
@@ -70,7 +74,7 @@ async def clear(
         values = tool._signature.arguments.parse(given)
     except Invalid as error:
         return Cleared(problem=valid_text(f"Invalid arguments: {error}"))
-    approval = tool._approval or Approval()
+    approval = tool._approval if tool._approval and not rehearsing.get() else Approval()
     try:
         approvers = await _approvers(tool, context, values)
     except UsageError:
@@ -136,7 +140,7 @@ async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:
 async def _approvers(
     tool: Tool[..., Any], context: ToolContext, values: JsonObject
 ) -> Approvers | None:
-    if tool._approval is None:
+    if tool._approval is None or rehearsing.get():
         return None
     if not callable(tool._approval.approvers):
         return tool._approval.approvers

@@ -34,6 +34,8 @@ class Reuse:
         self._tools: set[tuple[tuple[str, ...], str]] = set()
         self._writes: dict[str, Write] = {}
         self._accounted: dict[str, None] = {}
+        self.sleepless = False
+        """Set by an offline replay, which has nothing to wait for."""
         self.model: Model | None = None
         """Stands in for every model that the run's code names."""
 
@@ -135,7 +137,7 @@ class Reuse:
         return decided
 
     def slept(self, duration: timedelta) -> bool:
-        return self._take(forks.sleep_key(duration)) is not None
+        return self.sleepless or self._take(forks.sleep_key(duration)) is not None
 
     def _take(self, key: str) -> Answer | None:
         if key not in self._answers:
