@@ -10,7 +10,7 @@ _MOST_ITEMS = 6
 _MOST_CHARACTERS = 160
 
 
-def preview(value: Json, depth: int = 2) -> Json:
+def preview(value: Json, depth: int = 3) -> Json:
     """The value's beginning, in its own shape. `…` stands where something is left out."""
     match value:
         case str():

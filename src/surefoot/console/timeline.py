@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from surefoot.console.previews import preview
-from surefoot.records.base import Json, Record, one_line
+from surefoot.records.base import Json, Record, one_line, parse_json
 from surefoot.records.events import ApprovalDecided
 from surefoot.records.requests import Request
 from surefoot.records.trajectory import ModelStep, ToolStep, Trajectory
@@ -95,10 +95,16 @@ def _turn(step: ModelStep) -> StepLine:
         status="error" if step.error else "ok" if step.finished_at else "running",
         started_at=step.started_at,
         finished_at=step.finished_at,
-        result=one_line(step.reply.content, _WIDTH) if step.reply else None,
+        result=_said(step.reply.content) if step.reply else None,
         error=step.error and one_line(step.error, _WIDTH),
         calls=tuple(dict.fromkeys(c.name for c in step.reply.tool_calls)) if step.reply else (),
     )
+
+
+def _said(text: str) -> Json:
+    """A plan or a typed output is JSON, which people would rather not read."""
+    (value,) = (text.startswith("{") and parse_json(text)) or (text,)
+    return preview(value)
 
 
 def _call(step: ToolStep, waits: list[Wait]) -> StepLine:

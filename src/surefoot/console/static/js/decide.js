@@ -6,14 +6,17 @@ import { changes, form } from "./form.js";
 import { Mistake } from "./inputs.js";
 import { askName, currentName } from "./person.js";
 import { signingAdvice } from "./signing.js";
-import { names } from "./words.js";
+import { headline, names } from "./words.js";
 
-const UNSURE = "No answer came, so your decision may or may not have arrived. It is safe to send it again.";
-const QUEUED = "Your decision is saved. It takes effect when the agent is running again, unless someone decided before you.";
+const UNSURE =
+  "No answer came, so your decision may or may not have arrived. It is safe to send it again.";
+const QUEUED =
+  "Your decision is saved. It takes effect when the agent is running again, unless someone decided before you.";
 
-/** `sent(applied)` is called after each attempt to decide. */
-export function decisionPanel(first, { sent, next }) {
-  let request = first, used = false, refusal = null, inForm = false;
+/** Each attempt to decide calls `sending()`, then `sent` with the status of its refusal or `null`. */
+export function decisionPanel(first, { sending, sent, next }) {
+  let request = first,
+    inForm = false;
   const votes = slot(whoDecides);
   const problem = el("p.notice.bad", { role: "alert", hidden: true });
   const controls = el("fieldset.controls");
@@ -23,12 +26,19 @@ export function decisionPanel(first, { sent, next }) {
     const by = currentName() ?? (await askName());
     if (!by || controls.disabled) return;
     const focused = document.activeElement;
-    used = controls.disabled = problem.hidden = true;
-    refusal = null;
+    let refusal = null;
+    controls.disabled = problem.hidden = true;
+    sending();
     try {
-      const { receipt } = await post("decisions", { run_id: request.run_id, id: request.id, by, ...decision });
+      const { receipt } = await post("decisions", {
+        run_id: request.run_id,
+        id: request.id,
+        by,
+        ...decision,
+      });
       inForm = false;
       if (receipt === "queued") queued();
+      else if (hasApproved()) start(true);
     } catch (error) {
       refusal = error.status;
       fill(problem, error.status ? error.message : UNSURE).hidden = false;
@@ -36,11 +46,19 @@ export function decisionPanel(first, { sent, next }) {
       focused.focus();
       problem.scrollIntoView({ block: "nearest" });
     }
-    sent(refusal === null);
+    sent(refusal);
   }
 
   function queued() {
-    put(false, el("div.verdict.plain", { role: "status" }, el("span", QUEUED), button("", "Next request", next)));
+    put(
+      false,
+      el(
+        "div.verdict.plain",
+        { role: "status" },
+        el("span", QUEUED),
+        button("", "Next request", next),
+      ),
+    );
   }
 
   function put(isForm, ...content) {
@@ -63,15 +81,29 @@ export function decisionPanel(first, { sent, next }) {
       }
     };
     const onkeydown = (event) => {
-      if (event.key === "Escape") start(true);
+      if (event.key === "Escape" && cancel) start(true);
       // Enter at the end of a field is a habit, and must not be enough to send money.
       if (event.key === "Enter" && event.target.matches("input, select")) {
         event.preventDefault();
         submit.focus();
       }
     };
-    const buttons = el("div.buttons", submit, cancel ? button("", "Back", () => start(true)) : rejectButton("Decline"));
-    put(true, el("form", { onsubmit, onkeydown, novalidate: true }, title && el("h2", title), hint && el("p.hint", hint), fields, buttons));
+    const buttons = el(
+      "div.buttons",
+      submit,
+      cancel ? button("", "Back", () => start(true)) : rejectButton("Decline"),
+    );
+    put(
+      true,
+      el(
+        "form",
+        { onsubmit, onkeydown, novalidate: true },
+        title && el("h2", title),
+        hint && el("p.hint", hint),
+        fields,
+        buttons,
+      ),
+    );
     if (cancel) {
       controls.querySelector("input, select, textarea, button").focus({ preventScroll: true });
       element.scrollIntoView({ block: "nearest" });
@@ -89,21 +121,38 @@ export function decisionPanel(first, { sent, next }) {
       return approve(Object.keys(changed).length ? changed : null);
     };
     const hint = request.quorum > 1 && "After a change, everyone has to approve again.";
-    ask({ title: "Change the details", hint, fields: fields.element, confirm: "Approve with these details", decision });
+    ask({
+      title: `Change the details of “${headline(request)}”`,
+      hint,
+      fields: fields.element,
+      confirm: "Approve with these details",
+      decision,
+    });
   }
 
   function rejectButton(verb) {
     const reject = () => {
       const reason = el("textarea", { id: "reason", rows: 2, maxlength: 10_000 });
       const hint = el("p.hint", "The agent is told, and may try another way.");
-      const fields = el("div.field", el("label", { for: "reason" }, "Why not?", el("span.hint", " (optional)")), hint, reason);
-      ask({ fields, confirm: verb, style: "danger", decision: () => ({ approved: false, reason: reason.value }) });
+      const fields = el(
+        "div.field",
+        el("label", { for: "reason" }, "Why not?", el("span.hint", " (optional)")),
+        hint,
+        reason,
+      );
+      ask({
+        fields,
+        confirm: verb,
+        style: "danger",
+        decision: () => ({ approved: false, reason: reason.value }),
+      });
     };
     return keyed(".refuse", verb, "r", reject);
   }
 
   function happened() {
-    const result = request.form && request.form.type !== "null" && form(request.form, undefined, "Its result");
+    const result =
+      request.form && request.form.type !== "null" && form(request.form, undefined, "Its result");
     let touched = false;
     const fields = result && el("div", { oninput: () => (touched = true) }, result.element);
     ask({
@@ -116,25 +165,46 @@ export function decisionPanel(first, { sent, next }) {
   }
 
   function notHappened() {
-    const hint = "The agent may ask to do it again. If the first try did go through, it would then be done twice.";
-    ask({ title: "It did not go through", hint, confirm: "Confirm that it did not", decision: () => ({ happened: false }) });
+    const hint =
+      "The agent may ask to do it again. If the first try did go through, it would then be done twice.";
+    ask({
+      title: "It did not go through",
+      hint,
+      confirm: "Confirm that it did not",
+      decision: () => ({ happened: false }),
+    });
   }
 
   function answer() {
     const given = form(request.form ?? {}, undefined, "Your answer");
-    ask({ fields: given.element, confirm: "Send answer", cancel: false, decision: () => ({ answer: given.read() }) });
+    ask({
+      fields: given.element,
+      confirm: "Send answer",
+      cancel: false,
+      decision: () => ({ answer: given.read() }),
+    });
+  }
+
+  function hasApproved() {
+    const fold = (name) => name?.trim().toLowerCase();
+    return request.approved_by.map(fold).includes(fold(currentName()));
   }
 
   function buttons() {
-    if (request.kind === "in_doubt") return [button("", "It went through", happened), button("", "It did not", notHappened)];
+    if (request.kind === "in_doubt")
+      return [button("", "It went through", happened), button("", "It did not", notHappened)];
     if (request.kind === "question") {
-      return [keyed(".primary", "Yes", "y", () => send({ answer: true }), true), keyed("", "No", "n", () => send({ answer: false }), true)];
+      return [
+        keyed(".primary", "Yes", "y", () => send({ answer: true }), true),
+        keyed("", "No", "n", () => send({ answer: false }), true),
+      ];
     }
-    const fold = (name) => name?.trim().toLowerCase();
-    const approved = request.approved_by.map(fold).includes(fold(currentName()));
     return [
-      approved ? button(".primary", "Next request", next) : keyed(".primary", "Approve", "a", () => send(approve()), true),
-      Object.keys({ ...request.form?.properties, ...request.args }).length > 0 && keyed("", "Edit", "e", edit),
+      hasApproved()
+        ? button(".primary", "Next request", next)
+        : keyed(".primary", "Approve", "a", () => send(approve()), true),
+      Object.keys({ ...request.form?.properties, ...request.args }).length > 0 &&
+        keyed("", "Edit", "e", edit),
       rejectButton("Reject"),
     ];
   }
@@ -151,13 +221,13 @@ export function decisionPanel(first, { sent, next }) {
     const counted = latest.approved_by.length !== request.approved_by.length;
     request = latest;
     votes.show(request.kind, request.quorum, request.approved_by, request.approvers);
-    if (counted && !inForm) start(used);
+    if (counted && !inForm) start(controls.disabled);
   }
 
   controls.tabIndex = -1;
   update(first);
   start(false);
-  return { element, update, wasUsed: () => used, refusal: () => refusal };
+  return { element, update };
 }
 
 /** The key presses the button, or only moves to it if pressing it would decide. */
@@ -170,7 +240,8 @@ function whoDecides(kind, quorum, approvedBy, approvers) {
   const missing = quorum - approvedBy.length;
   const sentences = [
     approvedBy.length > 0 && `Approved by ${names(approvedBy)}.`,
-    kind === "approval" && quorum > 1 &&
+    kind === "approval" &&
+      quorum > 1 &&
       (approvedBy.length ? `${missing} more must approve.` : `${quorum} people must approve.`),
     approvers && `Only ${names(approvers)} may decide.`,
   ].filter(Boolean);

@@ -31,7 +31,8 @@ function build(element, classes, rest) {
     if (name.startsWith("on")) {
       element.addEventListener(name.slice(2), value);
     } else if (name === "style") {
-      for (const [property, given] of Object.entries(value)) element.style.setProperty(property, given);
+      for (const [property, given] of Object.entries(value))
+        element.style.setProperty(property, given);
     } else if (isThere(value)) {
       element.setAttribute(name, value === true ? "" : visible(String(value)));
     }

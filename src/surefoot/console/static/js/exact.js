@@ -29,7 +29,9 @@ export function parse(text) {
   );
   if (marked.length === text.length) return JSON.parse(text);
   return JSON.parse(marked, (_, value) =>
-    typeof value === "string" && value.startsWith(MARK) ? new Exact(value.slice(MARK.length)) : value,
+    typeof value === "string" && value.startsWith(MARK)
+      ? new Exact(value.slice(MARK.length))
+      : value,
   );
 }
 

@@ -35,7 +35,8 @@ function field(schema, value, name, required, place) {
     const note = el("p.hint", "This is too large to edit here. It stays as it is.");
     return { element: el("fieldset", el("legend", title), note), read: () => value };
   }
-  const isOpenEnded = shape.type === "object" && !shape.properties && !Object.keys(value ?? {}).length;
+  const isOpenEnded =
+    shape.type === "object" && !shape.properties && !Object.keys(value ?? {}).length;
   const build = { object: members, array: items }[shape.type];
   const agrees = value == null || typeOf(value) === shape.type;
   if (build && agrees && !isOpenEnded && place.depth < MOST_DEPTH) {
@@ -46,7 +47,10 @@ function field(schema, value, name, required, place) {
 
 function isTooLarge(value) {
   const text = stringify(value) ?? "";
-  return text.length > MOST_CHARACTERS || (typeof value !== "string" && text.split(",").length > MOST_VALUES);
+  return (
+    text.length > MOST_CHARACTERS ||
+    (typeof value !== "string" && text.split(",").length > MOST_VALUES)
+  );
 }
 
 function single(shape, value, title, required) {
@@ -105,7 +109,8 @@ function group(shape, value, title, required, build) {
       el("legend", title),
       shape.description && el("p.hint", shape.description),
       inner?.element,
-      (removable || !present) && button(".link", present ? "Leave this out" : "Fill this in", toggle),
+      (removable || !present) &&
+        button(".link", present ? "Leave this out" : "Not set. Add it", toggle),
     );
   }
   draw(value != null || (required && !shape.nullable));
@@ -116,11 +121,22 @@ function members(shape, value, place) {
   const names = new Set([...Object.keys(value ?? {}), ...Object.keys(shape.properties ?? {})]);
   const fields = [...names].map((name) => {
     const schema = member(shape.properties, name) ?? shape.additionalProperties;
-    return [name, field(schema, member(value, name), label(name), shape.required?.includes(name), place)];
+    return [
+      name,
+      field(schema, member(value, name), label(name), shape.required?.includes(name), place),
+    ];
   });
   const read = () =>
-    Object.fromEntries(fields.map(([name, each]) => [name, each.read()]).filter(([, v]) => v !== undefined));
-  return { element: el("div.fields", fields.map(([, each]) => each.element)), read };
+    Object.fromEntries(
+      fields.map(([name, each]) => [name, each.read()]).filter(([, v]) => v !== undefined),
+    );
+  return {
+    element: el(
+      "div.fields",
+      fields.map(([, each]) => each.element),
+    ),
+    read,
+  };
 }
 
 function items(shape, value, place) {
@@ -137,12 +153,18 @@ function items(shape, value, place) {
       row.remove();
       more.focus();
     };
-    const row = el("div.item", each.element, button(".link", "Remove", remove, { "aria-label": `Remove ${title}` }));
+    const row = el(
+      "div.item",
+      each.element,
+      button(".link", "Remove", remove, { "aria-label": `Remove ${title}` }),
+    );
     fields.add(each);
     list.append(row);
     return row;
   }
-  const more = button(".link", "Add an item", () => add().querySelector("input, select, textarea, button").focus());
+  const more = button(".link", "Add an item", () =>
+    add().querySelector("input, select, textarea, button").focus(),
+  );
   for (const item of value ?? []) add(item);
   return { element: el("div", list, more), read: () => [...fields].map((each) => each.read()) };
 }

@@ -10,18 +10,40 @@ const AT_ONCE = 50;
 const sideBySide = matchMedia("(min-width: 56rem)");
 
 export function inboxPage(parameters, signal) {
-  let selected, opened, matching = [], place = 0, room = AT_ONCE;
-  const search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search the inbox", "data-key": "/", oninput: draw });
+  let selected,
+    opened,
+    matching = [],
+    place = 0,
+    room = AT_ONCE;
+  const search = el("input", {
+    type: "search",
+    placeholder: "Search",
+    "aria-label": "Search the inbox",
+    "data-key": "/",
+    oninput: draw,
+  });
   const list = rows(el("ul.requests"), keyOf, (request) => el("li", requestRow(request)));
   const more = button(".wide", "", showMore, { hidden: true });
   const none = slot((total, found) => {
-    if (!total) return empty("Nothing is waiting", "When an agent needs a person, its request appears here.");
+    if (!total)
+      return empty("Nothing is waiting", "When an agent needs a person, its request appears here.");
     return !found && empty("Nothing matches", "Try other words.");
   });
   const detail = el("div.detail");
   const heading = el("header", el("h1", { tabindex: -1 }, "Inbox"), search);
-  const keys = el("p.keys", el("kbd", "J"), el("kbd", "K"), " next and previous ", el("kbd", "/"), " search");
-  const element = el("div.inbox", el("div.queue", heading, el("div.listing", list, more, none), keys), detail);
+  const keys = el(
+    "p.keys",
+    el("kbd", "J"),
+    el("kbd", "K"),
+    " next and previous ",
+    el("kbd", "/"),
+    " search",
+  );
+  const element = el(
+    "div.inbox",
+    el("div.queue", heading, el("div.listing", list, more, none), keys),
+    detail,
+  );
 
   function showMore() {
     room += AT_ONCE;
@@ -106,7 +128,14 @@ export function requestRow(request) {
 
 function mentions(request, wanted) {
   const { name, title, id, run_id, preview, caller, approvers } = request;
-  const text = [label(name), headline(request), title, id, run_id, phrase([preview, caller, approvers].filter(Boolean))];
+  const text = [
+    label(name),
+    headline(request),
+    title,
+    id,
+    run_id,
+    phrase([preview, caller, approvers].filter(Boolean)),
+  ];
   const searched = text.join(" ").toLowerCase();
   return wanted.every((word) => searched.includes(word));
 }

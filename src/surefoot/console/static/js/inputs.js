@@ -17,7 +17,13 @@ export function inputFor(shape, value) {
     case "boolean":
       return choice([true, false], shape, value);
     case "integer":
-      return numeric(shape, value, /^-?(0|[1-9]\d*)$/, "Enter a whole number, in digits only.", number);
+      return numeric(
+        shape,
+        value,
+        /^-?(0|[1-9]\d*)$/,
+        "Enter a whole number, in digits only.",
+        number,
+      );
     case "number":
       return numeric(shape, value, DECIMAL, A_NUMBER, number);
     case "decimal":
@@ -35,8 +41,11 @@ function choice(offered, shape, value) {
   const name = (option) => (typeof option === "boolean" ? (option ? "Yes" : "No") : phrase(option));
   const control = el(
     "select",
-    (value == null || shape.nullable) && el("option", { value: "none" }, shape.nullable ? "Not set" : "Choose…"),
-    options.map((option, index) => el("option", { value: index, selected: isGiven(option) }, name(option))),
+    (value == null || shape.nullable) &&
+      el("option", { value: "none" }, shape.nullable ? "Not set" : "Choose…"),
+    options.map((option, index) =>
+      el("option", { value: index, selected: isGiven(option) }, name(option)),
+    ),
   );
   return { control, read: () => options[control.value] };
 }
@@ -67,12 +76,17 @@ function words(shape, value) {
 function typed(control, shape, value) {
   control.value = value == null ? "" : visible(String(value));
   control.autocomplete = "off";
-  if (value === undefined && shape.usual != null) control.placeholder = visible(phrase(shape.usual));
+  if (value === undefined && shape.usual != null)
+    control.placeholder = visible(phrase(shape.usual));
   return control;
 }
 
 function json(value) {
-  const control = el("textarea.code", { rows: 3, spellcheck: "false", placeholder: "Text, or JSON" });
+  const control = el("textarea.code", {
+    rows: 3,
+    spellcheck: "false",
+    placeholder: "Text, or JSON",
+  });
   control.value = value == null ? "" : visible(stringify(value, 2));
   const read = () => {
     const text = control.value.trim();

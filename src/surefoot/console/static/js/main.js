@@ -11,12 +11,20 @@ import { signInPage, takeToken } from "./signin.js";
 import { openRequests, waiting, watchRequests } from "./waiting.js";
 import { digits, keepTime } from "./words.js";
 
-const PAGES = new Map([["inbox", inboxPage], ["runs", runsPage], ["run", runPage], ["reliability", reliabilityPage]]);
-const NO_WORKER = "No agent is running at the moment. Decisions are saved, and take effect when one is.";
+const PAGES = new Map([
+  ["inbox", inboxPage],
+  ["runs", runsPage],
+  ["run", runPage],
+  ["reliability", reliabilityPage],
+]);
+const NO_WORKER =
+  "No agent is running at the moment. Decisions are saved, and take effect when one is.";
 const RETRY = 3_000;
 
 const main = document.querySelector("main");
-let session = null, page = null, hasWorker = true;
+let session = null,
+  page = null,
+  hasWorker = true;
 
 async function start() {
   stop();
@@ -97,7 +105,9 @@ function showCount() {
   document.title = length ? `(${length}) Surefoot` : "Surefoot";
 }
 
-addEventListener("hashchange", () => (session && !location.hash.startsWith("#token=") ? route() : start()));
+addEventListener("hashchange", () =>
+  session && !location.hash.startsWith("#token=") ? route() : start(),
+);
 addEventListener("keydown", press);
 connection.addEventListener("trouble", showTrouble);
 connection.addEventListener("signedout", () => session && start());

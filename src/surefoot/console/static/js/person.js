@@ -21,7 +21,13 @@ export function currentName() {
 
 /** Gives `null` if the person backs out. */
 export function askName() {
-  const input = el("input", { id: "name", required: true, maxlength: 200, pattern: ".*\\S.*", autocomplete: "name" });
+  const input = el("input", {
+    id: "name",
+    required: true,
+    maxlength: 200,
+    pattern: ".*\\S.*",
+    autocomplete: "name",
+  });
   input.value = currentName() ?? "";
   const dialog = el(
     "dialog",
@@ -30,8 +36,17 @@ export function askName() {
       "form",
       { method: "dialog" },
       el("h2", { id: "name-title" }, "Who is deciding?"),
-      el("div.field", el("label", { for: "name" }, "Your name"), el("p.hint", "It is kept with each decision."), input),
-      el("div.buttons", el("button.primary", { value: "save" }, "Continue"), button("", "Cancel", () => dialog.close())),
+      el(
+        "div.field",
+        el("label", { for: "name" }, "Your name"),
+        el("p.hint", "It is kept with each decision."),
+        input,
+      ),
+      el(
+        "div.buttons",
+        el("button.primary", { value: "save" }, "Continue"),
+        button("", "Cancel", () => dialog.close()),
+      ),
     ),
   );
   document.body.append(dialog);

@@ -12,7 +12,9 @@ export function planGraph({ path, version, steps, states }, waitingAt) {
   const width = Math.max(0, ...[...places.values()].map(({ x }) => x)) + NODE.width;
   const height = Math.max(0, ...[...places.values()].map(({ y }) => y)) + NODE.height;
   const edges = steps.flatMap(({ id, after }) =>
-    after.filter((before) => places.has(before)).map((before) => edge(places.get(before), places.get(id))),
+    after
+      .filter((before) => places.has(before))
+      .map((before) => edge(places.get(before), places.get(id))),
   );
   const stateOf = ({ id }) => {
     const state = Object.hasOwn(states, id) ? states[id] : "ahead";
@@ -20,7 +22,11 @@ export function planGraph({ path, version, steps, states }, waitingAt) {
     return state === "running" && waits ? "waiting" : state;
   };
   const done = steps.filter((step) => stateOf(step) === "done").length;
-  const about = [...path, version > 1 && `version ${version}`, `${done} of ${steps.length} steps done`];
+  const about = [
+    ...path,
+    version > 1 && `version ${version}`,
+    `${done} of ${steps.length} steps done`,
+  ];
   const graph = el(
     "div.graph",
     { role: "list", style: { width: `${width}px`, height: `${height}px` } },
@@ -65,17 +71,31 @@ function layOut(steps) {
 }
 
 function edge(from, to) {
-  const [x1, y1, x2, y2] = [from.x + NODE.width, from.y + NODE.height / 2, to.x - 2, to.y + NODE.height / 2];
+  const [x1, y1, x2, y2] = [
+    from.x + NODE.width,
+    from.y + NODE.height / 2,
+    to.x - 2,
+    to.y + NODE.height / 2,
+  ];
   const bend = GAP.x / 2;
   const curve = `M${x1} ${y1} C${x1 + bend} ${y1} ${x2 - bend - 6} ${y2} ${x2 - 6} ${y2} H${x2}`;
   return svg("path", { d: `${curve} m-5 -4 l5 4 l-5 4` });
 }
 
 function node({ id, tool, args, task, after }, state, { x, y }) {
-  const style = { left: `${x}px`, top: `${y}px`, width: `${NODE.width}px`, height: `${NODE.height}px` };
+  const style = {
+    left: `${x}px`,
+    top: `${y}px`,
+    width: `${NODE.width}px`,
+    height: `${NODE.height}px`,
+  };
   return el(
     `div.node.${tone(state)}`,
-    { style, role: "listitem", title: `${id}${after.length ? `, after ${after.join(", ")}` : ""}: ${task ?? tool}` },
+    {
+      style,
+      role: "listitem",
+      title: `${id}${after.length ? `, after ${after.join(", ")}` : ""}: ${task ?? tool}`,
+    },
     el("strong", tool ? label(tool) : "Work it out"),
     el("p.preview", task ?? (!isEmpty(args) && inline(args))),
     el("p.state", el("span.dot"), stateName(state), el("span.path", id)),

@@ -18,23 +18,39 @@ export function reliabilityPage({ name }) {
 }
 
 function report({ names, name, stats }) {
-  const chip = (each) => el("a.chip", { href: `#/reliability${query({ name: each })}`, "aria-current": String(each === name) }, label(each));
+  const chip = (each) =>
+    el(
+      "a.chip",
+      { href: `#/reliability${query({ name: each })}`, "aria-current": String(each === name) },
+      label(each),
+    );
   const chips = el("nav.chips", { "aria-label": "Agent" }, names.map(chip));
-  if (!stats?.runs) return [chips, empty("Nothing to measure yet", "Figures appear once runs have ended.")];
+  if (!stats?.runs)
+    return [chips, empty("Nothing to measure yet", "Figures appear once runs have ended.")];
   const { runs, enough, success, per_step, steps } = stats;
   return [
     chips,
     !enough && el("p.notice.warn", `Only ${count(runs, "run")} so far. That is too few to go by.`),
     el(
       "div.tiles",
-      tile("Runs that completed", percent(success.value), `${success.count} of the latest ${digits(runs)} · ${range(success)}`),
-      per_step && tile("Success of one step", percent(per_step.value, 1), `estimated · ${range(per_step, 1)}`),
+      tile(
+        "Runs that completed",
+        percent(success.value),
+        `${success.count} of the latest ${digits(runs)} · ${range(success)}`,
+      ),
+      per_step &&
+        tile(
+          "Success of one step",
+          percent(per_step.value, 1),
+          `estimated · ${range(per_step, 1)}`,
+        ),
       tile("Steps in a typical run", digits(steps.median), `the longest had ${digits(steps.max)}`),
     ),
     per_step && chains(stats),
     stops(stats.stops),
     tools(stats.tools),
-    stats.advice.length > 0 && section("For the engineers", el("div.card.steps", stats.advice.map(advice))),
+    stats.advice.length > 0 &&
+      section("For the engineers", el("div.card.steps", stats.advice.map(advice))),
   ];
 }
 
@@ -62,7 +78,11 @@ function chains({ per_step, bands, length_matters }) {
       "div.card.padded.figure",
       el("p", reading),
       chainChart(p, bands),
-      el("p.legend", el("span.observed", "Observed, with its likely range"), el("span.expected", "Expected from one step's success (pⁿ)")),
+      el(
+        "p.legend",
+        el("span.observed", "Observed, with its likely range"),
+        el("span.expected", "Expected from one step's success (pⁿ)"),
+      ),
       table(["Steps", "Observed", "Expected"], bands.map(row)),
     ),
   );
@@ -70,13 +90,23 @@ function chains({ per_step, bands, length_matters }) {
 
 function stops(counts) {
   const lines = Object.entries(counts).map(([reason, runs]) => [whyStopped(reason), digits(runs)]);
-  return lines.length > 0 && section("Why runs did not complete", el("div.card.padded", table(["Reason", "Runs"], lines)));
+  return (
+    lines.length > 0 &&
+    section("Why runs did not complete", el("div.card.padded", table(["Reason", "Runs"], lines)))
+  );
 }
 
 function tools(all) {
-  const line = ({ name, failures, rejected }) => [label(name), `${failures.count} of ${failures.of}`, digits(rejected)];
+  const line = ({ name, failures, rejected }) => [
+    label(name),
+    `${failures.count} of ${failures.of}`,
+    digits(rejected),
+  ];
   const lines = all.slice(0, MOST_TOOLS).map(line);
-  return lines.length > 0 && section("Tools", el("div.card.padded", table(["Tool", "Failed", "Not allowed"], lines)));
+  return (
+    lines.length > 0 &&
+    section("Tools", el("div.card.padded", table(["Tool", "Failed", "Not allowed"], lines)))
+  );
 }
 
 function advice({ text, evidence }) {
@@ -84,6 +114,10 @@ function advice({ text, evidence }) {
 }
 
 function table(headings, lines) {
-  const cells = (tag) => (line) => el("tr", line.map((cell) => el(tag, cell)));
+  const cells = (tag) => (line) =>
+    el(
+      "tr",
+      line.map((cell) => el(tag, cell)),
+    );
   return el("table", el("thead", cells("th")(headings)), el("tbody", lines.map(cells("td"))));
 }

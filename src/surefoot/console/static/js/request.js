@@ -3,12 +3,31 @@
 import { watch } from "./api.js";
 import { decisionPanel } from "./decide.js";
 import { button, el, empty, fill, section, slot } from "./dom.js";
+import { currentName } from "./person.js";
+import { member } from "./schema.js";
 import { stepRow } from "./steps.js";
-import { isEmpty, show } from "./values.js";
+import { isEmpty, show, showArguments } from "./values.js";
 import { markSettled } from "./waiting.js";
-import { badge, count, facts, headline, label, names, outcome, runLink, temporalLink, when } from "./words.js";
+import {
+  badge,
+  count,
+  facts,
+  headline,
+  label,
+  names,
+  outcome,
+  runLink,
+  temporalLink,
+  when,
+} from "./words.js";
 
-const TONES = { approved: "good", answered: "good", happened: "good", not_happened: "good", rejected: "bad" };
+const TONES = {
+  approved: "good",
+  answered: "good",
+  happened: "good",
+  not_happened: "good",
+  rejected: "bad",
+};
 
 export function requestPage(which, signal, next) {
   const head = slot(heading);
@@ -17,13 +36,20 @@ export function requestPage(which, signal, next) {
   const foot = el("div.foot");
   const back = el("a.back", { href: "#/inbox" }, "← Inbox");
   const element = el("article", el("div.body", back, head, what, story), foot);
-  let seen, panel, ownDecision;
+  let seen,
+    panel,
+    tried = false,
+    refusal = null;
 
   function changed(view) {
     // What a person is reading is never swapped under their hand: they ask for the new details.
-    if (seen && !view.decided && !ownDecision && view.request.revision !== seen.request.revision) {
+    const ownEdit = tried && view.request.approved_by[0] === currentName();
+    if (seen && !view.decided && !ownEdit && view.request.revision !== seen.request.revision) {
       panel = null;
-      fill(foot, outdated(view, () => draw(view)));
+      fill(
+        foot,
+        outdated(view, () => draw(view)),
+      );
     } else {
       draw(view);
     }
@@ -33,30 +59,36 @@ export function requestPage(which, signal, next) {
     const { request, decided, name, description, effect } = view;
     const [first, revised] = [!seen, request.revision !== seen?.request.revision];
     seen = view;
-    ownDecision = false;
     head.show(request, name, description, !decided);
     what.show(request, effect, !decided);
-    story.show({ ...view, request: { run_id: request.run_id, caller: request.caller }, decided: null });
+    story.show({
+      ...view,
+      request: { run_id: request.run_id, caller: request.caller },
+      decided: null,
+    });
     if (decided) {
-      const hadFocus = foot.contains(document.activeElement) || panel?.wasUsed();
+      const hadFocus = foot.contains(document.activeElement) || tried;
       markSettled(request);
-      fill(foot, settled(request, decided, next, panel?.refusal()));
+      fill(foot, settled(request, decided, next, refusal));
       if (hadFocus) foot.querySelector("button").focus();
     } else if (panel && !revised) {
       panel.update(request);
     } else {
-      panel = decisionPanel(request, { sent, next });
+      panel = decisionPanel(request, { sending: () => (tried = true), sent, next });
       fill(foot, panel.element);
     }
-    if (first && !document.activeElement.matches("input")) head.querySelector("h1").focus({ preventScroll: true });
+    if (first && !document.activeElement.matches("input"))
+      head.querySelector("h1").focus({ preventScroll: true });
   }
 
-  function sent(applied) {
-    ownDecision = applied;
-    refresh();
+  function sent(status) {
+    refusal = status;
+    if (seen.decided) draw(seen);
+    else refresh();
   }
 
-  const refused = (error) => fill(element, el("div.body", back, empty("This request cannot be found", error.message)));
+  const refused = (error) =>
+    fill(element, el("div.body", back, empty("This request cannot be found", error.message)));
   const refresh = watch("request", which, { every: 1_500, signal, changed, refused });
   return element;
 }
@@ -73,23 +105,35 @@ function heading(request, name, description, open) {
 
 function subject(request, effect, open) {
   const { kind, title, args, reason, details, revision } = request;
+  const form = kind === "approval" ? request.form : null;
   if (kind === "question") {
     const whole = [title.length > 300 && title, details].filter(Boolean).join("\n\n");
     return whole && el("div.card.padded", show(whole));
   }
-  const values = el("div.card", isEmpty(args) ? el("p.padded.nothing", "It needs no details.") : show(args));
+  const describe = (name) => member(form?.properties, name)?.description?.slice(0, 200);
+  const values = el(
+    "div.card.arguments",
+    isEmpty(args) ? el("div.nothing", "It needs no details.") : showArguments(args, describe),
+  );
   if (kind === "in_doubt") {
-    const advice = "This was started, but no answer came back. Look in the system that it acts on, and say what you find.";
+    const advice =
+      "This was started, but no answer came back. Look in the system that it acts on, and say what you find.";
     return [
       open && el("p.notice.warn", advice),
       section("What was tried", values),
-      section("What is known", el("div.card.padded", show([reason, details].filter(Boolean).join("\n")))),
+      section(
+        "What is known",
+        el("div.card.padded", show([reason, details].filter(Boolean).join("\n"))),
+      ),
     ];
   }
   return [
     details && el("div.notice.warn", el("strong", "This has been tried before. "), show(details)),
     section(
-      [open ? "What will be done" : "Details", open && effect === "irreversible" && el("span.badge.bad", "Cannot be undone")],
+      [
+        open ? "What will be done" : "Details",
+        open && effect === "irreversible" && el("span.badge.bad", "Cannot be undone"),
+      ],
       values,
       revision > 0 && el("p.hint", "A person has changed these details since the agent asked."),
     ),
@@ -99,27 +143,40 @@ function subject(request, effect, open) {
 
 function background({ request, task, messages, steps, earlier_steps, temporal_url }) {
   const told = (title, value) => !isEmpty(value) && el("div.told", el("h3", title), show(value));
-  const earlier = earlier_steps > 0 && el("a.earlier", { href: runLink(request.run_id) }, count(earlier_steps, "earlier step"));
+  const earlier =
+    earlier_steps > 0 &&
+    el("a.earlier", { href: runLink(request.run_id) }, count(earlier_steps, "earlier step"));
   const parts = [
     told("The task", task),
     told("On behalf of", request.caller),
     messages.map((message) => told("Someone added", message)),
     earlier,
     steps.map((step) => stepRow(request.run_id, step)),
-  ].flat().filter(Boolean);
+  ]
+    .flat()
+    .filter(Boolean);
   return [
     parts.length > 0 && section("What led here", el("div.card.steps", parts)),
-    facts(el("a", { href: runLink(request.run_id) }, "See the whole run"), temporalLink(temporal_url)),
+    facts(
+      el("a", { href: runLink(request.run_id) }, "See the whole run"),
+      temporalLink(temporal_url),
+    ),
   ];
 }
 
 function outdated({ request }, showNew) {
   const text = `${names(request.approved_by) || "Someone"} changed the details while you were looking.`;
-  return el("div.verdict.warn", { role: "alert" }, el("strong", text), button(".primary", "Show the new details", showNew));
+  return el(
+    "div.verdict.warn",
+    { role: "alert" },
+    el("strong", text),
+    button(".primary", "Show the new details", showNew),
+  );
 }
 
 function settled(request, decided, next, refusal) {
-  const people = decided.outcome === "approved" ? request.approved_by : [decided.by].filter(Boolean);
+  const people =
+    decided.outcome === "approved" ? request.approved_by : [decided.by].filter(Boolean);
   const said = decided.outcome === "answered" ? decided.value : decided.reason;
   return el(
     `div.verdict.${TONES[decided.outcome] ?? "plain"}`,
@@ -130,7 +187,9 @@ function settled(request, decided, next, refusal) {
       " ",
       when(decided.at),
       !isEmpty(said) && el("div", show(said)),
-      refusal === 409 && el("p", "Your own decision changed nothing."),
+      refusal === 409 &&
+        !people.includes(currentName()) &&
+        el("p", "Your own decision changed nothing."),
     ),
     button(".primary", "Next request", next),
   );

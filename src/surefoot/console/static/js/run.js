@@ -7,7 +7,20 @@ import { planGraph } from "./plan.js";
 import { timeline } from "./timeline.js";
 import { searchTree } from "./tree.js";
 import { inline, isEmpty, show } from "./values.js";
-import { badge, digits, dollars, duration, facts, label, names, runLink, temporalLink, tone, when, whyStopped } from "./words.js";
+import {
+  badge,
+  digits,
+  dollars,
+  duration,
+  facts,
+  label,
+  names,
+  runLink,
+  temporalLink,
+  tone,
+  when,
+  whyStopped,
+} from "./words.js";
 
 const MOST_LISTED = 20;
 
@@ -18,8 +31,12 @@ export function runPage({ run_id }, signal) {
   const needs = slot(pendingRequests);
   const given = slot(task);
   const budget = slot(meters);
-  const plans = slot((all, waitingAt) => all.filter((plan) => plan.steps.length).map((plan) => planGraph(plan, waitingAt)));
-  const trees = slot((all) => all.map((tree, index) => searchTree(tree, (toggled[index] ??= new Map()))));
+  const plans = slot((all, waitingAt) =>
+    all.filter((plan) => plan.steps.length).map((plan) => planGraph(plan, waitingAt)),
+  );
+  const trees = slot((all) =>
+    all.map((tree, index) => searchTree(tree, (toggled[index] ??= new Map()))),
+  );
   const steps = timeline(run_id);
   const effects = slot(writes);
   const back = el("a.back", { href: "#/runs" }, "← Runs");
@@ -35,7 +52,10 @@ export function runPage({ run_id }, signal) {
     needs.show(run.pending);
     end.show(run.state, run.stop_reason, run.report, run.output, run.stalled);
     budget.show(run.budget);
-    plans.show(run.plans, run.steps.filter((step) => step.status === "waiting").map((step) => step.path));
+    plans.show(
+      run.plans,
+      run.steps.filter((step) => step.status === "waiting").map((step) => step.path),
+    );
     trees.show(run.searches);
     steps.show(run);
     effects.show(run.writes);
@@ -43,7 +63,10 @@ export function runPage({ run_id }, signal) {
 
   const refused = (error) => fill(element, back, empty("This run cannot be found", error.message));
   watch("run", { run_id }, { every: 1_000, signal, changed, refused });
-  const clock = setInterval(() => latest && !latest.finished_at && !document.hidden && steps.show(latest), 1_000);
+  const clock = setInterval(
+    () => latest && !latest.finished_at && !document.hidden && steps.show(latest),
+    1_000,
+  );
   signal.addEventListener("abort", () => clearInterval(clock));
   return { element };
 }
@@ -65,21 +88,40 @@ function heading({ name, state, status, run_id, follows, started_at, finished_at
 
 function task(value, caller) {
   const told = (title, what) => !isEmpty(what) && el("div.told", el("h3", title), show(what));
-  return !(isEmpty(value) && isEmpty(caller)) && el("div.card.steps", told("The task", value), told("On behalf of", caller));
+  return (
+    !(isEmpty(value) && isEmpty(caller)) &&
+    el("div.card.steps", told("The task", value), told("On behalf of", caller))
+  );
 }
 
 function pendingRequests(pending) {
   const listed = pending.slice(0, MOST_LISTED).map((request) => el("li", requestRow(request)));
-  return pending.length > 0 && section("Waiting for a person", el("ul.card.requests", listed), rest(pending, "in the inbox"));
+  return (
+    pending.length > 0 &&
+    section("Waiting for a person", el("ul.card.requests", listed), rest(pending, "in the inbox"))
+  );
 }
 
 function ending(state, reason, report, output, stalled) {
   if (stalled) {
-    const advice = "This run is paused by a change to its code. Nothing is lost: it goes on once an engineer rolls the change back.";
-    return section("Paused", el("p.notice.warn", advice), el("div.card.padded.report", show(stalled)));
+    const advice =
+      "This run is paused by a change to its code. Nothing is lost: it goes on once an engineer rolls the change back.";
+    return section(
+      "Paused",
+      el("p.notice.warn", advice),
+      el("div.card.padded.report", show(stalled)),
+    );
   }
-  if (state === "completed") return !isEmpty(output) && section("Result", el("div.card.padded", show(output)));
-  return report && section("Report", el(`p.notice.${tone(state)}`, `${whyStopped(reason)}.`), el("div.card.padded.report", show(report)));
+  if (state === "completed")
+    return !isEmpty(output) && section("Result", el("div.card.padded", show(output)));
+  return (
+    report &&
+    section(
+      "Report",
+      el(`p.notice.${tone(state)}`, `${whyStopped(reason)}.`),
+      el("div.card.padded.report", show(report)),
+    )
+  );
 }
 
 function meters({ usage, max_turns, max_tokens, max_cost_usd, deadline_at }) {
@@ -91,7 +133,8 @@ function meters({ usage, max_turns, max_tokens, max_cost_usd, deadline_at }) {
       "div.tiles",
       meter("Turns", usage.turns, max_turns, digits),
       meter(usage.estimated ? "Tokens, estimated" : "Tokens", tokens, max_tokens, digits),
-      (usage.cost_usd ?? max_cost_usd) !== null && meter("Cost", usage.cost_usd ?? 0, max_cost_usd, dollars),
+      (usage.cost_usd ?? max_cost_usd) !== null &&
+        meter("Cost", usage.cost_usd ?? 0, max_cost_usd, dollars),
       deadline_at && el("div.card.tile", el("h3", "Deadline"), el("strong", when(deadline_at))),
     ),
   );
@@ -99,7 +142,9 @@ function meters({ usage, max_turns, max_tokens, max_cost_usd, deadline_at }) {
 
 function meter(title, used, most, spell) {
   const share = most && Math.min(used / most, 1);
-  const level = el(share > 0.8 ? "span.warn" : "span.good", { style: { width: `${100 * share}%` } });
+  const level = el(share > 0.8 ? "span.warn" : "span.good", {
+    style: { width: `${100 * share}%` },
+  });
   return el(
     "div.card.tile",
     el("h3", title),
@@ -119,9 +164,19 @@ function writes(all) {
       el("p.preview", inline(args)),
       facts(approved_by.length > 0 && `Approved by ${names(approved_by)}`, note),
     );
-  return all.length > 0 && section("What it changed", el("ul.card.requests", listed.map(row)), rest(all, "in the timeline"));
+  return (
+    all.length > 0 &&
+    section(
+      "What it changed",
+      el("ul.card.requests", listed.map(row)),
+      rest(all, "in the timeline"),
+    )
+  );
 }
 
 function rest(all, where) {
-  return all.length > MOST_LISTED && el("p.hint", `${digits(all.length - MOST_LISTED)} more are ${where}.`);
+  return (
+    all.length > MOST_LISTED &&
+    el("p.hint", `${digits(all.length - MOST_LISTED)} more are ${where}.`)
+  );
 }

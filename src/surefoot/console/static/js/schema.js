@@ -22,7 +22,8 @@ export function shapeOf(given, root, value) {
     }
   }
   const choices = real.map((option) => option.enum ?? ("const" in option ? [option.const] : null));
-  if (choices.length && choices.every(Boolean)) return { ...about, type: "choice", enum: choices.flat() };
+  if (choices.length && choices.every(Boolean))
+    return { ...about, type: "choice", enum: choices.flat() };
   const fitting = real.length === 1 ? real : real.filter((option) => fits(option, value, root));
   const chosen = fitting[0] ?? real.find((option) => option.type === "string") ?? {};
   const type = chosen.type ?? (chosen.properties ? "object" : guessed(value));
@@ -58,7 +59,8 @@ function alternatives(schema, root) {
 }
 
 function fits(option, value, root) {
-  const integer = option.type === "integer" && typeOf(value) === "number" && /^-?\d+$/.test(String(value));
+  const integer =
+    option.type === "integer" && typeOf(value) === "number" && /^-?\d+$/.test(String(value));
   if (!integer && option.type !== typeOf(value)) return false;
   return Object.entries(option.properties ?? {}).every(([name, given]) => {
     const [property, held] = [resolved(given, root), member(value, name)];

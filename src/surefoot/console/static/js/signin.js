@@ -12,7 +12,12 @@ export function takeToken(text) {
 
 export function signInPage(refusal, again) {
   if (refusal.status !== 401) return empty("The console cannot be opened", refusal.message);
-  const input = el("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
+  const input = el("input", {
+    id: "token",
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     takeToken(input.value);
@@ -22,8 +27,12 @@ export function signInPage(refusal, again) {
     "form.card.signin",
     { onsubmit },
     el("h1", "Sign in"),
-    recall("token") && el("p.notice.warn", "That token is not the right one, or is no longer valid."),
-    el("p", "Open the link that was printed when the console started, or paste its token here. Whoever runs the console has it."),
+    recall("token") &&
+      el("p.notice.warn", "That token is not the right one, or is no longer valid."),
+    el(
+      "p",
+      "Open the link that was printed when the console started, or paste its token here. Whoever runs the console has it.",
+    ),
     el("div.field", el("label", { for: "token" }, "Token"), input),
     el("button.primary", "Sign in"),
   );

@@ -3,7 +3,17 @@
 import { get } from "./api.js";
 import { el, fill } from "./dom.js";
 import { inline, isEmpty, show } from "./values.js";
-import { count, digits, facts, label, names, outcome, requestLink, stateName, tone } from "./words.js";
+import {
+  count,
+  digits,
+  facts,
+  label,
+  names,
+  outcome,
+  requestLink,
+  stateName,
+  tone,
+} from "./words.js";
 
 export function stepRow(runId, step, { extra, open } = {}) {
   const body = el("div.opened");
@@ -13,7 +23,11 @@ export function stepRow(runId, step, { extra, open } = {}) {
   const summary = el(
     "summary",
     el(`span.dot.${tone(step.status)}`, { role: "img", "aria-label": stateName(step.status) }),
-    el("div.what", el("p", el("strong", title), where, standing(step)), el("p.preview", gist(step))),
+    el(
+      "div.what",
+      el("p", el("strong", title), where, standing(step)),
+      el("p.preview", gist(step)),
+    ),
     extra,
   );
   const row = el(`details.step.${step.kind}`, { ontoggle, open }, summary, body);
@@ -23,14 +37,21 @@ export function stepRow(runId, step, { extra, open } = {}) {
 function standing({ status, waits }) {
   const last = waits.at(-1);
   if (last?.outcome && status !== "running") {
-    const also = ["error", "undone"].includes(status) ? `, then ${stateName(status).toLowerCase()}` : "";
+    const also = ["error", "undone"].includes(status)
+      ? `, then ${stateName(status).toLowerCase()}`
+      : "";
     return el(`span.state.${tone(status)}`, outcome(last.outcome, last.by) + also);
   }
   return status !== "ok" && el(`span.state.${tone(status)}`, stateName(status));
 }
 
 function gist({ kind, args, result, error, calls }) {
-  if (kind === "model") return error ?? (result || (calls.length > 0 && `Chose ${names(calls.map(label))}`));
+  if (kind === "model")
+    return (
+      error ??
+      ((!isEmpty(result) && inline(result)) ||
+        (calls.length > 0 && `Chose ${names(calls.map(label))}`))
+    );
   const after = error ?? (!isEmpty(result) && inline(result));
   const before = !isEmpty(args) && inline(args);
   return [before, before && after && el("span.arrow", " → "), after];
@@ -38,15 +59,24 @@ function gist({ kind, args, result, error, calls }) {
 
 async function load(body, runId, step) {
   const requests = step.waits.map((wait) =>
-    el("a", { href: requestLink(runId, wait.request_id) }, wait.outcome ? "See the decision" : "Decide this"),
+    el(
+      "a",
+      { href: requestLink(runId, wait.request_id) },
+      wait.outcome ? "See the decision" : "Decide this",
+    ),
   );
   if (step.kind === "question") return fill(body, facts(...requests));
   if (!body.firstChild) fill(body, el("p.hint", "Loading…"));
   try {
     const whole = await get("step", { run_id: runId, number: step.number });
-    const tokens = whole.usage && `${digits(whole.usage.input_tokens + whole.usage.output_tokens)} tokens`;
+    const tokens =
+      whole.usage && `${digits(whole.usage.input_tokens + whole.usage.output_tokens)} tokens`;
     const attempts = whole.attempts > 1 && count(whole.attempts, "attempt");
-    return fill(body, parts(whole), facts(`Step ${step.number}`, step.name, tokens, attempts, ...requests));
+    return fill(
+      body,
+      parts(whole),
+      facts(`Step ${step.number}`, step.name, tokens, attempts, ...requests),
+    );
   } catch (error) {
     return fill(body, el("p.notice.bad", error.message));
   }

@@ -8,14 +8,30 @@ const AT_ONCE = 100;
 const LEAST_CAP = 500;
 
 export function timeline(runId) {
-  let run, start, pinned = null;
-  const list = rows(el("div"), (step) => step.number, (step, old) =>
-    stepRow(runId, step, { extra: [el("div.track"), el("span.took")], open: old?.open }),
+  let run,
+    start,
+    pinned = null;
+  const list = rows(
+    el("div"),
+    (step) => step.number,
+    (step, old) =>
+      stepRow(runId, step, { extra: [el("div.track"), el("span.took")], open: old?.open }),
   );
   const earlier = button(".earlier", "", showEarlier);
-  const legend = el("p.legend", el("span.model", "Thinking"), el("span.tool", "Acting"), el("span.wait", "Waiting for a person"));
+  const legend = el(
+    "p.legend",
+    el("span.model", "Thinking"),
+    el("span.tool", "Acting"),
+    el("span.wait", "Waiting for a person"),
+  );
   const note = el("span.hint");
-  const element = el("section", { hidden: true }, el("h2", "Timeline", note), el("div.card.steps.timeline", earlier, list), legend);
+  const element = el(
+    "section",
+    { hidden: true },
+    el("h2", "Timeline", note),
+    el("div.card.steps.timeline", earlier, list),
+    legend,
+  );
 
   function showEarlier() {
     pinned = Math.max(start - AT_ONCE, 0);
@@ -37,7 +53,10 @@ export function timeline(runId) {
     [...list.children].forEach((row, index) => {
       const own = spans[index];
       const total = Math.max(...own.map((s) => s.to)) - Math.min(...own.map((s) => s.from));
-      fill(row.querySelector(".track"), own.map((span) => bar(span, scale)));
+      fill(
+        row.querySelector(".track"),
+        own.map((span) => bar(span, scale)),
+      );
       fill(row.querySelector(".took"), duration(total));
     });
   }
@@ -65,14 +84,20 @@ function spansOf(step, end) {
 /** A night's wait must not squeeze the work to nothing, so no gap is longer than the longest work. */
 function scaleOf(spans) {
   const instants = [...new Set(spans.flatMap(({ from, to }) => [from, to]))].sort((a, b) => a - b);
-  const cap = spans.reduce((most, s) => (s.kind === "wait" ? most : Math.max(most, s.to - s.from)), LEAST_CAP);
+  const cap = spans.reduce(
+    (most, s) => (s.kind === "wait" ? most : Math.max(most, s.to - s.from)),
+    LEAST_CAP,
+  );
   const places = new Map();
   let length = 0;
   instants.forEach((instant, index) => {
     length += index && Math.min(instant - instants[index - 1], cap);
     places.set(instant, length);
   });
-  return { at: (instant) => (100 * places.get(instant)) / (length || 1), shortened: length < instants.at(-1) - instants[0] };
+  return {
+    at: (instant) => (100 * places.get(instant)) / (length || 1),
+    shortened: length < instants.at(-1) - instants[0],
+  };
 }
 
 function bar({ kind, from, to }, scale) {

@@ -23,12 +23,20 @@ export function searchTree({ path, nodes }, toggled) {
       if (details.open !== open || toggled.has(node.id)) toggled.set(node.id, details.open);
       if (details.open && details.children.length === 1) details.append(branches(node.id));
     };
-    const details = el("details", { open, ontoggle }, el("summary", line(node)), open && branches(node.id));
+    const details = el(
+      "details",
+      { open, ontoggle },
+      el("summary", line(node)),
+      open && branches(node.id),
+    );
     return el("li", details);
   }
 
   const about = [...path, `${count(nodes.length - 1, "option")} considered`].join(" · ");
-  return section(["Search", el("span.hint", about)], el("div.card.padded.scroll.tree", branches(null)));
+  return section(
+    ["Search", el("span.hint", about)],
+    el("div.card.padded.scroll.tree", branches(null)),
+  );
 }
 
 function line({ text, value, visits, state }) {

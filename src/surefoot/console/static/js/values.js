@@ -22,6 +22,12 @@ export function show(value, room = { left: VALUES_AT_ONCE }) {
   return paged(el("ol.items"), value, (item, left) => el("li", show(item, left)), room, value);
 }
 
+/** A call's arguments, each with what its tool says about it, such as the unit. */
+export function showArguments(args, describe) {
+  const described = (entry, room) => pair(entry, room, describe(entry[0]));
+  return paged(el("dl.values"), Object.entries(args), described, { left: VALUES_AT_ONCE }, args);
+}
+
 export function isEmpty(value) {
   const type = typeOf(value);
   return value === null || value === "" || (["array", "object"].includes(type) && !hasKeys(value));
@@ -35,9 +41,11 @@ function hasKeys(value) {
 /** A short value on one line: "Order ID 17 · Amount 12.50". */
 export function inline(value) {
   if (typeOf(value) !== "object") return el("bdi", phrase(value));
-  return Object.entries(value).map(([name, item]) =>
-    el("span.pair", name !== "…" && [el("bdi.name", label(name)), " "], el("bdi", phrase(item))),
-  );
+  return Object.entries(value)
+    .filter(([, item]) => !isEmpty(item))
+    .map(([name, item]) =>
+      el("span.pair", name !== "…" && [el("bdi.name", label(name)), " "], el("bdi", phrase(item))),
+    );
 }
 
 export function phrase(value) {
@@ -48,9 +56,14 @@ export function phrase(value) {
   return String(value);
 }
 
-function pair([name, value], room) {
+function pair([name, value], room, hint) {
   const nested = ["array", "object"].includes(typeOf(value)) && !isEmpty(value);
-  const term = el("dt", { title: name.slice(0, 200) }, text(label(name)));
+  const term = el(
+    "dt",
+    { title: name.slice(0, 200) },
+    text(label(name)),
+    hint && el("span.hint", hint),
+  );
   return el(nested ? "div.nested" : "div", term, el("dd", show(value, room)));
 }
 
@@ -86,12 +99,18 @@ function unfolding(element, whole, first, later, add) {
     if (rest) fill(note, `${rest} not shown`);
     else bar.remove();
   };
-  const bar = el("p.more", note, button(".link", "Show more", more), button(".link", "Save all", () => save(whole)));
+  const bar = el(
+    "p.more",
+    note,
+    button(".link", "Show more", more),
+    button(".link", "Save all", () => save(whole)),
+  );
   return el("div", element, bar);
 }
 
 function save(value) {
-  const [content, name] = typeof value === "string" ? [value, "value.txt"] : [stringify(value, 2), "value.json"];
+  const [content, name] =
+    typeof value === "string" ? [value, "value.txt"] : [stringify(value, 2), "value.json"];
   const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   el("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
@@ -99,17 +118,30 @@ function save(value) {
 
 function isTable(items) {
   const columns = (item) => (typeOf(item) === "object" ? Object.keys(item) : []);
-  const isShort = (cell) => !["array", "object"].includes(typeOf(cell)) && String(cell).length <= 60;
+  const isShort = (cell) =>
+    !["array", "object"].includes(typeOf(cell)) && String(cell).length <= 60;
   const first = columns(items[0]);
   const fits = (item) =>
     JSON.stringify(columns(item)) === heading && Object.values(item).every(isShort);
   const heading = JSON.stringify(first);
-  return first.length > 1 && first.length <= MOST_COLUMNS && first.every(isShort) && items.every(fits);
+  return (
+    first.length > 1 && first.length <= MOST_COLUMNS && first.every(isShort) && items.every(fits)
+  );
 }
 
 function table(items, room) {
   const body = el("tbody");
-  const head = el("thead", el("tr", Object.keys(items[0]).map((name) => el("th", label(name)))));
-  const row = (item, left) => el("tr", Object.values(item).map((cell) => el("td", show(cell, left))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      Object.keys(items[0]).map((name) => el("th", label(name))),
+    ),
+  );
+  const row = (item, left) =>
+    el(
+      "tr",
+      Object.values(item).map((cell) => el("td", show(cell, left))),
+    );
   return paged(body, items, row, room, items, el("div.scroll", el("table", head, body)));
 }

@@ -35,6 +35,11 @@ const STOPS = {
   check_failed: "None of its answers passed the check",
   plan_failed: "None of its plans worked",
   search_exhausted: "Its search found no answer",
+  model_error: "Its model gave no usable reply",
+  in_doubt: "Nobody knows whether one of its actions went through",
+  hook: "One of its own rules stopped it",
+  error: "Something went wrong in its code",
+  tool_error: "One of its tools failed",
   rejected: "A step that it needed was not allowed",
   cancelled: "Someone cancelled it",
   terminated: "Someone ended it in Temporal",
@@ -50,7 +55,11 @@ const OUTCOMES = {
   withdrawn: "No longer needed",
 };
 
-const SPANS = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000]];
+const SPANS = [
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+];
 const relative = new Intl.RelativeTimeFormat("en");
 const whole = new Intl.NumberFormat("en");
 const together = new Intl.ListFormat("en");
@@ -85,7 +94,9 @@ export function headline({ kind, tool, title }) {
 }
 
 export function duration(milliseconds) {
-  if (milliseconds < 59_500) return `${(milliseconds / 1000).toFixed(milliseconds < 9_950 ? 1 : 0)} s`;
+  if (milliseconds < 100) return `${Math.round(milliseconds)} ms`;
+  if (milliseconds < 59_500)
+    return `${(milliseconds / 1000).toFixed(milliseconds < 9_950 ? 1 : 0)} s`;
   const [unit, size] = SPANS.find(([, each]) => milliseconds >= 2 * each) ?? SPANS.at(-1);
   return count(Math.round(milliseconds / size), unit);
 }
@@ -111,7 +122,10 @@ function fromNow(instant) {
 
 /** Short facts on one line, with dots between them. */
 export function facts(...parts) {
-  return el("p.facts", parts.filter(Boolean).map((part) => el("span", part)));
+  return el(
+    "p.facts",
+    parts.filter(Boolean).map((part) => el("span", part)),
+  );
 }
 
 export function temporalLink(url) {

@@ -1,0 +1,59 @@
+"""Chromium as it is installed, and a tab with the console in it."""
+
+import shutil
+from urllib.parse import urlencode
+
+from playwright.async_api import expect
+
+expect.set_options(timeout=30_000)
+
+NAMES = ("chromium", "chromium-browser", "google-chrome")
+CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+async def launch(playwright):
+    return await playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+
+
+class Tab:
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.faults, self.posted = [], []
+        self.article = page.locator("article")
+        page.on("pageerror", lambda error: self.faults.append(error))
+        page.on("dialog", lambda dialog: self.faults.append(dialog.message))
+        page.on("request", self._sent)
+
+    def _sent(self, sent):
+        if not sent.url.startswith((self.url, "blob:")):
+            self.faults.append(sent.url)
+        if sent.method == "POST":
+            self.posted.append(sent.post_data_json)
+
+    async def open(self, name, /, **query):
+        await self.page.goto(f"{self.url}#/{name}?{urlencode(query)}")
+
+    async def show(self, asked):
+        await self.open("inbox", run_id=asked.run_id, id=asked.id)
+        link = self.article.get_by_role("link", name="See the whole run")
+        await expect(link).to_have_attribute("href", "#/run?" + urlencode({"run_id": asked.run_id}))
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def field(self, name):
+        return self.page.get_by_label(name)
+
+    async def says(self, text):
+        await expect(self.page.locator("main")).to_contain_text(text)
+
+    async def overflows(self):
+        return await self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
