@@ -55,7 +55,7 @@ class Models:
                 return ModelOutcome(error=str(error), kind=error.kind)
         return ModelOutcome(completion=completion)
 
-    async def prompt_for(self, client: Client, step: int) -> tuple[Setup, list[Message]]:
+    async def _prompt(self, client: Client, step: int) -> tuple[Setup, list[Message]]:
         info = activity.info()
         run_id, execution = info.workflow_id or "", info.workflow_run_id or ""
         prompt: tuple[Setup, list[Message]] | None = handed((execution, step))
