@@ -26,6 +26,7 @@ from temporalio.converter import (
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.activities.chronicle import Chronicle
+from surefoot.activities.payloads.encryption import Encryption
 from surefoot.errors import RunNotFound, Unavailable, UsageError
 from surefoot.records import wire
 from surefoot.records.base import FORMAT
@@ -53,14 +54,10 @@ async def decode(
 ) -> list[RawValue]:
     """The payloads as they were before the client's codec and the store."""
     converter = client.data_converter
-    if converter.payload_codec:
-        converter = converter.with_context(context)
-    elif all(payload.metadata.get("encoding") == b"json/plain" for payload in payloads):
+    only_ours = isinstance(converter.payload_codec, Encryption | None)
+    if only_ours and all(each.metadata.get("encoding") == b"json/plain" for each in payloads):
         return [RawValue(payload) for payload in payloads]
-    decoded = await converter.decode(payloads, [RawValue] * len(payloads))
-    if any(raw.payload.metadata.get("encoding") == b"binary/encrypted" for raw in decoded):
-        raise Unavailable("The run is encrypted. Set SUREFOOT_ENCRYPTION_KEY as its worker has it.")
-    return decoded
+    return await converter.with_context(context).decode(payloads, [RawValue] * len(payloads))
 
 
 class History:
@@ -96,7 +93,7 @@ class History:
                         self.chronicle = Chronicle(self._id)
                         current = await self._first_execution()
                         break
-                    for event in await self._take(entry):
+                    for event in await self.take(entry):
                         yield event
                     if not execution:
                         next_one = entry.workflow_execution_continued_as_new_event_attributes
@@ -125,7 +122,7 @@ class History:
     async def start(self) -> tuple[str, wire.Start]:
         """The name of the run's agent or flow, and its input."""
         entry = await self._first_entry(None)
-        await self._take(entry)
+        await self.take(entry)
         return self.chronicle.name, self.chronicle.start
 
     async def signal_time(self, execution: str, name: str, index: int) -> datetime:
@@ -167,7 +164,8 @@ class History:
             return False
         return (await self._client.get_workflow_handle(self._id).describe()).run_id != execution
 
-    async def _take(self, entry: HistoryEvent) -> list[Event]:
+    async def take(self, entry: HistoryEvent) -> list[Event]:
+        """Fold in the next entry of the history, and return the events that it brings."""
         chronicle, at = self.chronicle, entry.event_time.ToDatetime(UTC)
         known = len(chronicle.events)
         kind = entry.WhichOneof("attributes") or ""

@@ -13,7 +13,7 @@ from surefoot.records.base import valid_text
 from surefoot.records.payloads import pack
 from surefoot.records.wire import Live
 
-HEARTBEAT_TIMEOUT: Final = timedelta(seconds=8)
+HEARTBEAT_TIMEOUT: Final = timedelta(seconds=10)
 """A call is given up this long after its worker's last sign of life."""
 
 _TICK = 0.1

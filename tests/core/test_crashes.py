@@ -81,8 +81,8 @@ async def test_sigterm_waits_for_a_write(tmp_path, ledger):
         run = await workers.client.start("migration")
         await ledger.has("migrating")
         old.send_signal(signal.SIGTERM)
-        # Longer than both the worker's grace period and the heartbeat timeout.
-        await asyncio.gather(asyncio.sleep(14), workers.start())
+        # Longer than the worker's grace period and the heartbeat timeout together.
+        await asyncio.gather(asyncio.sleep(17), workers.start())
         assert old.returncode is None
         Path(f"{ledger.path}.go").touch()
         assert ((await run.result()).output, await old.wait()) == ("migrated", 0)

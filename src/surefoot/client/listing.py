@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -21,6 +22,8 @@ from surefoot.records.base import to_json
 from surefoot.records.payloads import unpack
 from surefoot.records.results import RunSummary, State
 from surefoot.records.wire import MEMO_KEY, Card
+
+logger = logging.getLogger("surefoot")
 
 _IN_TEMPORAL: dict[str, tuple[str, ...]] = {
     "running": ("Running",),
@@ -54,9 +57,14 @@ async def runs(
     query += f" AND WorkflowType = {_quoted(name)}" if name else ""
     wanted = to_json(dict(caller or {})).items()
     found: dict[str, RunSummary] = {}
+    unreadable: list[UsageError] = []
     try:
         async for execution in client.list_workflows(query):
-            run = await _summary(client, execution)
+            try:
+                run = await _summary(client, execution)
+            except UsageError as error:
+                unreadable.append(error)
+                continue
             if run and run.state in states and all(w in (run.caller or {}).items() for w in wanted):
                 # A reset leaves a terminated execution behind, listed after the one that goes on.
                 found.setdefault(run.id, run)
@@ -64,6 +72,10 @@ async def runs(
                 break
     except RPCError as error:
         raise Unavailable(f"Temporal did not list the runs: {error.message}") from None
+    if unreadable and not found:
+        raise unreadable[0]
+    if unreadable:
+        logger.warning("%d runs are left out. %s", len(unreadable), unreadable[0])
     slots = asyncio.Semaphore(_HISTORIES_AT_ONCE)
 
     async def whole(run: RunSummary) -> RunSummary:
