@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from pydantic import BaseModel
@@ -11,21 +12,27 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surefoot.activities.handoff import handed
+from surefoot.activities.history import History
 from surefoot.activities.models import Models
+from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
 from surefoot.definitions.app import App
+from surefoot.definitions.resources import supplier
 from surefoot.records import wire
 from surefoot.records.payloads import pack, unpack, unpack_json
 
 Errand = Callable[["Activities"], Awaitable[BaseModel]]
 """Work that a run has done in a local activity, in order to record the result."""
 
+_STEP = re.compile(r"step-\d+(\.\w+)?")
+
 
 class Activities:
-    def __init__(self, app: App, models: Models, tools: Tools) -> None:
+    def __init__(self, app: App, models: Models, tools: Tools, resources: Resources) -> None:
         self.app = app
         self.models = models
         self.tools = tools
+        self.resources = resources
         self.searchable = False
 
     @property
@@ -35,11 +42,18 @@ class Activities:
     @activity.defn(dynamic=True)
     async def perform(self, args: Sequence[RawValue]) -> RawValue:
         info = activity.info()
-        if info.activity_type in (wire.BEGIN_ACTIVITY, wire.CHECK_ACTIVITY, wire.NOTES_ACTIVITY):
+        supplier.set(self.resources.supply)
+        if info.activity_type in wire.ERRANDS:
             errand: Errand | None = handed(unpack_json(args[0]))
             if errand is None:
                 raise _quietly("The run has left this worker", wire.WRONG_WORKER)
             return pack(await errand(self))
+        if info.activity_type == wire.ENDING_ACTIVITY:
+            return pack(await History(self.client, unpack_json(args[0])).ending())
+        if not is_step(info):
+            # As Temporal itself would answer, so that a worker that has it gets a later attempt.
+            message = f"Activity {info.activity_type} is not registered on this worker"
+            raise ApplicationError(message, type="NotFoundError")
         if info.activity_type == wire.MODEL_ACTIVITY:
             self._check_serves(info.workflow_type)
             return pack(await self.models.call(self.client, unpack(wire.ModelInput, args[0])))
@@ -51,6 +65,11 @@ class Activities:
     def _check_serves(self, name: str | None) -> None:
         if name not in self.app.members:
             raise _quietly("This worker serves another app", wire.WRONG_WORKER)
+
+
+def is_step(info: activity.Info) -> bool:
+    """Whether this is a run's model call or tool call, by the id that a run gives those."""
+    return _STEP.fullmatch(info.activity_id) is not None
 
 
 def _quietly(message: str, kind: str) -> ApplicationError:

@@ -140,6 +140,7 @@ async def _run(
             "The tool raised an exception",
             pack(ToolFailure(error=said, attempts=info.attempt)),
             type=TOOL_RAISED,
+            non_retryable=isinstance(error, ApplicationError) and error.non_retryable,
             category=ApplicationErrorCategory.BENIGN,
         ) from None
     stored = _storable(result)

@@ -4,24 +4,38 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    ActivityOutboundInterceptor,
+    Interceptor,
+    Worker,
+)
 
-from surefoot.activities.dispatch import Activities
+from surefoot.activities.dispatch import Activities, is_step
 from surefoot.activities.endpoints import Endpoints
+from surefoot.activities.heartbeats import SharedHeartbeats
 from surefoot.activities.models import Models
 from surefoot.activities.opening import is_searchable
+from surefoot.activities.payloads.blobs import Folder
+from surefoot.activities.payloads.store import find_store
+from surefoot.activities.resources import Resources
 from surefoot.activities.tools import StandIn, Tools
 from surefoot.definitions.app import App
 from surefoot.definitions.discovery import hazards
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.resources import Resource
+from surefoot.errors import SurefootError, Unavailable
 from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE
+from surefoot.workers.builds import build_id
+from surefoot.workers.logs import label_logs
+from surefoot.workers.telemetry import telemetry_for
 from surefoot.workflows.run import workflow_for
 
 logger = logging.getLogger("surefoot")
@@ -41,6 +55,95 @@ TUNING: dict[str, Any] = {
 }
 
 
+class Assembly(Interceptor):
+    """What a Temporal worker needs in order to serve an app, whoever makes that worker.
+
+    The keyword arguments but `shared` are for tests. `shared` says that the worker has workflows
+    of its own.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        *,
+        shared: bool = False,
+        endpoint: str | None = None,
+        default_model: Model | None = None,
+        stand_in: StandIn | None = None,
+        resources: Mapping[Resource[Any], object] | None = None,
+    ) -> None:
+        self.app = app
+        self._stand_in = stand_in
+        self._endpoints = Endpoints(override=endpoint)
+        self._resources = Resources(resources or {})
+        self._activities = Activities(
+            app, Models(self._endpoints, default_model), Tools(app, stand_in), self._resources
+        )
+        self.workflow = workflow_for(app, shared=shared)
+        self.activity = self._activities.perform
+        self._telemetry = telemetry_for(app, from_environment=endpoint is None)
+        self.interceptors: list[Interceptor] = [self, *filter(None, [self._telemetry])]
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Heartbeats(next)
+
+    @asynccontextmanager
+    async def opened(self, client: Client, task_queue: str) -> AsyncIterator[None]:
+        """Ready to serve. The worker must start inside this block, and have stopped by its end."""
+        label_logs()
+        for member in self.app.members.values():
+            for hazard in hazards(member.target) if isinstance(member.target, Flow) else ():
+                logger.warning(hazard)
+        await self._look_for_search_attribute(client)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._endpoints.aclose)
+            warming = asyncio.create_task(self._endpoints.warm_up())
+            stack.push_async_callback(_settle, warming)
+            if self._telemetry:
+                await stack.enter_async_context(
+                    self._telemetry.running(
+                        client, task_queue, searchable=self._activities.searchable
+                    )
+                )
+            await self.app.list_tools()
+            stack.push_async_callback(self._resources.close)
+            await self._open_resources()
+            yield
+
+    async def _look_for_search_attribute(self, client: Client) -> None:
+        self._activities.searchable = await is_searchable(client)
+        if not self._activities.searchable:
+            logger.warning(
+                "To filter the Temporal UI for runs that wait for a person, run: temporal operator "
+                "search-attribute create --namespace %s --name %s --type Bool",
+                client.namespace,
+                WAITING_ATTRIBUTE,
+            )
+
+    async def _open_resources(self) -> None:
+        tools = [tool for member in self.app.members.values() for tool in member.tools.values()]
+        for tool in map(self._stand_in, tools) if self._stand_in else tools:
+            for resource in tool._resources:
+                try:
+                    await self._resources.open(resource)
+                except SurefootError:
+                    raise
+                except Exception as error:
+                    raise Unavailable(
+                        f"Resource {resource.name}, which {tool.name} uses, did not open: "
+                        f"{type(error).__name__}: {error}"
+                    ) from error
+
+
+class _Heartbeats(ActivityInboundInterceptor):
+    def init(self, outbound: ActivityOutboundInterceptor) -> None:
+        super().init(SharedHeartbeats(outbound) if is_step(outbound.info()) else outbound)
+
+
+async def _settle(task: asyncio.Task[None]) -> None:
+    await asyncio.gather(task, return_exceptions=True)
+
+
 @asynccontextmanager
 async def serving(
     client: Client,
@@ -50,37 +153,31 @@ async def serving(
     endpoint: str | None = None,
     default_model: Model | None = None,
     stand_in: StandIn | None = None,
+    resources: Mapping[Resource[Any], object] | None = None,
     **options: Any,
 ) -> AsyncIterator[Worker]:
     """Serve the app for as long as the block lasts, and drain at its end.
 
-    `endpoint`, `default_model` and `stand_in` are for tests. `options` go to Temporal's `Worker`.
+    The named keyword arguments are for tests. `options` go to Temporal's `Worker`.
     """
-    for member in app.members.values():
-        for hazard in hazards(member.target) if isinstance(member.target, Flow) else ():
-            logger.warning(hazard)
-    endpoints = Endpoints(override=endpoint)
-    activities = Activities(app, Models(endpoints, default_model), Tools(app, stand_in))
-    activities.searchable = await is_searchable(client)
-    if not activities.searchable:
-        logger.warning(
-            "To filter the Temporal UI for runs that wait for a person, run: temporal operator "
-            "search-attribute create --namespace %s --name %s --type Bool",
-            client.namespace,
-            WAITING_ATTRIBUTE,
-        )
-    worker = Worker(
-        client,
-        task_queue=task_queue,
-        workflows=[workflow_for(app)],
-        activities=[activities.perform],
-        **TUNING | options,
+    assembly = Assembly(
+        app, endpoint=endpoint, default_model=default_model, stand_in=stand_in, resources=resources
     )
-    warming = asyncio.create_task(endpoints.warm_up())
-    try:
-        async with worker:
-            yield worker
-    finally:
-        with suppress(Exception):
-            await warming
-        await endpoints.aclose()
+    options["interceptors"] = [*options.get("interceptors", ()), *assembly.interceptors]
+    if "deployment_config" not in options:
+        options.setdefault("build_id", build_id())
+    store = find_store(client.data_converter.external_storage)
+    if store and isinstance(store.blobs, Folder):
+        # Above 1, the SDK starts a task for every payload, stored or not. Only a bucket repays it.
+        options.setdefault("max_workflow_task_external_storage_concurrency", 1)
+    async with (
+        assembly.opened(client, task_queue),
+        Worker(
+            client,
+            task_queue=task_queue,
+            workflows=[assembly.workflow],
+            activities=[assembly.activity],
+            **TUNING | options,
+        ) as worker,
+    ):
+        yield worker

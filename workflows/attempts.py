@@ -14,7 +14,7 @@ from surefoot.activities.pulse import HEARTBEAT_TIMEOUT
 from surefoot.definitions.tool import DEFAULT_RETRIES, Tool
 from surefoot.records.base import call_text
 from surefoot.records.specs import ToolSpec
-from surefoot.records.wire import TOOL_RAISED, ToolFailure, ToolInput, ToolOutcome
+from surefoot.records.wire import ALIAS_PREFIX, TOOL_RAISED, ToolFailure, ToolInput, ToolOutcome
 from surefoot.workflows.display import plain
 from surefoot.workflows.journal import Journal
 
@@ -47,7 +47,7 @@ async def attempt(
         options["schedule_to_start_timeout"] = min(spec.timeout, _LONGEST_WAIT_FOR_A_QUEUE)
     with handing((workflow.info().run_id, call.step), tool):
         return await journal.perform(
-            spec.name + suffix,
+            (ALIAS_PREFIX if spec.aliased else "") + spec.name + suffix,
             lambda: call,
             ToolOutcome,
             local=local,

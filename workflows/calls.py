@@ -206,6 +206,7 @@ class Call:
                 self.run.ledger.forget(self.step)
             raise
         self.recorded = outcome.status in ("ok", "error")
+        self._attempts = outcome.attempts if self.recorded else 0
         return outcome
 
     async def _after(self, failure: FailureError) -> Json:
@@ -234,7 +235,7 @@ class Call:
         if self.status != "cancelled":
             run.calls_done += 1
             run.latest.append(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
-        if not self.recorded:
+        if run.watcher or not self.recorded:
             finished = ToolFinished(
                 path=self.site.path,
                 step=self.step,
@@ -246,4 +247,7 @@ class Call:
                 error=None if ok else self.error,
                 attempts=self._attempts,
             )
-            run.note(finished)
+            if not self.recorded:
+                run.note(finished)
+            elif run.watcher:
+                run.watcher.saw(finished)

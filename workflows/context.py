@@ -15,13 +15,14 @@ from uuid import UUID
 from temporalio import workflow
 
 from surefoot.activities import policy
-from surefoot.definitions.agent import Agent, Target, as_model, as_tool, as_tools
+from surefoot.definitions.agent import Agent, Target, as_model, as_tool
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.context import Context, Reply
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.settings import Unreplayable
 from surefoot.definitions.tool import Tool
+from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, checked_json, valid_text
@@ -112,7 +113,7 @@ class RunContext(Context):
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target] = (),
+        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
         instructions: str | None = None,
         output: Any = str,
         model: str | Model | None = None,
@@ -122,9 +123,7 @@ class RunContext(Context):
             raise UsageError("ctx.turn takes a list of Message, such as [Message.user('...')].")
         view = self._with_sent(messages)
         resolved = await self.scope.model(as_model(model) or self.agent.model)
-        ask = partial(
-            self._turn, as_tools(tools, owner=self.agent.name), instructions, output, resolved
-        )
+        ask = partial(self._turn, self.scope.offer(tools), instructions, output, resolved)
         if messages is not self.transcript:
             return await ask(view)
         await self.compactor.compact(self.transcript, resolved, overflowed=False)
@@ -172,7 +171,7 @@ class RunContext(Context):
         if hooks.prepare_next_turn and (
             change := await self._hook(hooks.prepare_next_turn, list(self.transcript))
         ):
-            self.agent = _changed(self.agent, change.model, change.instructions, change.tools)
+            self.agent = self._changed(change.model, change.instructions, change.tools)
         if hooks.should_stop_after_turn and await self._hook(
             hooks.should_stop_after_turn, list(self.transcript)
         ):
@@ -190,11 +189,11 @@ class RunContext(Context):
         *,
         model: str | Model | None = None,
         instructions: str | None = None,
-        tools: Sequence[Tool[..., Any] | Target] | None = None,
+        tools: Sequence[Tool[..., Any] | Target | Toolset] | None = None,
         output: Any = None,
         transcript: Sequence[Message] = (),
     ) -> Context:
-        agent = _changed(self.agent, model, instructions, tools)
+        agent = self._changed(model, instructions, tools)
         agent.output = agent.output if output is None else output
         path = (*self._path, valid_text(label))
         derived = RunContext(self.scope, agent, path, transcript, hears=self._hears)
@@ -259,13 +258,25 @@ class RunContext(Context):
     async def sleep(self, duration: timedelta) -> None:
         if not isinstance(duration, timedelta):
             raise UsageError("ctx.sleep takes a timedelta, such as timedelta(seconds=30).")
-        if duration > timedelta():
+        if duration > timedelta() and not self._run.reuse.slept(duration):
             await self._run.launch(
                 partial(workflow.sleep, duration), lambda: f"sleeping {duration}"
             )
 
     def patched(self, name: str) -> bool:
         return workflow.patched(name)
+
+    def _changed(
+        self,
+        model: str | Model | None,
+        instructions: str | None,
+        tools: Sequence[Tool[..., Any] | Target | Toolset] | None,
+    ) -> Agent[Any]:
+        changed = copy.copy(self.agent)
+        changed.model = as_model(model) or changed.model
+        changed.instructions = changed.instructions if instructions is None else instructions
+        changed.tools = changed.tools if tools is None else self.scope.offer(tools)
+        return changed
 
     def _named(self, name: str) -> Tool[..., Any]:
         for tool in self.agent.tools:
@@ -328,19 +339,6 @@ class RunContext(Context):
     async def _halt_after(self, deadline: timedelta, name: str) -> None:
         await workflow.sleep(deadline, summary=f"Deadline of {name}")
         self._run.halt(Halt("stopped", "deadline", f"{name} did not finish within {deadline}."))
-
-
-def _changed(
-    agent: Agent[Any],
-    model: str | Model | None,
-    instructions: str | None,
-    tools: Sequence[Tool[..., Any] | Target] | None,
-) -> Agent[Any]:
-    changed = copy.copy(agent)
-    changed.model = as_model(model) or agent.model
-    changed.instructions = agent.instructions if instructions is None else instructions
-    changed.tools = agent.tools if tools is None else as_tools(tools, owner=agent.name)
-    return changed
 
 
 def _as_made(asked: ToolCall, call: Call) -> ToolCall:

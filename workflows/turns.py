@@ -113,7 +113,7 @@ class _Turn:
 
     async def take(self) -> Completion:
         reservation = await self._reserve()
-        used = Usage()
+        used, outcome = Usage(), None
         try:
             outcome = await self._ask(reservation.output_tokens)
             used = outcome.completion.usage if outcome.completion else used
@@ -128,6 +128,8 @@ class _Turn:
             raise
         finally:
             budget.settle(self._scope.budgets, reservation, used)
+            if watcher := self._run.watcher:
+                watcher.turned(self.step, self._setup, self._messages, outcome, used)
         self._run.display.refresh()
         if not outcome.completion:
             raise ModelError(outcome.error or "", kind=outcome.kind)

@@ -1,7 +1,8 @@
 """LLM agents as durable Temporal workflows.
 
-The public API is what this module, `surefoot.strategies` and `surefoot.testing` export. Names are
-imported on first use, so that `import surefoot` and `surefoot --help` stay quick.
+The public API is what this module, `surefoot.strategies`, `surefoot.testing`, `surefoot.temporal`
+and `surefoot.mcp` export. Names are imported on first use, so that `import surefoot` and
+`surefoot --help` stay quick.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ _MODULES = {
     "definitions.context": "Context Reply",
     "definitions.flow": "Flow ask_person flow",
     "definitions.hooks": "Hooks NextTurn",
+    "definitions.resources": "Resource resource use",
     "definitions.tool": "Tool ToolContext tool",
     "errors": "DecisionError GaveUp InDoubt ModelError Rejected RunConflict RunError RunNotFound "
     "SurefootError ToolError Unavailable UsageError",
@@ -38,7 +40,7 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("strategies", "testing"):
+    if name in ("mcp", "strategies", "temporal", "testing"):
         return importlib.import_module(f"surefoot.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'surefoot' has no attribute {name!r}")

@@ -14,6 +14,9 @@ from surefoot.definitions.flow import ask_person as ask_person
 from surefoot.definitions.flow import flow as flow
 from surefoot.definitions.hooks import Hooks as Hooks
 from surefoot.definitions.hooks import NextTurn as NextTurn
+from surefoot.definitions.resources import Resource as Resource
+from surefoot.definitions.resources import resource as resource
+from surefoot.definitions.resources import use as use
 from surefoot.definitions.tool import Tool as Tool
 from surefoot.definitions.tool import ToolContext as ToolContext
 from surefoot.definitions.tool import tool as tool

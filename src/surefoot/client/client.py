@@ -25,6 +25,8 @@ from surefoot.records.messages import Message
 from surefoot.records.payloads import pack
 from surefoot.records.requests import Request
 from surefoot.records.results import RunSummary, State
+from surefoot.workers.telemetry import current_traceparent
+from surefoot.workflows.display import plain
 
 if TYPE_CHECKING:
     from surefoot.definitions.app import App
@@ -104,6 +106,7 @@ class Client:
         id = f"{name.replace(' ', '-')}-{secrets.token_hex(6)}" if id is None else check_id(id)
         if start.follows:
             await self.get(start.follows)._check_ended()
+        start = start.model_copy(update={"traceparent": current_traceparent()})
         card = wire.Card(task=one_line(to_text(start.task), 200), caller=start.caller)
         try:
             await self.temporal.start_workflow(
@@ -113,6 +116,7 @@ class Client:
                 task_queue=self.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 memo={wire.MEMO_KEY: pack(card)},
+                static_summary=None if start.task is None else plain(one_line(card.task, 90)),
                 request_eager_start=self._served is not None and name in self._served.members,
             )
         except WorkflowAlreadyStartedError:

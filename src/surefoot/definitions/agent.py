@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 from typing import Any, Generic, Protocol, TypeAlias
 
 from typing_extensions import TypeVar
@@ -15,6 +17,7 @@ from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.signatures import Signature, read_signature
 from surefoot.definitions.tool import DEFAULT_TIMEOUT, Tool, check_name
+from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, one_line
 from surefoot.records.limits import Limits
@@ -43,7 +46,7 @@ class Agent(Generic[T_co]):
     Args:
         name: Runs are started by it, and it is their workflow type in Temporal.
         model: A name or a `Model`. `None` means `SUREFOOT_MODEL`.
-        tools: Tools, and agents or flows that stand in as tools.
+        tools: Tools, MCP servers, and agents or flows that stand in as tools.
         output: The type of the answer, or its JSON Schema.
         strategy: `ReAct()` unless given.
         undo_on_stop: Undo the agent's calls if it is stopped, fails or is cancelled.
@@ -57,7 +60,7 @@ class Agent(Generic[T_co]):
         *,
         model: str | Model | None = None,
         instructions: str = "",
-        tools: Sequence[Tool[..., Any] | Target] = (),
+        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
         output: type[T_co] | JsonObject = str,  # type: ignore[assignment]
         strategy: Strategy | None = None,
         limits: Limits | None = None,
@@ -81,7 +84,11 @@ class Agent(Generic[T_co]):
         self.name = name
         self.model = as_model(model)
         self.instructions = instructions
-        self.tools = as_tools(tools, owner=name)
+        if not isinstance(tools, Iterable):
+            raise UsageError(f"The tools of {name} must be a list: tools=[...].")
+        given = list(tools)
+        self.tools = as_tools([each for each in given if not isinstance(each, Toolset)], owner=name)
+        self._toolsets = tuple(each for each in given if isinstance(each, Toolset))
         self.output: Any = output
         self.strategy = strategy
         self.limits = limits or Limits()
@@ -89,6 +96,7 @@ class Agent(Generic[T_co]):
         self.undo_on_stop = undo_on_stop
         self.description = description
         self.on_request = on_request
+        self._module = _module_of(sys._getframe(1).f_globals)
         self._signature = Signature(
             description or one_line(instructions, 300) or f"Hand a task to {name}.",
             _ONE_TASK.arguments,
@@ -97,6 +105,13 @@ class Agent(Generic[T_co]):
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
+
+
+def _module_of(scope: dict[str, Any]) -> str | None:
+    """The name to import it by, also if it is being run as a script."""
+    if spec := scope.get("__spec__"):
+        return str(spec.name)
+    return PurePath(scope["__file__"]).stem if scope.get("__file__") else None
 
 
 def _one_task(task: str) -> None:
@@ -131,6 +146,8 @@ def as_tool(given: Tool[..., Any] | Target) -> Tool[..., Any]:
     """The tool itself, or one that hands its call to the agent or flow."""
     if isinstance(given, Tool):
         return given
+    if isinstance(given, Toolset):
+        raise UsageError(f'{given!r} has many tools. Name one, as in {given.name}["its_name"].')
     if not isinstance(given, Agent | Flow):
         name = getattr(given, "__name__", repr(given))
         raise UsageError(f"{name} is not a tool. Put @tool(effect=...) on its function.")
@@ -138,6 +155,8 @@ def as_tool(given: Tool[..., Any] | Target) -> Tool[..., Any]:
     effects: list[Effect] = (
         ["write"] if isinstance(given, Flow) else [t.effect for t in given.tools]
     )
+    if isinstance(given, Agent) and given._toolsets:
+        effects.append("irreversible")
     spec = ToolSpec(
         name=given.name,
         description=given._signature.description,

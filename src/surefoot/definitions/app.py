@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
@@ -12,6 +13,7 @@ from surefoot.definitions.discovery import mentioned
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.tool import Tool
+from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import UsageError
 from surefoot.records.models import Model
 from surefoot.records.specs import TargetSpec
@@ -25,13 +27,34 @@ class Member:
     tools: dict[str, Tool[..., Any]]
     spec: TargetSpec
     models: tuple[Model | None, ...]
+    toolsets: tuple[Toolset, ...]
 
 
 class App:
     def __init__(self, targets: Iterable[Target]) -> None:
         self.members: dict[str, Member] = {}
+        self._listed = False
         for target in targets:
             self._add(target)
+
+    @property
+    def toolsets(self) -> list[Toolset]:
+        return list(dict.fromkeys(t for member in self.members.values() for t in member.toolsets))
+
+    async def list_tools(self) -> None:
+        """Ask the toolsets for their tools, once. Until then the members lack those."""
+        if self._listed or not self.toolsets:
+            return
+        listings = (toolset._list() for toolset in self.toolsets)
+        for failure in await asyncio.gather(*listings, return_exceptions=True):
+            if failure:
+                raise failure
+        members = {name: _member(member.target) for name, member in self.members.items()}
+        for member in members.values():
+            for tool in member.tools.values():
+                if tool._toolset and tool not in tool._toolset._listed:
+                    raise UsageError(tool._toolset._lacks(tool.name))
+        self.members, self._listed = members, True
 
     def _add(self, target: Target) -> None:
         if not isinstance(target, Agent | Flow):
@@ -67,11 +90,15 @@ class App:
 def _member(target: Target) -> Member:
     if isinstance(target, Flow):
         offered: tuple[Tool[..., Any], ...] = ()
-        used = [*target._listed, *mentioned(target)]
+        named = [*target._listed, *mentioned(target)]
+        toolsets = [each for each in named if isinstance(each, Toolset)]
+        used = [each for each in named if not isinstance(each, Toolset)]
+        used += [tool for toolset in toolsets for tool in toolset._listed]
         models: list[Model | None] = []
         details: dict[str, Any] = {"kind": "flow"}
     else:
-        offered = target.tools
+        toolsets = list(target._toolsets)
+        offered = (*target.tools, *(tool for toolset in toolsets for tool in toolset._listed))
         nested = list(settings.parts(target.strategy))
         used = [part for part in nested if isinstance(part, Tool | Agent | Flow)]
         models = [target.model, *(part for part in nested if isinstance(part, Model))]
@@ -88,7 +115,9 @@ def _member(target: Target) -> Member:
         on_request=target.on_request.name if target.on_request else None,
         **details,
     )
-    return Member(target, {tool.name: tool for tool in tools}, spec, tuple(models))
+    toolsets += [tool._toolset for tool in tools if tool._toolset]
+    by_name = {tool.name: tool for tool in tools}
+    return Member(target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)))
 
 
 def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
@@ -102,6 +131,7 @@ def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
         "strategy_limits": default_limits.overrides() if default_limits else {},
         "hooks": tuple(f.name for f in fields(agent.hooks) if getattr(agent.hooks, f.name)),
         "undo_on_stop": agent.undo_on_stop,
+        "module": agent._module,
     }
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from surefoot.definitions.agent import Agent, Target
     from surefoot.definitions.flow import Flow
     from surefoot.definitions.tool import Tool
+    from surefoot.definitions.toolsets import Toolset
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class Context(ABC):
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target] = (),
+        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
         instructions: str | None = None,
         output: type[T],
         model: str | Model | None = None,
@@ -102,7 +103,7 @@ class Context(ABC):
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target] = (),
+        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
         instructions: str | None = None,
         output: Any = str,
         model: str | Model | None = None,
@@ -112,7 +113,7 @@ class Context(ABC):
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target] = (),
+        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
         instructions: str | None = None,
         output: Any = str,
         model: str | Model | None = None,
@@ -189,7 +190,7 @@ class Context(ABC):
         *,
         model: str | Model | None = None,
         instructions: str | None = None,
-        tools: Sequence[Tool[..., Any] | Target] | None = None,
+        tools: Sequence[Tool[..., Any] | Target | Toolset] | None = None,
         output: Any = None,
         transcript: Sequence[Message] = (),
     ) -> Context:

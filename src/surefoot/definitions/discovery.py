@@ -19,6 +19,7 @@ from typing import Any
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.tool import Tool
+from surefoot.definitions.toolsets import Toolset
 
 _LARGEST_COLLECTION = 1000
 
@@ -33,9 +34,10 @@ _UNREPLAYABLE: list[tuple[tuple[object, ...], str]] = [
 ]
 
 
-def mentioned(flow: Flow[..., Any]) -> list[Tool[..., Any] | Target]:
+def mentioned(flow: Flow[..., Any]) -> list[Tool[..., Any] | Target | Toolset]:
     """The tools, agents and flows that the flow names, itself or through the user's functions."""
-    return [value for _, value in _reachable(flow) if isinstance(value, Tool | Agent | Flow)]
+    values = (value for _, value in _reachable(flow))
+    return [value for value in values if isinstance(value, Tool | Agent | Flow | Toolset)]
 
 
 def hazards(flow: Flow[..., Any]) -> list[str]:

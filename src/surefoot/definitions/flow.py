@@ -17,6 +17,7 @@ from surefoot.records.limits import Limits
 
 if TYPE_CHECKING:
     from surefoot.definitions.agent import Target
+    from surefoot.definitions.toolsets import Toolset
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,7 +33,7 @@ class Flow(Generic[P, R_co]):
         *,
         name: str | None = None,
         limits: Limits | None = None,
-        tools: Sequence[Tool[..., Any] | Target] = (),
+        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
         on_request: Tool[..., Any] | None = None,
     ) -> None:
         self.name = name or function.__name__
@@ -108,7 +109,7 @@ def flow(
     *,
     name: str | None = None,
     limits: Limits | None = None,
-    tools: Sequence[Tool[..., Any] | Target] = (),
+    tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
     on_request: Tool[..., Any] | None = None,
 ) -> _Decorator: ...
 def flow(function: Any = None, /, **options: Any) -> Any:

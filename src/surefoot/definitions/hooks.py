@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from surefoot.definitions.agent import Target
     from surefoot.definitions.context import Context
     from surefoot.definitions.tool import Tool
+    from surefoot.definitions.toolsets import Toolset
     from surefoot.records.models import Model
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ class NextTurn:
     """What changes from the next turn on. `None` leaves a thing as it is."""
 
     model: str | Model | None = None
-    tools: Sequence[Tool[..., Any] | Target] | None = None
+    tools: Sequence[Tool[..., Any] | Target | Toolset] | None = None
     instructions: str | None = None
 
 

@@ -32,6 +32,8 @@ from surefoot.records.specs import EFFECTS, Effect, ToolSpec
 
 if TYPE_CHECKING:
     from surefoot.definitions.agent import Target
+    from surefoot.definitions.resources import Resource
+    from surefoot.definitions.toolsets import Toolset
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -95,6 +97,7 @@ class Tool(Generic[P, R_co]):
         self._approval: Approval | None = None
         self._callbacks: dict[str, Callback] = {}
         self._original: Tool[..., Any] | None = None
+        self._toolset: Toolset | None = None
 
     @staticmethod
     def from_schema(
@@ -132,6 +135,11 @@ class Tool(Generic[P, R_co]):
 
     def __repr__(self) -> str:
         return f"<{self.effect} tool {self.name}>"
+
+    @property
+    def _resources(self) -> list[Resource[Any]]:
+        functions = [*([self._body] if self._body else []), *self._callbacks.values()]
+        return [resource for function in functions for resource in function.uses.values()]
 
     def _as_recorded(self, spec: ToolSpec) -> Tool[P, R_co]:
         """Today's code under the spec that a run recorded. `_original` leads back to today's."""
@@ -223,6 +231,7 @@ def _make(
         polls=options.get("polls", False),
         local=options.get("local", False),
         task_queue=options.get("task_queue"),
+        aliased=hasattr(function, "__temporal_activity_definition"),
     )
     body = Callback(function, takes_context=takes_first(function, ToolContext))
     made: Tool[..., Any] = Tool(spec, signature, body)
@@ -237,6 +246,8 @@ def _make(
         role: callback(spec, role, f) for role, f in functions.items() if callable(f)
     }
     workflow = sys.modules.get("temporalio.workflow")
+    if workflow and workflow.unsafe.in_sandbox():
+        return made  # A copy, made as Temporal imports a user's workflow file anew.
     if not (workflow and workflow.in_workflow()):
         Tool._everywhere.add(made)
     elif not spec.local:

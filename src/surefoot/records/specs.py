@@ -25,6 +25,10 @@ class ToolSpec(ToolSchema):
     task_queue: str | None = None
     delegated: bool = False
     """Whether the tool is the sub-agent or flow of this name."""
+    aliased: bool = False
+    """Whether its activity type has a prefix, since a user's own activity may have its name."""
+    toolset: str | None = None
+    """The MCP server that it is a tool of."""
 
     @property
     def once(self) -> bool:
@@ -51,3 +55,5 @@ class TargetSpec(Record):
     strategy_limits: JsonObject = {}
     hooks: tuple[str, ...] = ()
     undo_on_stop: bool = False
+    module: str | None = None
+    """Where an agent is defined, for `surefoot freeze`."""

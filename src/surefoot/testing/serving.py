@@ -14,6 +14,7 @@ from surefoot.client.client import Client
 from surefoot.client.entry import app_of, served
 from surefoot.definitions.agent import Target
 from surefoot.definitions.app import App
+from surefoot.definitions.resources import Resource
 from surefoot.definitions.tool import Tool, callback
 from surefoot.errors import UsageError
 from surefoot.records.models import Model, Price
@@ -21,7 +22,7 @@ from surefoot.testing.endpoint import ScriptedEndpoint
 from surefoot.testing.replies import Script
 from surefoot.workers.connection import open_throwaway
 
-_SCRIPTED = Model("scripted", price=Price(input=0, output=0))
+SCRIPTED = Model("scripted", price=Price(input=0, output=0))
 
 
 @asynccontextmanager
@@ -29,6 +30,7 @@ async def serve(
     *targets: Target,
     model: Script = (),
     tools: Mapping[str, Callable[..., Any]] | None = None,
+    resources: Mapping[Resource[Any], object] | None = None,
     **worker_options: Any,
 ) -> AsyncIterator[Client]:
     """A client and a worker on a throwaway Temporal server, whatever the environment names.
@@ -38,9 +40,11 @@ async def serve(
         model: Answers for every model: a list of replies, or a function of the messages.
         tools: Functions to call in place of the tools of these names. The tools' effects and
             approvals stay; their `undo` and `reconcile` are not called.
+        resources: Values to give tools in place of these resources, which are then not opened.
         worker_options: Passed to Temporal's `Worker`.
     """
     app = app_of(targets)
+    await app.list_tools()
     stand_ins = _checked(app, tools or {})
     connection = await open_throwaway()
     with ScriptedEndpoint(model) as endpoint:
@@ -49,8 +53,9 @@ async def serve(
             app,
             f"test-{uuid.uuid4().hex}",
             endpoint=endpoint.url,
-            default_model=_SCRIPTED,
+            default_model=SCRIPTED,
             stand_in=partial(_standing_in, stand_ins),
+            resources=resources,
             **{"graceful_shutdown_timeout": timedelta(0)} | worker_options,
         ) as client:
             yield client

@@ -1,0 +1,26 @@
+"""What a failed call proves."""
+
+from __future__ import annotations
+
+
+class NotRun(Exception):
+    """The call never reached the tool."""
+
+
+class Expired(NotRun):
+    """The call never reached the tool, because its session is gone. Another may serve."""
+
+
+class Failed(Exception):
+    """The tool ran, and says that it failed."""
+
+
+class Unanswered(Exception):
+    """The call may have reached the tool, and no usable answer came."""
+
+
+def reason(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    cause = f" ({error.__cause__})" if str(error.__cause__ or "") else ""
+    return f"{error}{cause}".rstrip(".") or type(error).__name__

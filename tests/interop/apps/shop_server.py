@@ -1,0 +1,127 @@
+"""An MCP server with state and faults. It is written by hand, so that it starts at once.
+
+With `http PORT` it speaks streamable HTTP with sessions, and else stdio.
+"""
+
+import json
+import os
+import sys
+import time
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+ANY = {"type": "object"}
+ITEM = {"type": "object", "properties": {"item": {"type": "string"}}, "required": ["item"]}
+TREE = {
+    "type": "object",
+    "properties": {"root": {"$ref": "#/$defs/node"}},
+    "$defs": {"node": {"type": "array", "items": {"$ref": "#/$defs/node"}}},
+}
+TOOLS = [
+    {"name": "add", "inputSchema": ITEM, "annotations": {"destructiveHint": False}},
+    {"name": "cart", "inputSchema": ANY, "annotations": {"readOnlyHint": True}},
+    {
+        "name": "clear",
+        "inputSchema": ANY,
+        "annotations": {"destructiveHint": False, "idempotentHint": True},
+    },
+    {"name": "odd name!" + "x" * 70, "inputSchema": TREE},
+    {"name": "broken", "inputSchema": {"type": "object", "properties": {"a": {"type": "text"}}}},
+    *({"name": name, "inputSchema": ANY} for name in ("die", "hang", "fail", "whoami", "picture")),
+]
+
+
+def note(*entry):
+    with Path(os.environ["LEDGER"]).open("a") as file:
+        file.write(json.dumps(entry if len(entry) > 1 else entry[0]) + "\n")
+
+
+def text(said, **more):
+    return {"content": [{"type": "text", "text": said}], **more}
+
+
+def run(tool, args, cart, secret):
+    match tool:
+        case "add":
+            note("added", args["item"])
+            cart.append(args["item"])
+            return text(",".join(cart))
+        case "cart":
+            return text("see the data", structuredContent={"items": cart, "pid": os.getpid()})
+        case "die":
+            note("died")
+            os._exit(1)
+        case "hang":
+            time.sleep(600)
+        case "fail":
+            return text(f"Out of stock, says {secret}", isError=True)
+        case "whoami":
+            return text(f"{secret} has {len(secret)} letters")
+        case "picture":
+            return {"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}
+    return text(tool[:9])
+
+
+def answer(request, cart, secret):
+    params = request.get("params") or {}
+    match request["method"]:
+        case "initialize":
+            about = {"name": "shop", "version": "1"}
+            result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": about}
+        case "tools/list" if "cursor" in params:
+            result = {"tools": TOOLS[3:]}
+        case "tools/list":
+            result = {"tools": TOOLS[:3], "nextCursor": "more"}
+        case "tools/call":
+            result = run(params["name"], params.get("arguments"), cart, secret)
+        case _:
+            error = {"code": -32601, "message": "Method not found"}
+            return {"jsonrpc": "2.0", "id": request["id"], "error": error}
+    return {"jsonrpc": "2.0", "id": request["id"], "result": result}
+
+
+class Handler(BaseHTTPRequestHandler):
+    carts = {}
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        session, secret = self.headers["mcp-session-id"], self.headers["authorization"] or ""
+        if secret.endswith("revoked"):
+            return self.reply(401)
+        if request["method"] == "initialize":
+            self.carts[session := uuid.uuid4().hex] = []
+        if session not in self.carts:
+            return self.reply(404 if session else 400)
+        if "id" not in request:
+            return self.reply(202)
+        return self.reply(200, answer(request, self.carts[session], secret), session)
+
+    def do_GET(self):
+        self.reply(405)
+
+    def do_DELETE(self):
+        self.carts.pop(self.headers["mcp-session-id"], None)
+        self.reply(200)
+
+    def reply(self, status, body=None, session=None):
+        self.send_response(status)
+        if body:
+            self.send_header("content-type", "application/json")
+            self.send_header("mcp-session-id", session)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode() if body else b"")
+
+    def log_message(self, *args):
+        pass
+
+
+if sys.argv[1:2] == ["http"]:
+    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[2])), Handler)
+    print(server.server_port, flush=True)
+    server.serve_forever()
+else:
+    cart = []
+    for request in map(json.loads, sys.stdin):
+        if "id" in request:
+            print(json.dumps(answer(request, cart, os.environ.get("SHOP_TOKEN", ""))), flush=True)

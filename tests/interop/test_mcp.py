@@ -1,0 +1,344 @@
+"""MCP servers as tools: effects, sessions, faults and secrets."""
+
+import asyncio
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from support import approve_all, history, request, until
+from temporalio.worker import Replayer
+
+from surefoot import Agent, Approval, Context, ToolError, Unavailable, UsageError, flow
+from surefoot.mcp import MCPServer
+from surefoot.temporal import SurefootPlugin
+from surefoot.testing import call, serve
+
+APPS = Path(__file__).parent / "apps"
+SECRET = "s3cret-t0ken"
+ODD = "odd name!" + "x" * 70
+
+
+@pytest.fixture
+def stdio(ledger):
+    def make(name="shop", **options):
+        env = {"LEDGER": str(ledger.path), "SHOP_TOKEN": SECRET}
+        command = [sys.executable, "-S", APPS / "shop_server.py"]
+        return MCPServer(name, command=command, env=env, **options)
+
+    return make
+
+
+@pytest.fixture
+def http(ledger):
+    class Http:
+        process, port = None, 0
+
+        def start(self, app="shop_server.py"):
+            self.process = subprocess.Popen(
+                [sys.executable, APPS / app, "http", str(self.port)],
+                env=os.environ | {"LEDGER": str(ledger.path)},
+                stdout=subprocess.PIPE,
+            )
+            with self.process.stdout as said:
+                self.port = int(said.readline())
+            return f"http://127.0.0.1:{self.port}/mcp"
+
+        def stop(self):
+            self.process.kill()
+            self.process.wait()
+
+    server = Http()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["stdio", "http"])
+def shop(request):
+    if request.param == "stdio":
+        return request.getfixturevalue("stdio")
+    url = request.getfixturevalue("http").start()
+    headers = {"Authorization": f"Bearer {SECRET}"}
+    return lambda **options: MCPServer("shop", url=url, headers=headers, **options)
+
+
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+async def steps_of(run):
+    await run.result()
+    return (await run.trajectory()).tool_calls
+
+
+async def test_annotations_count_only_for_a_trusted_server(stdio, caplog):
+    wary, trusted = stdio("wary"), stdio("ours", trusted=True, tools={"fail": "read"})
+    agent = Agent("a", tools=[wary, trusted])
+    async with serve(agent, model=["ok"]) as client:
+        run = await client.start(agent, "go")
+        await run.result()
+        (recorded,) = (await run.trajectory()).targets
+    effects = {tool.name: tool.effect for tool in recorded.tools}
+    assert {effect for name, effect in effects.items() if "wary" in name} == {"irreversible"}
+    assert [effects[f"ours.{name}"] for name in ("cart", "clear", "add", "die", "fail")] == [
+        *("read", "idempotent", "write", "irreversible", "read")
+    ]
+    assert "ours.broken is left out" in caplog.text
+
+
+async def test_odd_names_and_equal_names_reach_the_right_server(stdio):
+    one, two = (stdio(name, tools={ODD: "read"}) for name in ("one", "two"))
+    agent = Agent("a", tools=[one[ODD], two[ODD]])
+
+    def model(messages, body):
+        names = [tool["function"]["name"] for tool in body["tools"]]
+        assert all(len(name) <= 64 and name.replace("_", "").isalnum() for name in names)
+        calls = [call(names[0], root=[[]]), call(names[1], root=[]), call(names[1], root=[5])]
+        return calls if len(messages) == 1 else "ok"
+
+    async with serve(agent, model=model) as client:
+        steps = await steps_of(await client.start(agent, "go"))
+    assert [(step.tool[:4], step.result) for step in steps] == [
+        *(("one.", "odd name!"), ("two.", "odd name!"), ("two.", None))
+    ]
+    assert "Invalid arguments" in steps[2].error
+
+
+def shopping(server):
+    @flow
+    async def buy(ctx: Context, items: list[str]) -> dict:
+        for item in items:
+            await ctx.call(server["add"], item=item)
+        return await ctx.call(server["cart"])
+
+    return buy
+
+
+async def test_each_run_has_a_session_of_its_own(shop):
+    buy = shopping(shop(trusted=True))
+    async with serve(buy) as client:
+        runs = [await client.start(buy, [f"{who}1", f"{who}2"]) for who in "ab"]
+        carts = [(await run.result()).output for run in runs]
+        assert [cart["items"] for cart in carts] == [["a1", "a2"], ["b1", "b2"]]
+        if carts[0]["pid"] != carts[1]["pid"]:
+            await until(lambda: not any(is_alive(cart["pid"]) for cart in carts))
+
+
+@pytest.mark.parametrize(
+    ("options", "last"),
+    [
+        ({"session": "caller"}, ["ana", "ana"]),
+        ({"session": "worker"}, ["ana", "bo", "ana"]),
+        ({"session": "caller", "max_sessions": 1}, ["ana"]),
+    ],
+)
+async def test_sessions_can_be_shared(stdio, options, last):
+    buy = shopping(stdio(trusted=True, **options))
+    async with serve(buy) as client:
+        for who in ("ana", "bo", "ana"):
+            cart = (await (await client.start(buy, [who], caller={"user": who})).result()).output
+    assert cart["items"] == last and not is_alive(cart["pid"])
+
+
+async def test_runs_beyond_the_most_sessions_take_turns(stdio):
+    buy = shopping(stdio(trusted=True, max_sessions=1))
+    async with serve(buy) as client:
+        runs = await asyncio.gather(*(client.start(buy, []) for _ in range(4)))
+        assert len({(await run.result()).output["pid"] for run in runs}) == 4
+
+
+@pytest.mark.parametrize("how", ["killed", "idle"])
+async def test_a_process_that_ends_during_an_approval_is_started_again(stdio, ledger, how):
+    idle = timedelta(milliseconds=50) if how == "idle" else timedelta(hours=1)
+    agent = Agent("a", tools=[stdio(tools={"cart": "read"}, idle_timeout=idle)])
+    async with serve(
+        agent, model=[call("shop.cart"), call("shop.add", item="tea"), "ok"]
+    ) as client:
+        run = await client.start(agent, "go")
+        asked = await request(run)
+        pid = (await run.trajectory()).tool_calls[0].result["pid"]
+        if how == "killed":
+            os.kill(pid, signal.SIGKILL)
+        await until(lambda: not is_alive(pid))
+        await run.approve(asked.id, by="ana")
+        assert [step.status for step in await steps_of(run)] == ["ok", "ok"]
+    assert ledger.entries == [("added", "tea")]
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+async def test_a_server_that_goes_during_an_approval_puts_nothing_in_doubt(
+    http, ledger, comes_back
+):
+    agent = Agent("a", tools=[MCPServer("shop", url=http.start(), tools={"cart": "read"})])
+    async with serve(
+        agent, model=[call("shop.cart"), call("shop.add", item="tea"), "ok"]
+    ) as client:
+        run = await client.start(agent, "go")
+        asked = await request(run)
+        http.stop()
+        if comes_back:
+            http.start()
+        await run.approve(asked.id, by="ana")
+        _, added = await steps_of(run)
+    assert ledger.entries == [("added", "tea")] * comes_back
+    assert added.status == ("ok" if comes_back else "error")
+    assert comes_back or "did not run the call" in added.error
+
+
+async def test_a_write_whose_server_dies_is_in_doubt_and_not_repeated(shop, ledger):
+    agent = Agent("a", tools=[shop()])
+    async with serve(agent, model=[call("shop.die"), "ok"]) as client:
+        run = await client.start(agent, "go")
+        await run.approve((await request(run)).id, by="ana")
+        doubt = await request(run)
+        assert doubt.kind == "in_doubt" and "gave no result" in doubt.reason
+        await run.resolve(doubt.id, by="ana", happened=True)
+        await run.result()
+    assert ledger.entries == ["died"]
+
+
+async def test_a_read_is_tried_again_and_a_silent_server_times_out(stdio, ledger):
+    hang = {"effect": "write", "timeout": timedelta(seconds=1)}
+    tools = {"die": {"effect": "read", "retries": 1}, "cart": "read", "hang": hang}
+    agent = Agent("a", tools=[stdio(tools=tools)])
+    script = [call("shop.die"), call("shop.cart"), call("shop.hang"), "ok"]
+    async with serve(agent, model=script) as client:
+        died, _, hung = await steps_of(await client.start(agent, "go"))
+    assert (died.status, hung.status, ledger.entries) == ("error", "unknown", ["died", "died"])
+
+
+@pytest.mark.parametrize(("doubt_errors", "status"), [(False, "error"), (True, "unknown")])
+async def test_an_error_result_is_a_failure(stdio, doubt_errors, status):
+    agent = Agent("a", tools=[stdio(tools={"fail": "write"}, doubt_errors=doubt_errors)])
+    async with serve(agent, model=[call("shop.fail"), "ok"]) as client:
+        (step,) = await steps_of(await client.start(agent, "go"))
+    assert step.status == status and "Out of stock" in step.error
+
+
+async def test_secrets_reach_the_server_and_not_the_history(shop):
+    agent = Agent("a", tools=[shop(tools=dict.fromkeys(["whoami", "fail", "picture"], "read"))])
+    calls = [call("shop.whoami"), call("shop.fail"), call("shop.picture")]
+    async with serve(agent, model=[calls, "ok"]) as client:
+        run = await client.start(agent, "go")
+        whoami, _, picture = await steps_of(run)
+        stored = b"".join(e.SerializeToString() for e in (await history(client, run)).events)
+    assert whoami.result in ("[hidden] has 12 letters", "[hidden] has 19 letters")
+    assert b"Out of stock" in stored and SECRET.encode() not in stored
+    assert picture.result == "[image/png, not shown]"
+
+
+async def test_each_caller_can_have_its_own_headers(http, ledger):
+    tokens = {None: "lister", "ana": "ana-token", "bo": "bo-revoked"}
+
+    async def headers(caller):
+        return {"Authorization": tokens[caller and caller["user"]]}
+
+    shop = MCPServer("shop", url=http.start(), headers=headers, tools={"whoami": "write"})
+
+    @flow
+    async def who(ctx: Context) -> str:
+        try:
+            return await ctx.call(shop["whoami"])
+        except ToolError as error:
+            return str(error)
+
+    async with serve(who) as client:
+        runs = [await client.start(who, caller={"user": user}) for user in ("ana", "bo", "cy")]
+        ana, bo, cy = [(await run.result()).output for run in runs]
+    assert ana == "[hidden] has 9 letters"
+    assert "did not run the call: HTTP 401" in bo and "raised KeyError" in cy
+
+
+async def test_policies_undo_and_replay_work_as_for_any_tool(stdio, ledger):
+    async def take_back(ctx, item):
+        await shop["add"](ctx, item=f"no {item}")
+
+    add = {
+        "effect": "write",
+        "approval": Approval(when=lambda item: item == "gin"),
+        "undo": take_back,
+    }
+    shop = stdio(tools={"add": add})
+
+    @flow
+    async def party(ctx: Context) -> None:
+        async with ctx.undoing():
+            await ctx.call(shop["add"], item="tea")
+            await ctx.act(await ctx.turn([], tools=[shop]))
+            await ctx.call(shop["nope"])
+
+    async with serve(party, model=[call("shop.add", item="gin")]) as client:
+        run = await client.start(party)
+        result = await approve_all(run)
+        approvers = [step.approved_by for step in (await run.trajectory()).tool_calls]
+        stored = await history(client, run)
+    assert "has no tool nope. It has: add, cart" in result.report
+    assert approvers == [(), ("ana",), ()]
+    assert [item for _, item in ledger.entries] == ["tea", "gin", "no gin", "no tea"]
+    shop = stdio()
+    await Replayer(workflows=[], plugins=[SurefootPlugin(party)]).replay_workflow(stored)
+
+
+async def test_a_server_of_the_official_sdk_over_http(http):
+    tools = {"slow_sum": "read", "release": "read", "die": "write"}
+    agent = Agent("a", tools=[MCPServer("maths", url=http.start("sdk_server.py"), tools=tools)])
+    replies = {"add": call("maths.slow_sum", numbers=[1, 2]), "go on": call("maths.release")}
+
+    def model(messages):
+        return replies.get(messages[0].content, call("maths.die")) if len(messages) == 1 else "ok"
+
+    async with serve(agent, model=model) as client:
+        run = await client.start(agent, "add")
+        async for event in run.events():
+            if event.type == "progress" and event.text == "adding":
+                await client.start(agent, "go on")
+        assert (await steps_of(run))[0].result == {"result": 3}
+        assert (await steps_of(await client.start(agent, "die")))[0].status == "unknown"
+
+
+async def test_a_worker_does_not_start_with_a_server_or_a_name_that_is_wrong(stdio, http):
+    revoked = MCPServer("shop", url=http.start(), headers={"Authorization": "Bearer revoked"})
+    for tools, error, said in [
+        ([MCPServer("x", command=["no-such-program"])], Unavailable, "`no-such-program` runs"),
+        ([MCPServer("x", command=[sys.executable, "-c", "pass"])], Unavailable, "did not list"),
+        ([revoked], Unavailable, "HTTP 401. Check url= and headers="),
+        ([stdio(tools={"ad": "write"})], UsageError, "no tool ad. It has: add, cart"),
+        ([stdio()["ad"]], UsageError, "no tool ad. It has: add, cart"),
+        ([stdio(tools={"add": "harmless"})], UsageError, "unknown effect"),
+        ([stdio(), stdio()], UsageError, "2 tools named shop.add"),
+    ]:
+        with pytest.raises(error, match=said):
+            async with serve(Agent("a", tools=tools)):
+                pass
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({}, "either command"),
+        ({"command": "uvx mcp-server-git"}, "takes a list"),
+        ({"url": "localhost:8000"}, "must start with http"),
+        ({"command": ["x"], "headers": {"a": "b"}}, "headers= with url="),
+        ({"command": ["x"], "env": {"TOKEN": None}}, r"env\['TOKEN'\] must be a string"),
+        ({"command": ["x"], "tools": ["add"]}, "takes a dict"),
+        ({"url": "http://127.0.0.1", "headers": {"Key": "secret\n"}}, "no line break"),
+        ({"url": "http://127.0.0.1", "headers": dict, "session": "worker"}, "cannot share"),
+    ],
+)
+def test_mistakes_name_their_fix(options, fix):
+    with pytest.raises(UsageError, match=fix):
+        MCPServer("shop", **options)
+
+
+def test_without_the_extra_the_error_names_it(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(UsageError, match=r"surefoot\[mcp\]"):
+        MCPServer("shop", command=["x"])
