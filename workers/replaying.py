@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import AsyncIterator
 
 from temporalio.api.enums.v1 import VersioningBehavior
@@ -14,9 +15,11 @@ from surefoot.definitions.app import App
 from surefoot.definitions.discovery import hazards
 from surefoot.definitions.flow import Flow
 from surefoot.errors import Unavailable
-from surefoot.records.base import Record
+from surefoot.records.base import Record, one_line
 from surefoot.records.wire import MEMO_KEY
 from surefoot.workflows.run import workflow_for
+
+_MESSAGE = re.compile(r'Failure \{ message: "((?:[^"\\]|\\.)*)"')
 
 
 class Stall(Record):
@@ -76,4 +79,10 @@ async def check_app(client: Client, app: App, task_queue: str) -> Findings:
 
 
 def explain_stall(failure: str) -> str:
-    return failure
+    """One sentence from a failed workflow task, which Temporal may give as a dump of its state."""
+    quoted = _MESSAGE.search(failure)
+    said = re.sub(r"\\(.)", r"\1", quoted[1].replace("\\n", " ")) if quoted else failure
+    _, diverged, detail = said.partition("Nondeterminism error: ")
+    if diverged:
+        said = f"The code now makes other calls than the run has on record ({detail})"
+    return one_line(said.removeprefix("Unreplayable: "), 500).rstrip(".") + "."

@@ -38,9 +38,13 @@ def show_request(screen: Screen, request: Request) -> None:
 
 
 def show_commands(screen: Screen, request: Request) -> None:
+    for line in commands_for(request):
+        screen.say("  ", (line, "bold"))
+
+
+def commands_for(request: Request) -> list[str]:
     signed = " --by NAME --key FILE" if request.signed else ""
-    for words, blanks in _commands(request):
-        screen.say("  ", (f"{command(*words)}{blanks}{signed}", "bold"))
+    return [f"{command(*words)}{blanks}{signed}" for words, blanks in _commands(request)]
 
 
 def _commands(request: Request) -> list[tuple[list[str], str]]:

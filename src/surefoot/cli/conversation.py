@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import io
 import sys
 import threading
 from concurrent.futures import Future
@@ -48,7 +47,7 @@ class Conversation:
         self._typed = InMemoryHistory()
 
     async def hold(self) -> int:
-        """Talk until the person leaves. Returns the exit status of the last run."""
+        """Talk until the person leaves. From a pipe, the exit status is that of the last run."""
         status, name = 0, self._agent.name
         self._progress.take_logs()
         with interrupts() as interrupted:
@@ -64,7 +63,7 @@ class Conversation:
         if self._latest:
             again = command("chat", f"{self._loaded.where}:{name}", "--follows", self._latest)
             Screen(stderr=True).say((f"To go on later: {again}", "dim"))
-        return INTERRUPTED if interrupted.is_set() else status
+        return INTERRUPTED if interrupted.is_set() else 0 if has_keyboard() else status
 
     async def _listen(self) -> str:
         while True:
@@ -103,7 +102,8 @@ async def _piped_line() -> str:
     """Read in a thread that cannot keep the process from ending."""
     line = Future[bytes]()
     line.set_running_or_notify_cancel()
-    source = io.FileIO(sys.stdin.fileno(), closefd=False)
+    # Python aborts at exit if a thread is waiting in a buffered reader.
+    source = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
     threading.Thread(target=lambda: line.set_result(source.readline()), daemon=True).start()
     if not (data := await asyncio.wrap_future(line)):
         raise EOFError

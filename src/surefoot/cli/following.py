@@ -10,7 +10,7 @@ from typing import Any
 
 from surefoot.cli import NOT_COMPLETED
 from surefoot.cli.asking import ask, may_decide
-from surefoot.cli.cards import show_commands, show_request
+from surefoot.cli.cards import commands_for, show_commands, show_request
 from surefoot.cli.interrupts import first_of
 from surefoot.cli.keyboard import has_keyboard
 from surefoot.cli.minding import caught_up, mind
@@ -103,6 +103,7 @@ class Follower:
 
         if self._decider and may_decide(self._decider, request):
             with progress.paused(), suppress(EOFError):
+                screen.say((f"Or, from anywhere: {commands_for(request)[0]}", "dim"))
                 await first_of(ask(screen, self._decider, self.run, request), self._until(is_stale))
                 if request.quorum == 1 or is_stale():
                     return

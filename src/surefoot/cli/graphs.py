@@ -9,13 +9,19 @@ from rich.text import Text
 
 from surefoot.cli.terminal import brief, padded, text
 from surefoot.records.base import call_text
-from surefoot.records.plans import PlanStep
+from surefoot.records.plans import Plan, PlanStep
 from surefoot.records.searches import SearchTree
 
 _MOST_LANES = 10
 _NODE = "●"
 _STEP_STYLES = {"done": "green", "running": "cyan", "failed": "red", "skipped": "dim"}
 _NODE_STYLES = {"chosen": "green", "failed": "red", "pruned": "dim"}
+
+
+def is_news(plan: Plan, before: Plan | None) -> bool:
+    """A planner that has nothing to add shows only the steps that it had finished."""
+    earlier = before.steps if before else ()
+    return any(step not in earlier for step in plan.steps)
 
 
 def plan_graph(steps: Sequence[PlanStep], states: Mapping[str, str] | None = None) -> list[Text]:

@@ -8,11 +8,13 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from temporalio import activity, workflow
+from temporalio import activity
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from surefoot.cli.shared import json_text
 from surefoot.records.base import visible
+from surefoot.workers.replaying import explain_stall
 
 logger = logging.getLogger("surefoot.worker")
 
@@ -24,6 +26,10 @@ def log_as_worker(level: str, *, as_json: bool = False) -> None:
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     for name in ("temporalio", "httpx", "httpx2", "mcp"):
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
+    core = logging.getLogger("temporalio.core")
+    if logging.root.level > logging.DEBUG:
+        core.addFilter(_is_worth_telling)
+    _set_core_logging(LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(core)))
 
 
 def log_briefly(say: Callable[[str], object]) -> None:
@@ -31,17 +37,32 @@ def log_briefly(say: Callable[[str], object]) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[_Brief(say)], force=True)
     # Temporal logs each attempt at an activity or a task that fails. The run says what came of it.
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
+    _set_core_logging(LoggingConfig("off"))
 
 
-def _run_id() -> str | None:
-    if activity.in_activity():
-        return activity.info().workflow_id
-    return workflow.info().workflow_id if workflow.in_workflow() else None
+def _set_core_logging(config: LoggingConfig) -> None:
+    """Left alone, the SDK's native core writes to the standard output."""
+    runtime = Runtime(telemetry=TelemetryConfig(logging=config))
+    Runtime.set_default(runtime, error_if_already_set=False)
+
+
+def _is_worth_telling(record: logging.LogRecord) -> bool:
+    """Of the core's warnings, only a stalled run needs a person. The rest are retried."""
+    if "Failing workflow task" not in record.getMessage():
+        return record.levelno >= logging.ERROR
+    fields = getattr(getattr(record, "temporal_log", None), "fields", {})
+    why = explain_stall(str(fields.get("failure")))
+    record.msg, record.args = f"Execution {fields.get('run_id')} is stalled: {why}", ()
+    return True
+
+
+def _run_id(record: logging.LogRecord) -> str:
+    return getattr(record, "surefoot_run_id", "")
 
 
 class _Plain(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        run = f"[{run_id}] " if (run_id := _run_id()) else ""
+        run = f"[{run_id}] " if (run_id := _run_id(record)) else ""
         when = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
         return f"{when} {record.levelname:7} {run}{record.message}"
 
@@ -58,7 +79,7 @@ class _Json(logging.Formatter):
             "time": f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S')}.{record.msecs:03.0f}Z",
             "level": record.levelname,
             "logger": record.name,
-            "run_id": _run_id(),
+            "run_id": _run_id(record),
             "message": record.getMessage(),
             "exception": record.exc_info and self.formatException(record.exc_info),
         }

@@ -10,7 +10,7 @@ from rich.text import Text
 from surefoot.cli import lines
 from surefoot.cli.cards import show_commands, show_request
 from surefoot.cli.following import summary
-from surefoot.cli.graphs import plan_graph, search_tree
+from surefoot.cli.graphs import is_news, plan_graph, search_tree
 from surefoot.cli.minding import stalled
 from surefoot.cli.terminal import STATE_STYLES, Screen, ago, brief, count, readable, spent, text
 from surefoot.errors import UsageError
@@ -52,6 +52,7 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, trouble: str | No
         "Task": brief(to_text(run.task), 1000) if run.task is not None else None,
         "Caller": run.caller and to_text(run.caller),
         "Follows": run.follows,
+        "Fork of": run.forked_from and f"{run.forked_from}, from its step {run.forked_at}",
         "Started": f"{run.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z} ({ago(run.started_at)})",
         "Used": summary(run),
         "Temporal": url,
@@ -91,20 +92,22 @@ def _heading(screen: Screen, title: str, path: Sequence[str] = ()) -> None:
 def _plans(run: Trajectory) -> list[tuple[tuple[str, ...], Plan, dict[str, str]]]:
     """Each plan, with how far its steps had got when another took its place."""
     plans: list[tuple[tuple[str, ...], Plan, dict[str, str]]] = []
+    shown: dict[tuple[str, ...], Plan] = {}
     latest: dict[tuple[str, ...], dict[str, str]] = {}
     for note in run.notes:
-        if isinstance(note, ev.PlanMade):
-            latest[note.path] = {}
+        if isinstance(note, ev.PlanMade) and is_news(note.plan, shown.get(note.path)):
+            shown[note.path], latest[note.path] = note.plan, {}
             plans.append((note.path, note.plan, latest[note.path]))
         elif isinstance(note, ev.PlanProgress):
             latest.get(note.path, {})[note.id] = note.state
-    return [(path, plan, states) for path, plan, states in plans if plan.steps]
+    return plans
 
 
 def _timeline(run: Trajectory) -> Iterator[tuple[datetime, Text]]:
     width = len(str(run.steps[-1].number if run.steps else 0)) + 2
     for step in run.steps:
-        yield step.started_at, text((f"{step.number:{width}} ", "dim"), _step_line(step))
+        reused = ("reused " if step.reused else "", "blue")
+        yield step.started_at, text((f"{step.number:{width}} ", "dim"), reused, _step_line(step))
     for event in (*run.decisions, *run.notes):
         is_drawn = isinstance(event, ev.PlanProgress) or SearchUpdate.of(event)
         if not is_drawn and (line := lines.event_line(event)):

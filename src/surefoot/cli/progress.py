@@ -16,11 +16,12 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from surefoot.cli import lines
-from surefoot.cli.graphs import plan_graph
+from surefoot.cli.graphs import is_news, plan_graph
 from surefoot.cli.logs import log_briefly
 from surefoot.cli.terminal import Screen, brief, span, text
 from surefoot.records import events as ev
 from surefoot.records.base import call_text
+from surefoot.records.plans import Plan
 
 _MOST_IN_FLIGHT = 8
 # Behind this, a model's words cannot pass for ours.
@@ -53,6 +54,7 @@ class Progress:
         """The last reply, if it was written out in full and for good."""
         self._turns = turns
         self._flights: dict[int, _Flight] = {}
+        self._plans: dict[tuple[str, ...], Plan] = {}
         self._speaker: _Flight | None = None
         self._held: list[Callable[[], None]] | None = None
         self._spinner = Spinner("dots", style="cyan")
@@ -76,7 +78,8 @@ class Progress:
     def paused(self) -> Iterator[None]:
         """Keep off the screen while a person types, and catch up afterwards."""
         self.__exit__()
-        self._held = held = []
+        held: list[Callable[[], None]] = []
+        self._held = held
         try:
             yield
         finally:
@@ -111,7 +114,8 @@ class Progress:
                 self._model_finished(flight, event)
             case ev.ToolFinished():
                 self._tool_finished(self._flights.pop(event.step, None), event)
-            case ev.PlanMade(plan=plan) if plan.steps:
+            case ev.PlanMade(plan=plan) if is_news(plan, self._plans.get(event.path)):
+                self._plans[event.path] = plan
                 heading = text(lines.where(event.path), ("Plan", "bold"))
                 self._add(Text(), heading, *plan_graph(plan.steps), Text())
             case _ if line := lines.event_line(event):
@@ -175,6 +179,7 @@ class Progress:
                 event.tool,
                 event.args,
                 took=event.at - flight.started.at if flight else None,
+                remark="reused" if event.reused else "",
                 result=event.result,
                 error=event.error,
             )

@@ -8,8 +8,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, NoReturn
 
@@ -18,7 +17,7 @@ from surefoot.workers.loading import decode_text, read_text
 
 _TYPOGRAPHIC = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
 _PAIR = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhd])\s*")
+_DURATION = re.compile(r"(\d{1,7}(?:\.\d+)?)\s*([smhd])\s*")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 
@@ -64,11 +63,30 @@ def json_of(text: str, what: str) -> Any:
             raise UsageError(f"{what} is nested too deeply.") from None
         # To Python, `1,000` is a pair of numbers.
         if spelling.startswith(("{", "[")):
-            with suppress(SyntaxError, ValueError, TypeError, RecursionError):
-                return json.loads(json.dumps(ast.literal_eval(spelling), allow_nan=False))
+            try:
+                return _literal(ast.parse(spelling, mode="eval").body, once_each)
+            except UsageError:
+                raise
+            except (SyntaxError, ValueError, RecursionError, MemoryError):
+                continue
     raise UsageError(
         f"{what} is not JSON: {faults[0]}. If your shell eats the quotes, save it and pass @FILE."
     )
+
+
+def _literal(node: ast.expr | None, make_object: Callable[[list[Any]], object]) -> Any:
+    match node:
+        case ast.Dict(keys=keys, values=items):
+            names = [str(_literal(key, make_object)) for key in keys]
+            found = (_literal(item, make_object) for item in items)
+            return make_object(list(zip(names, found, strict=True)))
+        case ast.List(elts=items):
+            return [_literal(item, make_object) for item in items]
+        case ast.Name(id="true" | "false" | "null" as word):
+            return json.loads(word)
+        case ast.Constant(value=str() | int() | float() | None) | ast.UnaryOp():
+            return ast.literal_eval(node)
+    raise ValueError
 
 
 def object_of(given: Iterable[str], what: str, *, like: Mapping[str, Any] = {}) -> dict[str, Any]:

@@ -1,0 +1,82 @@
+import json
+import os
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from cli.conftest import surefoot
+from cli.process import spawned
+from surefoot import ToolContext, ToolError, demo
+from surefoot.demo.desk import find_refund
+from surefoot.testing import ScriptedEndpoint, serve
+
+
+def refunds(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "home" / "shop.db")) as db:
+        return db.execute("SELECT order_id, cents FROM refunds WHERE id > 1").fetchall()
+
+
+def test_the_demo_needs_nothing(tmp_path):
+    with spawned("demo", "--yes") as process:
+        assert process.finish() == 0
+    assert "a scripted stand-in plays its part" in process.text
+    assert re.search(r"http://\S+/namespaces/default/workflows/refund_desk-", process.text)
+    assert process.text.count("we have refunded $49.00") == 1
+    assert refunds(tmp_path) == [(1006, 4900)]
+
+
+def test_it_can_be_run_again_and_again(stage, id, tmp_path):
+    del os.environ["SUREFOOT_MODEL"]
+    for words in (["--id", id], ["--id", id], []):
+        surefoot("demo", "--yes", *words)
+    assert "refunded already" in surefoot("demo", "--order", 1006).stdout
+    assert refunds(tmp_path) == [(1006, 4900), (1007, 4900)]
+    assert not stage.endpoint.requests
+    assert "no order 7" in surefoot("demo", "--order", 7, status=2).stderr
+
+    shown = surefoot("show", id).stdout
+    assert "│ │ │ ●  policy  done" in shown
+    assert "●─┴─┴─╯  decide  done" in shown
+    assert "Approved by ana" in shown
+    steps = json.loads(surefoot("show", id, "--json").stdout)["steps"]
+    assert [step.get("tool", "model") for step in steps][-3:] == ["model", "refund", "model"]
+
+
+def test_it_uses_the_model_that_is_set(stage):
+    with ScriptedEndpoint(demo.stand_in) as endpoint:
+        os.environ.update(SUREFOOT_MODEL="my-model", OPENAI_BASE_URL=endpoint.url)
+        printed = surefoot("demo", "--yes").stdout
+    assert "stand-in" not in printed
+    assert [request["model"] for request in endpoint.requests] == ["my-model"] * 3
+
+
+@pytest.mark.parametrize(
+    ("order", "approved", "paid", "said"),
+    [
+        ("1002", None, [], "returns end after 30"),
+        ("1003", True, [(1003, 6450)], "parcel was lost"),
+        ("1004", True, [(1004, 15300)], "$153.00"),
+        ("1005", None, [], "refunded already"),
+        ("1001", False, [], "we have not refunded"),
+        ("9999", None, [], "could not find that order"),
+    ],
+)
+async def test_the_outcome_follows_from_the_shop(order, approved, paid, said, tmp_path):
+    async with serve(demo.refund_desk, model=demo.stand_in) as client:
+        run = await client.start(demo.refund_desk, demo.task_for(order))
+        async for event in run.events(live=False):
+            if event.type == "approval_requested":
+                assert approved is not None
+                await (run.approve if approved else run.reject)(event.request.id, by="ana")
+        assert said in (await run.result()).output
+    assert refunds(tmp_path) == paid
+
+
+def test_a_refund_is_found_by_its_key_and_never_exceeds_the_order():
+    ctx = ToolContext(idempotency_key="k")
+    assert find_refund(ctx, "1001") is None
+    assert demo.refund(ctx, "1001", 4000, "Broken") == find_refund(ctx, "1001")
+    with pytest.raises(ToolError, match="left to refund"):
+        demo.refund(ToolContext(idempotency_key="other"), "1001", 901, "Again")

@@ -1,0 +1,71 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+from support import ROOT, until
+
+from cli.conftest import surefoot
+from surefoot.testing import call
+
+
+def as_script(name, monkeypatch, capsys, *words):
+    monkeypatch.setattr(sys, "argv", [name, *words])
+    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+    return capsys.readouterr().out
+
+
+def test_translate_is_one_call(stage, monkeypatch, capsys):
+    stage.replies += ["早上好", "晚安"]
+    assert as_script("translate.py", monkeypatch, capsys, "Good morning") == "早上好\n"
+    (request,) = stage.endpoint.requests
+    assert request["messages"][-1]["content"] == "Good morning"
+    assert surefoot("run", ROOT / "examples" / "translate.py", "Good night").stdout == "晚安\n"
+
+
+def test_triage_reads_logs_and_metrics(stage, monkeypatch, capsys):
+    finding = {
+        "severity": "high",
+        "service": "payments",
+        "cause": "The pool shrank.",
+        "evidence": ["db_pool_size=5"],
+        "next_step": "Roll back.",
+    }
+    stage.replies += [
+        [call("list_sources"), call("search_log", name="../../triage")],
+        [
+            call("search_log", name="payments", text="POOL"),
+            call("read_metric", name="payments_db_connections", since="14:08"),
+        ],
+        finding,
+    ]
+    assert json.loads(as_script("triage.py", monkeypatch, capsys)) == finding
+    messages = stage.endpoint.requests[-1]["messages"]
+    sources, refused, log, metric = (m["content"] for m in messages if m["role"] == "tool")
+    assert json.loads(sources)["logs"] == ["checkout", "deploys", "payments"]
+    assert "There is no '../../triage'" in refused
+    assert json.loads(log) == ["14:02:30 INFO  starting version 2.14.0 with db_pool_size=5"]
+    assert json.loads(metric) == [{"time": "14:08", "in_use": "5", "waiting": "131"}]
+
+
+def test_quarterly_asks_once_and_publishes_only_when_approved(stage, monkeypatch, capsys):
+    report = {"headline": "Growth", "summary": "Revenue rose.", "risks": ["Support is slow."]}
+    stage.replies += [report]
+    page = Path("reports", "2026-Q3.md")
+
+    async def approve():
+        (request,) = await until(stage.client.pending)
+        run, was_published = stage.client.get(request.run_id), page.exists()
+        await run.approve(request.id, by="ana")
+        return was_published, await run.trajectory()
+
+    approving = stage.soon(approve())
+    assert json.loads(as_script("quarterly.py", monkeypatch, capsys, "2026-Q3")) == report
+    was_published, trajectory = approving.result()
+    assert not was_published
+    assert page.read_text("utf-8").startswith("# Growth\n")
+    fetches = [step for step in trajectory.tool_calls if step.tool == "fetch"]
+    assert len(fetches) == 5
+    assert max(step.started_at for step in fetches) <= min(step.finished_at for step in fetches)
+    (request,) = stage.endpoint.requests
+    assert all(figure in str(request["messages"]) for figure in ("2290000", "99.82", "1980"))
