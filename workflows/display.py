@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 
 from temporalio import workflow
@@ -12,7 +13,6 @@ from surefoot.records import events as ev
 from surefoot.records.base import call_text, one_line, visible
 from surefoot.records.payloads import pack
 from surefoot.records.plans import PlanStep
-from surefoot.records.report import spent
 from surefoot.records.requests import Request
 from surefoot.records.wire import DECIDE_SIGNAL, MEMO_KEY, WAITING_ATTRIBUTE, Card, Ending
 from surefoot.workflows.gates.budget import Budget
@@ -21,6 +21,7 @@ _WAITING = SearchAttributeKey.for_bool(WAITING_ATTRIBUTE)
 _MOST_INDEXED = 8
 _MOST_INDEX_BYTES = 16_000
 _MOST_STEPS_SHOWN = 30
+_MARKUP = re.compile(r"[][<>*`~&\\@\n]|://|www\.|(?<!\w)_|^\W", re.IGNORECASE)
 _VERDICTS: dict[str, dict[str, object]] = {
     "approval": {"approved": True},
     "in_doubt": {"happened": True},
@@ -29,6 +30,11 @@ _VERDICTS: dict[str, dict[str, object]] = {
 
 
 def plain(text: str) -> str:
+    """A summary. The UI reads it as Markdown in some places, and in others shows any backticks."""
+    return code(text) if _MARKUP.search(text) else visible(text)
+
+
+def code(text: str) -> str:
     """Text that the Temporal UI, which reads Markdown, shows as it is."""
     return f"`{visible(text).replace('`', 'ˋ')}`"
 
@@ -80,15 +86,18 @@ class Display:
         self.refresh()
 
     def refresh(self) -> None:
-        parts = [f"**Status:** {plain(one_line(self._status, 300))}"] if self._status else []
+        parts = [f"**Status:** {code(one_line(self._status, 300))}"] if self._status else []
         parts += map(self._request, self._pending[:_MOST_INDEXED])
         if len(self._pending) > _MOST_INDEXED:
             parts.append(f"{len(self._pending) - _MOST_INDEXED} more: see `surefoot inbox`.")
         if self._plan:
             parts.append(self._plan_progress())
         budget = self._budget
-        cap = f" and ${budget.max_cost_usd:g}" if budget.max_cost_usd else ""
-        parts.append(f"**Budget:** {spent(budget.spent)} of {budget.max_tokens or 0:,} tokens{cap}")
+        used = f"{budget.spent.tokens:,} of {budget.max_tokens or 0:,} tokens"
+        if budget.spent.cost_usd or budget.max_cost_usd:
+            used += f", ${budget.spent.cost_usd or 0:.4f}"
+            used += f" of ${budget.max_cost_usd:g}" if budget.max_cost_usd else ""
+        parts.append(f"**Budget:** {used}")
         workflow.set_current_details("\n\n".join(parts))
 
     def _request(self, request: Request) -> str:
@@ -98,20 +107,23 @@ class Display:
             "question": "an answer",
         }
         decision = {"id": request.id, **_VERDICTS[request.kind], "by": "YOUR NAME"}
-        lines = [f"**Waiting for {what[request.kind]}:** {plain(one_line(request.title, 300))}"]
+        lines = [f"**Waiting for {what[request.kind]}:** {code(one_line(request.title, 300))}"]
         if request.tool and request.title.endswith("…"):
-            lines.append(plain(call_text(request.tool, request.args, 2_000)))
+            lines.append(code(call_text(request.tool, request.args, 2_000)))
         if why := request.reason or request.details:
-            lines.append(plain(one_line(why, 500)))
-        lines.append(f"Send the signal `{DECIDE_SIGNAL}` with `{json.dumps(decision)}`")
+            lines.append(code(one_line(why, 500)))
+        lines.append(f"To decide, send the signal `{DECIDE_SIGNAL}` with:")
+        lines.append(f"`{json.dumps(decision)}`")
         return "\n\n".join(lines)
 
     def _plan_progress(self) -> str:
         states = [self._progress.get(step.id, "waiting") for step in self._plan]
         lines = [f"**Plan:** {states.count('done')} of {len(states)} steps done", ""]
+        asking = {name for request in self._pending for name in request.path}
         for step, state in list(zip(self._plan, states, strict=True))[:_MOST_STEPS_SHOWN]:
-            what = one_line(f"{step.id}: {step.tool or step.task}", 80)
-            lines.append(f"- {plain(what)} {state}")
+            what = one_line(f"{step.id}: {step.tool or step.task}", 50)
+            how = "**waits for a person**" if state == "running" and step.id in asking else state
+            lines.append(f"- {code(what)} {how}")
         return "\n".join(lines)
 
     def _store(self, card: Card) -> None:
