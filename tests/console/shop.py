@@ -148,7 +148,10 @@ router = Agent("router", strategy=ROUTING)
 TARGETS = [support, returns, router, act, book_delivery, exports, checks, survey]
 
 TASK = "Two of the lamp shades in order 20417 arrived cracked. Can I get my money back for those?"
-WHY = "The photos show two shades cracked in transit, which our policy covers. I will refund those two and leave the rest of the order as it is."
+WHY = (
+    "The photos show two shades cracked in transit, which our policy covers. "
+    "I will refund those two and leave the rest of the order as it is."
+)
 REFUND = {
     "order_id": 20417,
     "amount": "79.00",

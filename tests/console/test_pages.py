@@ -226,6 +226,7 @@ class Dog(BaseModel):
         (int | None, "5", "", "null"),
         (str | None, "null", "007", '"007"'),
         (str, '"a"', "", '""'),
+        (str, r'"a\r\nb"', "a\\r\nc", r'"a\r\nc"'),
         (int | str, '"a"', "5", '"5"'),
         (tuple[str, int], '["a",1]', "2", '["a",2]'),
         (dict[str, int], '{"constructor":1,"__proto__":2}', "3", '{"constructor":1,"__proto__":3}'),

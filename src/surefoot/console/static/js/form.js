@@ -42,7 +42,7 @@ function field(schema, value, name, required, place) {
   if (build && agrees && !isOpenEnded && place.depth < MOST_DEPTH) {
     return group(shape, value, title, required, (start) => build(shape, start, inner));
   }
-  return single(shape, value, title, required);
+  return single({ ...shape, alone: schema === place.root }, value, title, required);
 }
 
 function isTooLarge(value) {

@@ -65,12 +65,25 @@ function numeric(shape, value, pattern, advice, convert) {
 
 function words(shape, value) {
   const isDate = shape.format === "date" && (!value || /^\d{4}-\d\d-\d\d$/.test(value));
-  const isLong = value == null ? !shape.format : value.length > 50 || String(value).includes("\n");
+  const isLong =
+    value == null
+      ? shape.alone && !shape.format
+      : value.length > 50 || String(value).includes("\n");
   const control = isLong
     ? el("textarea", { rows: value ? 5 : 2, dir: "auto" })
     : el("input", { type: isDate ? "date" : "text", dir: "auto" });
   typed(control, shape, value);
-  return { control, read: () => control.value || (value && !shape.nullable ? "" : undefined) };
+  return {
+    control,
+    read: () => unspelt(control.value, value) || (value && !shape.nullable ? "" : undefined),
+  };
+}
+
+/** Gives back the unseen characters that were spelt out, so that an edit changes nothing else. */
+function unspelt(text, original) {
+  const given = String(original ?? "");
+  const unseen = [...new Set(given)].filter((each) => !given.includes(visible(each)));
+  return unseen.reduce((so, each) => so.replaceAll(visible(each), each), text);
 }
 
 function typed(control, shape, value) {

@@ -86,6 +86,9 @@ function route() {
 }
 
 function press(event) {
+  // Enter that is held down must not go on to press the button that comes next.
+  if (event.repeat && event.key === "Enter" && event.target.matches("button"))
+    event.preventDefault();
   const typing = event.target.closest("input, textarea, select, dialog");
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();

@@ -3,7 +3,7 @@
 import { query, watch } from "./api.js";
 import { button, el, empty, fill, rows } from "./dom.js";
 import { parse } from "./exact.js";
-import { phrase } from "./values.js";
+import { inline } from "./values.js";
 import {
   badge,
   dollars,
@@ -96,7 +96,7 @@ function runRow({ id, name, state, task, started_at, finished_at, stop_reason, u
 /** A flow's task is listed as the beginning of its JSON. */
 function readable(task) {
   try {
-    return task === "null" ? "" : /^[[{]/.test(task) ? phrase(parse(task)) : task;
+    return task === "null" ? "" : /^[[{]/.test(task) ? inline(parse(task)) : task;
   } catch {
     return task;
   }
