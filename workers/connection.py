@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, Interceptor
-from temporalio.converter import DataConverter
+from temporalio.converter import DataConverter, DefaultPayloadConverter, PayloadConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from surefoot.activities.payloads.blobs import Blobs, Folder, open_blobs
 from surefoot.activities.payloads.encryption import add_encryption, parse_keys
@@ -26,6 +27,7 @@ from surefoot.workers import settings
 from surefoot.workers.embedded import Hold, find_binary
 
 _CONNECT_SECONDS = 8
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _CLOUD_DOMAINS = (".tmprl.cloud", ".api.temporal.io")
 
 
@@ -40,6 +42,27 @@ class Connection:
         """Let go of the embedded server. Ending the process does the same."""
         if self._hold:
             await asyncio.to_thread(self._hold.release)
+
+
+class _UsualPayloads(PayloadConverter):
+    """Temporal's default converter, made once.
+
+    With a payload store, the SDK makes a converter several times for each workflow task, and asks
+    each of its parts whether it wants to know the context.
+    """
+
+    _shared = DefaultPayloadConverter()
+
+    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
+        return self._shared.to_payloads(values)
+
+    def from_payloads(
+        self, payloads: Sequence[Payload], type_hints: list[type] | None = None
+    ) -> list[Any]:
+        return self._shared.from_payloads(payloads, type_hints)
+
+
+_USUAL = DataConverter(payload_converter_class=_UsualPayloads)
 
 
 def with_storage(converter: DataConverter = DataConverter.default) -> DataConverter:
@@ -64,7 +87,7 @@ async def open_connection(
     runtime: Runtime | None = None,
 ) -> Connection:
     """Connect to the Temporal that its own client configuration names, else to the embedded one."""
-    converter = with_storage(data_converter or DataConverter.default)
+    converter = with_storage(data_converter or _USUAL)
     config = _configured()
     config.update(data_converter=converter, interceptors=interceptors, runtime=runtime)
     if address := config.get("target_host"):
@@ -110,6 +133,9 @@ async def _take_hold(binary: Path, home: Path) -> Hold:
 
 async def _connect(config: dict[str, Any]) -> Client:
     address = config["target_host"]
+    if address.rsplit(":", 1)[0] in _LOOPBACK:
+        # There is no network to spare, and gzip costs the server and the worker on every call.
+        config = {**config, "grpc_compression": GrpcCompression.NONE}
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             client = await Client.connect(**config)
@@ -149,7 +175,7 @@ def _reason(error: Exception) -> str:
 async def open_throwaway() -> Connection:
     """Connect to this process's in-memory server, whatever the environment names."""
     hold = _throwaway or await asyncio.to_thread(_start_throwaway, await find_binary())
-    converter = _with(DataConverter.default, Folder(hold.home / "payloads"), keys=())
+    converter = _with(_USUAL, Folder(hold.home / "payloads"), keys=())
     client = await _connect({"target_host": hold.endpoint.address, "data_converter": converter})
     return Connection(client, ui_url=None, embedded=True)
 

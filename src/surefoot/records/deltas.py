@@ -104,7 +104,9 @@ class DeltaWriter:
         # A transcript mostly grows at its end, so the last answer saves hashing it all again.
         prefixes = self._latest
         same = 0
-        while same < min(len(prefixes), len(messages)) and prefixes[same].message is messages[same]:
+        for prefix, message in zip(prefixes, messages, strict=False):
+            if prefix.message is not message:
+                break
             same += 1
         del prefixes[same:]
         for message in messages[same:]:
