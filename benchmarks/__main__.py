@@ -34,15 +34,11 @@ _PACKAGES = ("surefoot", "temporalio", "openai-agents", "pydantic-ai-slim", "lan
     help="Run only this one. May be repeated.",
 )
 @click.option("--samples", type=click.IntRange(min=1), help="Samples of each compared workload.")
-@click.option("--stock-peers", is_flag=True, help="Leave the Temporal peers at the SDK's defaults.")
-def main(
-    workloads: Sequence[str], contenders: Sequence[str], samples: int | None, stock_peers: bool
-) -> None:
+def main(workloads: Sequence[str], contenders: Sequence[str], samples: int | None) -> None:
     """Measure Surefoot beside its peers, on every workload or on those named.
 
     The exit status is 1 if a run failed or gave a wrong result. A missed target is only reported.
     """
-    os.environ["BENCHMARK_STOCK_PEERS"] = "1" if stock_peers else ""
     names = list(dict.fromkeys(contenders or CONTENDERS))
     if failures := asyncio.run(measure(workloads or [*LOOPS, *ALONE], names, samples)):
         raise click.ClickException("\n".join(failures))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from benchmarks.contenders import TEMPORAL_PEERS
 from benchmarks.report import Target, spread, table
-from benchmarks.stage import Child, Failed, Sample, Stage, stage
+from benchmarks.stage import Child, Failed, Sample, Stage, cpu_seconds, stage
 
 # After a run, Temporal still has its index to update and its timers to drop.
 _SETTLE = 0.05
@@ -49,7 +49,7 @@ async def compare(
                 failures.append(str(failure))
         for workload in workloads:
             loop = LOOPS[workload]
-            taken = await _interleaved(contenders, loop, samples or loop.samples, failures)
+            taken = await _interleaved(on, contenders, loop, samples or loop.samples, failures)
             seconds = {name: median(s.seconds for s in taken[name]) for name in taken}
             sizes = {name: await _history(on, name, taken[name][-1]) for name in taken}
             _show(loop, taken, seconds, sizes)
@@ -58,7 +58,7 @@ async def compare(
 
 
 async def _interleaved(
-    contenders: list[Child], loop: Loop, samples: int, failures: list[str]
+    on: Stage, contenders: list[Child], loop: Loop, samples: int, failures: list[str]
 ) -> dict[str, list[Sample]]:
     """One contender at a time, in an order that shifts each round. One that fails drops out."""
     taken: dict[str, list[Sample]] = {contender.name: [] for contender in contenders}
@@ -67,7 +67,9 @@ async def _interleaved(
         for contender in contenders[first:] + contenders[:first]:
             await asyncio.sleep(_SETTLE)
             try:
+                before = cpu_seconds(on.server)
                 sample = await contender.loop(turns=loop.turns, calls=loop.calls, runs=loop.runs)
+                sample = replace(sample, server_cpu=cpu_seconds(on.server) - before)
                 taken[contender.name].append(sample)
             except Failed as failure:
                 failures.append(f"{loop.title}: {failure}")
@@ -97,11 +99,12 @@ def _show(
             spread([sample.seconds for sample in samples]),
             f"{seconds[name] / seconds['floor']:.2f}" if "floor" in seconds else "",
             f"{median(sample.cpu for sample in samples):.3f}",
+            f"{median(sample.server_cpu for sample in samples):.2f}",
             f"{sizes[name] / 1000:,.0f}" if sizes[name] else "",
         )
         for name, samples in taken.items()
     ]
-    table(loop.title, ("", "seconds", "× floor", "CPU seconds", "history, KB"), rows)
+    table(loop.title, ("", "seconds", "× floor", "worker CPU", "server CPU", "history, KB"), rows)
 
 
 def _targets(workload: str, seconds: dict[str, float], sizes: dict[str, float]) -> Iterator[Target]:

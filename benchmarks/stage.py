@@ -48,12 +48,18 @@ def check(holds: object, otherwise: str) -> None:
         raise Failed(otherwise)
 
 
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return float(times.user + times.system)
+
+
 @dataclass(frozen=True)
 class Sample:
     ids: list[str]
     seconds: float
     cpu: float
     """Seconds of the contender's process, which is both client and worker."""
+    server_cpu: float = 0
 
 
 class Child:
@@ -72,7 +78,7 @@ class Child:
 
     @property
     def cpu(self) -> float:
-        return float(sum(self._usage.cpu_times()[:2]))
+        return cpu_seconds(self._usage)
 
     async def read(self) -> Any:
         assert self._process.stdout
@@ -122,7 +128,10 @@ def environment(folder: Path) -> dict[str, str]:
 
 
 class Stage:
-    def __init__(self, folder: Path, temporal: TemporalClient, exits: AsyncExitStack) -> None:
+    def __init__(
+        self, folder: Path, server: DevServer, temporal: TemporalClient, exits: AsyncExitStack
+    ) -> None:
+        self.server = psutil.Process(server.pid)
         self.temporal = temporal
         self.env = environment(folder)
         self._folder = folder
@@ -158,7 +167,7 @@ async def stage(tuning: Mapping[str, object] = TUNING) -> AsyncIterator[Stage]:
         server = DevServer(await find_binary(), database=folder / "temporal.db", tuning=tuning)
         exits.enter_context(server)
         temporal = await TemporalClient.connect(server.address, data_converter=_converter(folder))
-        made = Stage(folder, temporal, exits)
+        made = Stage(folder, server, temporal, exits)
         endpoint = await made.spawn("the endpoint", "benchmarks.endpoint")
         made.env |= {
             "TEMPORAL_ADDRESS": server.address,

@@ -14,6 +14,8 @@ CONTENDERS: dict[str, tuple[str, dict[str, bool]]] = {
     "floor": ("floor", {}),
     "openai-agents": ("on_openai_agents", {}),
     "pydantic-ai": ("on_pydantic_ai", {}),
+    "openai-agents-tuned": ("on_openai_agents", {"tuned": True}),
+    "pydantic-ai-tuned": ("on_pydantic_ai", {"tuned": True}),
     "langgraph": ("on_langgraph", {}),
 }
 TEMPORAL_PEERS = ("openai-agents", "pydantic-ai")

@@ -74,4 +74,4 @@ class Floor:
 
 
 def serve() -> AbstractAsyncContextManager[Solve]:
-    return on_temporal(Floor, [ask, fetch])
+    return on_temporal(Floor, [ask, fetch], tuned=True)

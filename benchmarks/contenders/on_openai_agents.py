@@ -5,16 +5,14 @@ from __future__ import annotations
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 
+from agents import Agent, OpenAIProvider, RunConfig, Runner
 from temporalio import activity, workflow
+from temporalio.openai_agents import OpenAIAgentsPlugin
+from temporalio.openai_agents.workflow import activity_as_tool
 
-with workflow.unsafe.imports_passed_through():
-    from agents import Agent, OpenAIProvider, RunConfig, Runner
-    from temporalio.openai_agents import OpenAIAgentsPlugin
-    from temporalio.openai_agents.workflow import activity_as_tool
-
-    from benchmarks import script
-    from benchmarks.contenders import Solve
-    from benchmarks.contenders.temporal import on_temporal
+from benchmarks import script
+from benchmarks.contenders import Solve
+from benchmarks.contenders.temporal import on_temporal
 
 
 @activity.defn
@@ -40,8 +38,8 @@ class OpenAIAgent:
         return str(result.final_output)
 
 
-def serve() -> AbstractAsyncContextManager[Solve]:
+def serve(tuned: bool = False) -> AbstractAsyncContextManager[Solve]:
     plugin = OpenAIAgentsPlugin(
         model_provider=OpenAIProvider(use_responses=False), add_temporal_spans=False
     )
-    return on_temporal(OpenAIAgent, [fetch], [plugin])
+    return on_temporal(OpenAIAgent, [fetch], [plugin], tuned=tuned)

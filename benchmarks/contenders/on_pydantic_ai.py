@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from contextlib import AbstractAsyncContextManager
 
+from pydantic_ai import Agent, UsageLimits
+from pydantic_ai.durable_exec.temporal import (
+    PydanticAIPlugin,
+    PydanticAIWorkflow,
+    TemporalDurability,
+)
+from pydantic_ai.models.openai import OpenAIChatModel
 from temporalio import workflow
 
-with workflow.unsafe.imports_passed_through():
-    from pydantic_ai import Agent, UsageLimits
-    from pydantic_ai.durable_exec.temporal import (
-        PydanticAIPlugin,
-        PydanticAIWorkflow,
-        TemporalDurability,
-    )
-    from pydantic_ai.models.openai import OpenAIChatModel
-
-    from benchmarks import script
-    from benchmarks.contenders import Solve
-    from benchmarks.contenders.temporal import on_temporal
+from benchmarks import script
+from benchmarks.contenders import Solve
+from benchmarks.contenders.temporal import on_temporal
 
 
 async def fetch(key: str) -> str:
@@ -44,5 +42,5 @@ class PydanticAgent(PydanticAIWorkflow):
         return str(result.output)
 
 
-def serve() -> AbstractAsyncContextManager[Solve]:
-    return on_temporal(PydanticAgent, plugins=[PydanticAIPlugin()])
+def serve(tuned: bool = False) -> AbstractAsyncContextManager[Solve]:
+    return on_temporal(PydanticAgent, plugins=[PydanticAIPlugin()], tuned=tuned)

@@ -1,8 +1,4 @@
-"""The client and worker of the floor and the Temporal peers.
-
-They get the settings that make Surefoot's own worker quick, so that what is compared is the
-libraries and not their defaults.
-"""
+"""The client and worker of the floor and the Temporal peers."""
 
 from __future__ import annotations
 
@@ -14,23 +10,35 @@ from typing import Any
 from temporalio.client import Client, Plugin
 from temporalio.service import GrpcCompression
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from benchmarks.contenders import Solve
+
+# Temporal advises passing modules through its sandbox, so that no run has to import them again.
+_USUAL: dict[str, Any] = {
+    "workflow_runner": SandboxedWorkflowRunner(
+        restrictions=SandboxRestrictions.default.with_passthrough_modules("benchmarks")
+    )
+}
+_TUNED: dict[str, Any] = {
+    "workflow_runner": UnsandboxedWorkflowRunner(),
+    "max_concurrent_activities": 500,
+    "max_eager_activity_reservations_per_workflow_task": 50,
+}
 
 
 @asynccontextmanager
 async def on_temporal(
-    workflow: Any, activities: Sequence[Callable[..., Any]] = (), plugins: Sequence[Plugin] = ()
+    workflow: Any,
+    activities: Sequence[Callable[..., Any]] = (),
+    plugins: Sequence[Plugin] = (),
+    *,
+    tuned: bool,
 ) -> AsyncIterator[Solve]:
+    """With the SDK's defaults, or `tuned` with the settings that make Surefoot's worker quick."""
     queue, address = os.environ["SUREFOOT_TASK_QUEUE"], os.environ["TEMPORAL_ADDRESS"]
-    tuned = not os.environ.get("BENCHMARK_STOCK_PEERS") or not plugins
     compression = GrpcCompression.NONE if tuned else GrpcCompression.GZIP
     client = await Client.connect(address, plugins=plugins, grpc_compression=compression)
-    tuning: dict[str, Any] = {
-        "workflow_runner": UnsandboxedWorkflowRunner(),
-        "max_concurrent_activities": 500,
-        "max_eager_activity_reservations_per_workflow_task": 50,
-    }
 
     async def solve(id: str, task: str) -> str:
         answer: str = await client.execute_workflow(
@@ -38,7 +46,7 @@ async def on_temporal(
         )
         return answer
 
-    options = tuning if tuned else {}
+    options = _TUNED if tuned else _USUAL
     async with Worker(
         client, task_queue=queue, workflows=[workflow], activities=activities, **options
     ):
