@@ -36,6 +36,10 @@ class Checked(Record):
     value: Json = None
 
 
+class AllChecked(Record):
+    each: tuple[Checked, ...] = ()
+
+
 class Cleared(Record):
     """A call's validated arguments, and the terms on which people decide about it."""
 

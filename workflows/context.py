@@ -216,6 +216,24 @@ class RunContext(Context):
         )
         return list((await self._run.launch(check, lambda: f"checking {tool}")).problems)
 
+    async def _validate_all(
+        self, calls: Sequence[tuple[str, JsonObject, Collection[str]]]
+    ) -> list[tuple[str, ...]]:
+        if not calls:
+            return []
+        given = [
+            (self._named(tool)._signature.arguments, checked_json(args, f"A call of {tool}"), skip)
+            for tool, args, skip in calls
+        ]
+
+        async def each(_: object) -> policy.AllChecked:
+            found = [await policy.check(shape, args, ignoring=skip) for shape, args, skip in given]
+            return policy.AllChecked(each=tuple(found))
+
+        check = partial(self._run.journal.errand, each, policy.AllChecked, summary="Check the plan")
+        checked = await self._run.launch(check, lambda: "checking the plan")
+        return [one.problems for one in checked.each]
+
     async def request(
         self, title: str, details: str = "", *, output: Any = bool, timeout: timedelta | None = None
     ) -> Any:

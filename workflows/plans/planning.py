@@ -13,7 +13,6 @@ from surefoot.records.messages import Message
 from surefoot.records.plans import Plan, PlanStep
 from surefoot.workflows.plans.checking import BadPlan, check_plan, parse_plan
 from surefoot.workflows.plans.references import references
-from surefoot.workflows.together import together
 
 MAX_ATTEMPTS: Final = 3
 
@@ -65,14 +64,13 @@ async def vet(ctx: Context, plan: Plan, *, tasks: bool, finished: Mapping[str, P
     """`check_plan`, and each tool's own check of the arguments that are known already."""
     names = [tool.name for tool in ctx.agent.tools]
     plan = check_plan(plan, tools=names, tasks=tasks, finished=finished)
-
-    async def faults(step: PlanStep, tool: str) -> list[str]:
-        unknown = [name for name, value in step.args.items() if any(references(value))]
-        found = await ctx.validate(tool, step.args, unknown=unknown)
-        return [f"step {step.id}: {fault}" for fault in found]
-
-    by_step = await together(faults(step, step.tool) for step in plan.steps if step.tool)
-    if found := [fault for faults in by_step for fault in faults]:
+    calls = {
+        step.id: (step.tool, step.args, [k for k, v in step.args.items() if any(references(v))])
+        for step in plan.steps
+        if step.tool
+    }
+    by_step = zip(calls, await ctx._validate_all(list(calls.values())), strict=True)
+    if found := [f"step {id}: {fault}" for id, faults in by_step for fault in faults]:
         raise BadPlan(*found)
     return plan
 

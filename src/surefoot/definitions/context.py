@@ -209,6 +209,12 @@ class Context(ABC):
         The values of the arguments named in `unknown` are not judged.
         """
 
+    @abstractmethod
+    async def _validate_all(
+        self, calls: Sequence[tuple[str, JsonObject, Collection[str]]]
+    ) -> list[tuple[str, ...]]:
+        """`validate` for many calls of tools that the agent has, at the cost of one."""
+
     @overload
     async def request(
         self, title: str, details: str = "", *, timeout: timedelta | None = None
