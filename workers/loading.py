@@ -48,7 +48,9 @@ def _wide_encoding(data: bytes) -> str | None:
         if data.startswith(mark):
             return encoding
     even, odd = data[::2].count(0), data[1::2].count(0)
-    return None if even == odd or len(data) % 2 else "utf-16-le" if odd > even else "utf-16-be"
+    if len(data) % 2 or abs(odd - even) <= len(data) // 8:
+        return None
+    return "utf-16-le" if odd > even else "utf-16-be"
 
 
 def read_text(path: str | Path) -> str:
@@ -72,7 +74,12 @@ def load_env(path: Path) -> None:
             # The line is not quoted, since it may hold a key.
             line = binding.original.line + binding.original.string.rstrip().count("\n")
             raise UsageError(f"{path}, line {line}, is not NAME=VALUE. Mend it, or put # first.")
-    load_dotenv(stream=io.StringIO(text))
+    try:
+        load_dotenv(stream=io.StringIO(text))
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"{path} has text that this locale cannot hold. Set PYTHONUTF8=1."
+        ) from None
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from support import history, request
 
 from cli.conftest import surefoot
 from cli.process import spawned
 from surefoot import ToolContext, ToolError, demo
 from surefoot.demo.desk import find_refund
 from surefoot.testing import ScriptedEndpoint, serve
+from surefoot.workflows.display import plain
 
 
 def refunds(tmp_path):
@@ -49,7 +51,7 @@ def test_it_uses_the_model_that_is_set(stage):
         os.environ.update(SUREFOOT_MODEL="my-model", OPENAI_BASE_URL=endpoint.url)
         printed = surefoot("demo", "--yes").stdout
     assert "stand-in" not in printed
-    assert [request["model"] for request in endpoint.requests] == ["my-model"] * 3
+    assert [body["model"] for body in endpoint.requests] == ["my-model"] * 3
 
 
 @pytest.mark.parametrize(
@@ -72,6 +74,23 @@ async def test_the_outcome_follows_from_the_shop(order, approved, paid, said, tm
                 await (run.approve if approved else run.reject)(event.request.id, by="ana")
         assert said in (await run.result()).output
     assert refunds(tmp_path) == paid
+
+
+async def test_temporal_shows_the_task_the_steps_and_the_request():
+    async with serve(demo.refund_desk, model=demo.stand_in) as client:
+        run = await client.start(demo.refund_desk, demo.task_for("1001"))
+        asked, handle = await request(run), client.temporal.get_workflow_handle(run.id)
+        metadata = await handle.query("__temporal_workflow_metadata")
+        assert await (await handle.describe()).static_summary() == demo.task_for("1001")
+        summaries = [e.user_metadata.summary.data for e in (await history(client, run)).events]
+    assert f'{{"id": "{asked.id}", "approved": true' in metadata.current_details
+    assert "`pay: refund` **waits for a person**" in metadata.current_details
+    assert b'"get_policy()"' in summaries
+
+
+@pytest.mark.parametrize("text", ["![](x)", "<b>", "see http://x", "_a_", "`a`", "# a", "a@b.c"])
+def test_a_summary_that_could_be_markdown_is_shown_as_code(text):
+    assert re.fullmatch("`[^`]+`", plain(text))
 
 
 def test_a_refund_is_found_by_its_key_and_never_exceeds_the_order():

@@ -119,6 +119,7 @@ def test_env_beside_the_app_is_read_before_it_is_imported():
     [
         (b"A=1\n\nKEY: sk-secret\nB=2\n", ".env, line 3, is not NAME=VALUE"),
         (b'A=1\nKEY="sk-secret\nB=2\n', ".env, line 2, is not NAME=VALUE"),
+        (b"A=1\nKEY=sk-secret\0", ".env is not text"),
         ("A=1\nKEY=sk-secret é\n".encode("cp1252"), ".env, line 2, is not UTF-8"),
     ],
 )

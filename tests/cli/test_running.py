@@ -86,6 +86,17 @@ def test_options_reach_the_run(stage, id):
     assert result["report"] in surefoot("show", id).stdout
 
 
+def test_words_reach_a_pipe_before_the_reply_has_ended(stage, id):
+    async def cancel_once_heard():
+        await printed("│ once upon a time")
+        await stage.client.get(id).cancel()
+
+    stage.replies += [Streamed("once upon " + "a time " * 900, timedelta(seconds=0.05))]
+    cancelling = stage.soon(cancel_once_heard())
+    assert surefoot("run", HELPER, "Tell a story", "--id", id, status=1).stdout == ""
+    cancelling.result()
+
+
 def test_the_task_may_be_piped(stage):
     stage.replies += ["ok"]
     surefoot("run", HELPER, input="\ufeff你好\r\n".encode())
@@ -124,10 +135,10 @@ def test_hostile_text_is_inert_everywhere(stage):
     assert not set("".join(shown)) & set("\x1b\x07\u202e")
 
 
-def test_chat_remembers_and_shows_each_reply_once(stage):
-    stage.replies += [Streamed("Hello there, Wei.", pause=timedelta(seconds=0.3)), "Wei.", "Yes."]
+def test_chat_remembers_and_prints_the_replies_alone(stage):
+    stage.replies += ["Hello there, Wei.", "Wei.", "Yes."]
     result = surefoot("chat", HELPER, input="I am Wei\n\nWho am I?\n")
-    assert result.stdout.count("Hello there, Wei.") == 1
+    assert result.stdout == "Hello there, Wei.\nWei.\n"
     surefoot("chat", HELPER, "--follows", result.stderr.split()[-1], input="Sure?")
     said = [message["content"] for message in stage.endpoint.requests[-1]["messages"]]
     assert said == ["I am Wei", "Hello there, Wei.", "Who am I?", "Wei.", "Sure?"]

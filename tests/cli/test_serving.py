@@ -120,5 +120,9 @@ def test_dev_serves_the_app_and_the_console(stage):
         port = dev.expect(r"Console\s+http://127.0.0.1:(\d+)/#token=")[1]
         assert get(port, "/") == 200
         assert stage.output(stage.start("payout", [])) == []
+        run = stage.start("doubtful")
+        logged = dev.expect(rf"\[{run.id}\] Tool charge raised.*\n.*Traceback.*\n(.*)\n")
+        assert APP in logged[1]
         dev.child.send_signal(signal.SIGINT)
-        assert dev.finish() == 0
+        dev.expect("Stopped")
+        assert dev.child.wait(30) == 0

@@ -26,6 +26,7 @@ JSON = st.recursive(
         ['\'{"cents": 500, "to": "张伟", "rush": true}\''],
         ["{'cents': 500, 'to': '张伟', 'rush': True,}"],
         ["{“cents”: 500, “to”: “张伟”, “rush”: true}"],
+        ['```json\n{"cents": 500, "to": "张伟", "rush": true}\n```'],
         ["cents=500", "to=张伟", "rush=yes"],
         ['{"cents": 1, "to": "张伟", "rush": true}', "cents=500"],
     ],

@@ -42,7 +42,7 @@ class Conversation:
         self._caller = caller
         self._limits = limits
         self._decider = decider
-        self._screen = Screen()
+        self._screen = Screen(stderr=True)
         self._progress = Progress(self._screen, turns=False)
         self._typed = InMemoryHistory()
 
@@ -62,7 +62,7 @@ class Conversation:
                         status = await self._reply(client, message, interrupted)
         if self._latest:
             again = command("chat", f"{self._loaded.where}:{name}", "--follows", self._latest)
-            Screen(stderr=True).say((f"To go on later: {again}", "dim"))
+            self._screen.say((f"To go on later: {again}", "dim"))
         return INTERRUPTED if interrupted.is_set() else 0 if has_keyboard() else status
 
     async def _listen(self) -> str:
@@ -93,8 +93,8 @@ class Conversation:
             self._screen.say(("Cancelled.", "dim"))
         elif trajectory.state != "completed":
             following.show_ending(self._screen, trajectory)
-        elif trajectory.output != self._progress.streamed:
-            following.show_output(self._screen, trajectory)
+        else:
+            following.show_output(Screen(), trajectory)
         return following.exit_status(trajectory)
 
 

@@ -133,8 +133,10 @@ def show_ending(screen: Screen, trajectory: Trajectory) -> None:
 
 
 def show_output(screen: Screen, trajectory: Trajectory) -> None:
-    if trajectory.state == "completed" and trajectory.output is not None:
-        screen.say(readable(trajectory.output))
+    if isinstance(output := trajectory.output, str):
+        screen.prose(output)
+    elif output is not None:
+        screen.say(readable(output))
 
 
 def summary(trajectory: Trajectory) -> str:

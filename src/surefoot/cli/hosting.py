@@ -52,6 +52,12 @@ async def check_start(client: Client, target: Target, task: object, limits: Limi
         raise UsageError(opening.manifest.refusal)
 
 
+def leave_if(interrupted: asyncio.Event) -> None:
+    """Ctrl-C while the worker was starting means that no run is to be started."""
+    if interrupted.is_set():
+        raise click.exceptions.Exit(INTERRUPTED)
+
+
 async def see_through(follower: Follower, interrupted: asyncio.Event) -> Trajectory:
     """Follow the run to its end. If interrupted, say how to go on, and exit."""
     if trajectory := await first_of(follower.follow(), interrupted.wait()):

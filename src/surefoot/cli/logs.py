@@ -18,6 +18,8 @@ from surefoot.workers.replaying import explain_stall
 
 logger = logging.getLogger("surefoot.worker")
 
+_MACHINERY = ("surefoot.", "asyncio.", "concurrent.")
+
 
 def log_as_worker(level: str, *, as_json: bool = False) -> None:
     """`level` is that of Surefoot and of the app. Libraries that chatter say less."""
@@ -60,7 +62,16 @@ def _run_id(record: logging.LogRecord) -> str:
     return getattr(record, "surefoot_run_id", "")
 
 
-class _Plain(logging.Formatter):
+class _Formatter(logging.Formatter):
+    def formatException(self, ei: Any) -> str:
+        """From the first frame that is not the machinery that calls a tool."""
+        kind, error, frames = ei
+        while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_MACHINERY):
+            frames = frames.tb_next
+        return super().formatException((kind, error, frames) if frames else ei)
+
+
+class _Plain(_Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         run = f"[{run_id}] " if (run_id := _run_id(record)) else ""
         when = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
@@ -71,7 +82,7 @@ class _Plain(logging.Formatter):
         return visible(super().format(record)).replace("\n", "\n    ")
 
 
-class _Json(logging.Formatter):
+class _Json(_Formatter):
     converter = staticmethod(time.gmtime)
 
     def format(self, record: logging.LogRecord) -> str:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from surefoot.cli import lines
 from surefoot.cli.cards import show_commands, show_request
-from surefoot.cli.following import summary
+from surefoot.cli.following import show_output, summary
 from surefoot.cli.graphs import is_news, plan_graph, search_tree
 from surefoot.cli.minding import stalled
 from surefoot.cli.terminal import STATE_STYLES, Screen, ago, brief, count, readable, spent, text
@@ -78,7 +78,7 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, trouble: str | No
         screen.say(run.report)
     if run.state == "completed" and run.output is not None:
         _heading(screen, "Output")
-        screen.say(readable(run.output))
+        show_output(screen, run)
     if trouble := stalled(run.stalled) if run.stalled else trouble:
         screen.line()
         screen.say((trouble, "yellow"))

@@ -11,7 +11,6 @@ from typing import Self
 
 from rich.console import Group
 from rich.live import Live
-from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
@@ -192,16 +191,17 @@ class Progress:
         assert isinstance(spinner, Text)
         shown = flights[:_MOST_IN_FLIGHT]
         height = max((self.screen.height - 4) // max(len(shown), 1) - 1, 1)
-        rows: list[Text | Padding] = []
+        # The terminal echoes Ctrl-C as ^C, and a line that wrapped for it would be left behind.
+        width = max(self.screen.width - 3, 4)
+        rows: list[Text] = []
         for flight in shown:
             call = flight.started
-            row = text(spinner, " ", lines.where(call.path), flight.name)
-            row.append(f"  {span(now - call.at)}", "dim")
-            row.no_wrap, row.overflow = True, "ellipsis"
-            rows.append(row)
-            if said := flight.said[-height * self.screen.width :]:
-                wrapped = text((said, "dim")).wrap(self.screen, max(self.screen.width - 2, 1))
-                rows += [Padding(each, (0, 0, 0, 2)) for each in list(wrapped)[-height:]]
+            took = (f"  {span(now - call.at)}", "dim")
+            rows.append(text(spinner, " ", lines.where(call.path), flight.name, took))
+            rows[-1].truncate(width, overflow="ellipsis")
+            if said := flight.said[-height * width :]:
+                wrapped = text((said, "dim")).wrap(self.screen, width - 2)
+                rows += [text("  ", each) for each in list(wrapped)[-height:]]
         if more := len(flights) - len(shown):
             rows.append(Text(f"  and {more} more", "dim"))
         return Group(*rows)

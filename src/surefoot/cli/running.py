@@ -63,6 +63,7 @@ async def run(
         with interrupts() as interrupted:
             async with hosting.hosting(loaded.app) as client:
                 await hosting.check_start(client, target, given, limits())
+                hosting.leave_if(interrupted)
                 started = await client.start(target, given, limits=limits(), **start)
                 following.show_heading(progress.screen, started)
                 follower = following.Follower(started, progress, decider=decider)

@@ -45,6 +45,10 @@ class Screen(Console):
         for each in lines:
             self.print(each, no_wrap=True, overflow="ellipsis")
 
+    def prose(self, words: str) -> None:
+        """Print it wrapped at words on a terminal, and as it is anywhere else."""
+        self.print(text(words), soft_wrap=not self.is_terminal)
+
     def quote(self, words: str) -> None:
         """Print it indented, and wrapped for reading."""
         for each in text(words).wrap(self, max(min(self.width, 100) - 2, 10)):

@@ -45,6 +45,7 @@ async def tour(order: str | None, id: str | None, *, yes: bool) -> int:
         async with hosting.hosting(App([refund_desk]), **options) as client:
             if not is_scripted:
                 await hosting.check_start(client, refund_desk, task, None)
+            hosting.leave_if(interrupted)
             run = await client.start(refund_desk, task, id=id)
             following.show_heading(screen, run)
             follower = following.Follower(

@@ -16,6 +16,8 @@ from surefoot.errors import UsageError
 from surefoot.workers.loading import decode_text, read_text
 
 _TYPOGRAPHIC = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
+# cmd.exe passes single quotes on, and a chat window adds a fence.
+_WRAPPED = re.compile(r"'([{\[].*)'|```\w*\n(.+)```", re.DOTALL)
 _PAIR = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
 _DURATION = re.compile(r"(\d{1,7}(?:\.\d+)?)\s*([smhd])\s*")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -40,9 +42,10 @@ def text_of(given: str) -> str:
 def json_of(text: str, what: str) -> Any:
     """JSON, or what a shell, a chat window or Python's `print` has made of it."""
     text = text.removeprefix("\ufeff").strip()
-    # cmd.exe passes single quotes on.
-    if re.fullmatch(r"'[{\[].*'", text, re.DOTALL):
-        text = text[1:-1]
+    if wrapped := _WRAPPED.fullmatch(text):
+        text = (wrapped[1] or wrapped[2]).strip()
+    if not text:
+        raise UsageError(f"{what} is empty. It takes JSON.")
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         for name, count in Counter(name for name, _ in pairs).items():
@@ -69,9 +72,8 @@ def json_of(text: str, what: str) -> Any:
                 raise
             except (SyntaxError, ValueError, RecursionError, MemoryError):
                 continue
-    raise UsageError(
-        f"{what} is not JSON: {faults[0]}. If your shell eats the quotes, save it and pass @FILE."
-    )
+    hint = "Mend it there" if '"' in text else "If your shell eats quotes, save it and pass @FILE"
+    raise UsageError(f"{what} is not JSON: {faults[0]}. {hint}.")
 
 
 def _literal(node: ast.expr | None, make_object: Callable[[list[Any]], object]) -> Any:
