@@ -4,10 +4,11 @@ import re
 import subprocess
 import sys
 from datetime import timedelta
+from functools import partial
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SecretStr
 from support import ROOT
 
 import surefoot
@@ -43,7 +44,31 @@ def test_a_schema_comes_from_hints_and_the_docstring():
     assert book(ToolContext(caller={"user": 1}), Seat(row=3)) == "3 for {'user': 1}"
 
 
+def query(sql: str, tenant: str, limit: int = 10) -> str:
+    """Run a query."""
+
+
+class Database:
+    def query(self, sql: str, limit: int = 10) -> str:
+        """Run a query."""
+
+    def __call__(self, sql: str, limit: int = 10) -> str:
+        """Run a query."""
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [(partial(query, tenant="acme"), None), (Database().query, None), (Database(), "query")],
+)
+def test_any_callable_is_a_tool_and_what_it_has_bound_is_hidden(function, name):
+    made = tool(effect="read", name=name)(function)
+    assert (made.name, made.description) == ("query", "Run a query.")
+    assert list(made.parameters["properties"]) == ["sql", "limit"]
+
+
 def pay(cents: int) -> None: ...
+def log_in(password: SecretStr) -> None: ...
+def download() -> list[bytes]: ...
 def unhinted(cents): ...
 def starred(*cents: int): ...
 def opaque(connection: subprocess.Popen): ...
@@ -62,6 +87,11 @@ READ = tool(effect="read")
         (lambda: READ(unhinted), "no type hint on `cents`"),
         (lambda: READ(starred), "a name of its own"),
         (lambda: READ(opaque), "no JSON form"),
+        (lambda: READ(log_in), "read the secret inside a tool"),
+        (lambda: READ(download), "Return text or a path"),
+        (lambda: READ(Database.query), "instance.method"),
+        (lambda: READ(Database()), r"tool\(name="),
+        (lambda: Approval(timeout=timedelta.max), "100 years at most"),
         (lambda: tool(effect="write", retries=2)(pay), "never retried"),
         (lambda: tool(effect="write", local=True)(pay), "only read and idempotent"),
         (lambda: tool(effect="irreversible", approval=False)(pay), r"Approval\(when="),

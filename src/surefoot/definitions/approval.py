@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import UsageError
+from surefoot.records.limits import LONGEST_WAIT
 
 if TYPE_CHECKING:
     from surefoot.definitions.tool import Tool
@@ -57,6 +58,8 @@ def check_approvers(approvers: object, quorum: int) -> None:
 def check_duration(duration: object, what: str) -> None:
     if duration is not None and not (isinstance(duration, timedelta) and duration > timedelta(0)):
         raise UsageError(f"{what} takes a positive timedelta, such as timedelta(seconds=30).")
+    if isinstance(duration, timedelta) and duration > LONGEST_WAIT:
+        raise UsageError(f"{what} is longer than Temporal can wait. Make it 100 years at most.")
 
 
 def check_notifier(tool: Any) -> None:

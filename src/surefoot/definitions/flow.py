@@ -78,10 +78,12 @@ class Flow(Generic[P, R_co]):
         faults = []
         for reading in readings:
             try:
-                self._signature.arguments.parse(reading)
+                values = self._signature.arguments.parse(reading)
             except Invalid as error:
                 faults.append(str(error))
-            else:
+                continue
+            dumped = self._signature.arguments.dump(values)
+            if not _swallowed(reading, dumped) or (reading is readings[-1] and not faults):
                 return reading
         takes = inspect.signature(self._function).parameters.values()
         shown = ", ".join(str(parameter).replace("'", "") for parameter in list(takes)[1:])
@@ -91,6 +93,15 @@ class Flow(Generic[P, R_co]):
             if names
             else f"Flow {self.name} takes no task. Leave it out."
         )
+
+
+def _swallowed(reading: JsonObject, read: JsonObject) -> bool:
+    """Whether an object of all arguments was taken for the first, a model that ignored its keys."""
+    if len(reading) != 1:
+        return False
+    ((name, given),) = reading.items()
+    nested = isinstance(given, dict) and isinstance(given.get(name), dict)
+    return nested and isinstance(kept := read.get(name), dict) and name not in kept
 
 
 def check_limits(limits: object, name: str) -> None:

@@ -14,6 +14,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, JsonObject, to_json
 from surefoot.records.problems import problems
+from surefoot.records.spelling import reads_its_aliases
 
 
 class Invalid(Exception):
@@ -45,6 +46,7 @@ class Shape(ABC):
 class TypeShape(Shape):
     def __init__(self, hint: Any) -> None:
         self._adapter: TypeAdapter[Any] = TypeAdapter(hint)
+        self._by_alias = reads_its_aliases(self._adapter.core_schema)
 
     @cached_property
     def schema(self) -> JsonObject:
@@ -62,7 +64,7 @@ class TypeShape(Shape):
 
     def dump(self, value: Any) -> Json:
         plain = self._adapter.dump_python(
-            value, mode="json", by_alias=True, round_trip=True, warnings=False
+            value, mode="json", by_alias=self._by_alias, round_trip=True, warnings=False
         )
         return to_json(plain)
 

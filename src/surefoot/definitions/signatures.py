@@ -19,7 +19,7 @@ from surefoot.definitions.resources import supplied, uses
 from surefoot.definitions.shapes import Shape, TypeShape, shape_of
 from surefoot.definitions.threads import in_thread
 from surefoot.errors import UsageError
-from surefoot.records.base import JsonObject
+from surefoot.records.base import JsonObject, canonical
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -37,15 +37,19 @@ class Signature:
 
 
 def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool) -> Signature:
-    hints = _hints(function, what)
-    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    hints = _hints(written(function), what)
+    doc = docstring_parser.parse(inspect.getdoc(written(function)) or "")
     described = {param.arg_name: param.description for param in doc.params}
-    fields, hidden = {}, uses(function)
+    # What a partial has bound, such as a tenant or a key, is not for a model to see or set.
+    bound = function.keywords if isinstance(function, partial) else {}
+    fields, hidden = {}, uses(function) | bound
     for name, parameter in list(inspect.signature(function).parameters.items())[skip_first:]:
         if parameter.kind not in _BY_NAME:
             raise UsageError(f"{what} takes `{parameter}`. Give each argument a name of its own.")
         if name in hidden:
             continue
+        if name == "self" and name not in hints:
+            raise UsageError(f"{what} has no instance. Write `tool(effect=...)(instance.method)`.")
         if name not in hints:
             raise UsageError(f"{what} has no type hint on `{name}`. Write `{name}: str`, say.")
         fields[name] = _field(hints[name], parameter.default, described.get(name))
@@ -60,7 +64,21 @@ def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool)
             f"{what} takes or returns a type with no JSON form. Use pydantic models, dataclasses "
             f"or plain JSON types. ({str(error).partition('. ')[0]})"
         ) from None
+    if '"format":"password"' in canonical(shape.schema):
+        raise UsageError(
+            f"{what} takes a secret, which would arrive as asterisks. Arguments are stored and "
+            "shown to people, so read the secret inside a tool."
+        )
+    if '"format":"binary"' in canonical(returns.schema):
+        raise UsageError(f"{what} returns bytes, which JSON cannot hold. Return text or a path.")
     return Signature((doc.description or "").strip(), shape, returns)
+
+
+def written(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function with the hints and the docstring, behind a partial or a callable object."""
+    while isinstance(function, partial):
+        function = function.func
+    return function if hasattr(function, "__name__") else type(function).__call__
 
 
 def _field(hint: Any, default: Any, description: str | None) -> Any:
@@ -73,8 +91,6 @@ def _field(hint: Any, default: Any, description: str | None) -> Any:
 
 
 def _hints(function: Callable[..., Any], what: str) -> dict[str, Any]:
-    while isinstance(function, partial):
-        function = function.func
     # A hint written as a string may name a class local to the function that defines the tool.
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("surefoot.definitions"):

@@ -25,7 +25,13 @@ from typing import (
 
 from surefoot.definitions.approval import Approval, check_duration
 from surefoot.definitions.shapes import SchemaShape, shape_of
-from surefoot.definitions.signatures import Callback, Signature, read_signature, takes_first
+from surefoot.definitions.signatures import (
+    Callback,
+    Signature,
+    read_signature,
+    takes_first,
+    written,
+)
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject
 from surefoot.records.specs import EFFECTS, Effect, ToolSpec
@@ -189,14 +195,16 @@ def tool(
         raise UsageError(f"@tool needs an effect, as in @tool(effect=...). {_CHOOSE_AN_EFFECT}")
 
     def decorate(function: Callable[..., Any], /) -> Any:
-        called = name or getattr(function, "__name__", "")
+        called = name or written(function).__name__
+        if called == "__call__":
+            raise UsageError(f"{function!r} has no name. Give it one with tool(name=...).")
         signature = read_signature(
             function, what=f"Tool {called}", skip_first=takes_first(function, ToolContext)
         )
         if description is not None:
             signature = Signature(description, signature.arguments, signature.returns)
         made = _make(called, signature, function, options)
-        made.__doc__ = function.__doc__
+        made.__doc__ = written(function).__doc__
         return made
 
     return decorate

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
 
 from surefoot.errors import UsageError
+from surefoot.records.spelling import dump_options
 
 FORMAT: Final = 1
 """Version of everything stored in a history or exported. See docs/architecture.md."""
@@ -41,6 +42,10 @@ def _storable(value: Any) -> Any:
             return {_storable(key): _storable(item) for key, item in value.items()}
         case list():
             return [_storable(item) for item in value]
+        case tuple():
+            return tuple(map(_storable, value))
+        case BaseModel() if options := dump_options(type(value)):
+            return value.model_dump(mode="json", **options)
         case _:
             return value
 

@@ -15,6 +15,7 @@ MAX_TASK_BYTES: Final = 16_000_000
 MAX_RESULT_BYTES: Final = 32_000_000
 MAX_CALLER_BYTES: Final = 2_000
 MAX_NESTING: Final = 8
+LONGEST_WAIT: Final = timedelta(days=36_500)
 
 
 class Limits(Record):
@@ -26,7 +27,7 @@ class Limits(Record):
     max_repeats: int = Field(default=3, ge=2)
     max_tokens: int = Field(default=1_000_000, ge=1)
     max_cost_usd: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    deadline: timedelta | None = Field(default=None, gt=timedelta(0), le=timedelta(days=36_500))
+    deadline: timedelta | None = Field(default=None, gt=timedelta(0), le=LONGEST_WAIT)
 
     if not TYPE_CHECKING:
 
