@@ -86,6 +86,8 @@ class Chronicle:
     def model_answered(
         self, at: datetime, step: int, outcome: wire.ModelOutcome, reused: int | None = None
     ) -> None:
+        if self._is_over(step):
+            return
         finished = ev.ModelFinished(
             at=at, path=self.models[step].path, step=step, error=outcome.error, reused=reused
         )
@@ -172,6 +174,8 @@ class Chronicle:
         match event:
             case ev.ModelFinished() if event.step not in self.models:
                 return
+            case ev.ModelFinished(step=step) | ev.ToolFinished(step=step) if self._is_over(step):
+                return
             case ev.ModelFinished(step=step, usage=usage, error=error):
                 _change(self.models, step, finished_at=event.at, usage=usage, error=error)
             case ev.ToolStarted() | ev.ToolFinished():
@@ -189,6 +193,11 @@ class Chronicle:
                 if outcome == "approved":
                     self._set(request.step, event, request, approved_by=request.approved_by)
         self.events.append(event.model_copy(update={"seq": len(self.events) + 1}))
+
+    def _is_over(self, step: int) -> bool:
+        """A call that the run gives up may yet be answered, and it ends only once."""
+        found = self.models.get(step) or self.tools.get(step)
+        return found is not None and found.finished_at is not None
 
     def _track(self, event: ev.ToolStarted | ev.ToolFinished) -> None:
         if isinstance(event, ev.ToolStarted):

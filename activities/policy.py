@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
@@ -16,7 +16,7 @@ from surefoot.definitions.approval import Approval, Approvers, check_approvers
 from surefoot.definitions.shapes import Invalid, Shape
 from surefoot.definitions.tool import Tool, ToolContext
 from surefoot.errors import UsageError
-from surefoot.records.base import Json, JsonObject, Record, valid_text
+from surefoot.records.base import Json, JsonObject, Record, to_text, valid_text
 from surefoot.records.requests import Decision, Request
 
 logger = logging.getLogger("surefoot")
@@ -69,6 +69,35 @@ async def check(shape: Shape, given: Json, *, ignoring: Collection[str] = ()) ->
     return Checked()
 
 
+def as_shown(
+    shape: Shape, shown: JsonObject, readings: Sequence[JsonObject]
+) -> tuple[JsonObject, dict[str, Any]]:
+    """The first reading that validates to what people were shown, and its values.
+
+    A validator may change its input each time, and a default may differ each time. So it takes the
+    arguments as they came to reproduce the one, and as they were shown to reproduce the other.
+    """
+    problems = ["the tool now reads these arguments differently than when they were checked"]
+    for reading in readings:
+        try:
+            values = shape.parse(reading)
+        except Invalid as error:
+            problems = error.problems
+            continue
+        if _same(shape.dump(values), shown):
+            return reading, values
+    raise Invalid(problems)
+
+
+def _same(value: Json, shown: Json) -> bool:
+    if isinstance(value, list) and isinstance(shown, list) and value != shown:
+        # A set is listed in another order by each process.
+        return sorted(map(to_text, value)) == sorted(map(to_text, shown))
+    if isinstance(value, Mapping) and isinstance(shown, Mapping):
+        return all(_same(value.get(name), item) for name, item in shown.items())
+    return bool(value == shown)
+
+
 async def clear(
     tool: Tool[..., Any] | None, owner: str, name: str, given: JsonObject, context: ToolContext
 ) -> Cleared:
@@ -99,7 +128,8 @@ async def needs_approval(tool: Tool[..., Any], context: ToolContext, values: Jso
     if when is None:
         return tool._approval is not None
     try:
-        return bool(await asyncio.wait_for(when(context, values), _PATIENCE))
+        said = await asyncio.wait_for(when(context, values), _PATIENCE)
+        return said is None or bool(said)
     except Exception:
         logger.warning("`when` of %s raised, so the call needs approval", tool.name, exc_info=True)
         return True
@@ -111,20 +141,32 @@ async def judge_call(
     namespace: str,
     request: Request,
     decision: Decision,
+    given: JsonObject,
 ) -> Ruling:
-    """A decision about a call, by today's policy: someone who has since left no longer counts."""
+    """A decision about a call, by today's policy: someone who has since left no longer counts.
+
+    `given` are the request's arguments before they were validated. Once they have been edited, so
+    is the ruling's value.
+    """
     if tool is None:
         # Nothing can run without the tool, so a decision can only let the run move on.
         allowed = request.approvers is None or decision.by in request.approvers
         return Ruling(problem=None if allowed else f"{decision.by} is not an approver.")
     shape = tool._signature.arguments
-    readings = [shape.restore(request.args)]
+    try:
+        readings = [as_shown(shape, request.args, [given, request.args])[1]]
+    except Invalid:
+        readings = [shape.restore(request.args)]
     edited = None
     if decision.approved and decision.args:
-        edited = await clear(tool, "", tool.name, request.args | decision.args, context)
+        try:
+            given, values = _edit(shape, request.args, given, decision.args)
+        except Invalid as error:
+            return Ruling(problem=valid_text(f"The edit was refused. Invalid arguments: {error}"))
+        edited = await clear(tool, "", tool.name, given, context)
         if edited.problem:
             return Ruling(problem=f"The edit was refused. {edited.problem}")
-        readings.append(shape.restore(edited.args))
+        readings.append(values)
     try:
         for values in readings:
             _authorize(await _approvers(tool, context, values), namespace, request, decision)
@@ -132,7 +174,16 @@ async def judge_call(
         return Ruling(problem=valid_text(str(error)))
     if decision.happened and decision.result is not None:
         return await judge_value(tool._signature.returns, decision.result, "result")
-    return Ruling(edited=edited, value=request.args | decision.args if decision.args else None)
+    return Ruling(edited=edited, value=given if edited or request.revision else None)
+
+
+def _edit(
+    shape: Shape, shown: JsonObject, given: JsonObject, edit: JsonObject
+) -> tuple[JsonObject, dict[str, Any]]:
+    """The edited arguments and their values. Those that it leaves alone stay as they were shown."""
+    kept = {name: value for name, value in shown.items() if edit.get(name, value) == value}
+    as_they_came = {name: given[name] for name in kept if name in given}
+    return as_shown(shape, kept, [shown | edit, shown | edit | as_they_came])
 
 
 async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -14,7 +14,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surefoot.activities.handoff import handed
-from surefoot.activities.policy import MISSING, needs_approval
+from surefoot.activities.policy import MISSING, as_shown, needs_approval
 from surefoot.activities.pulse import Pulse
 from surefoot.definitions.app import App
 from surefoot.definitions.shapes import Invalid
@@ -90,28 +90,9 @@ def _arguments(tool: Tool[..., Any], call: ToolInput) -> tuple[dict[str, Any], J
     if not call.checked:
         values = shape.parse(call.args)
         return values, shape.dump(values)
-    # A validator may change its input each time, and a default may differ each time. One of the
-    # two readings reproduces what the approver saw in either case.
-    problems = ["the tool now reads these arguments differently than when they were checked"]
-    for reading in ([] if call.given is None else [call.given]) + [call.args]:
-        try:
-            values = shape.parse(reading)
-        except Invalid as error:
-            problems = error.problems
-            continue
-        dumped = shape.dump(values)
-        if all(_same(dumped.get(name), value) for name, value in call.args.items()):
-            return values, dumped
-    raise Invalid(problems)
-
-
-def _same(value: Json, shown: Json) -> bool:
-    if isinstance(value, list) and isinstance(shown, list) and value != shown:
-        # A set is listed in another order by each process.
-        return sorted(map(to_text, value)) == sorted(map(to_text, shown))
-    if isinstance(value, Mapping) and isinstance(shown, Mapping):
-        return all(_same(value.get(name), item) for name, item in shown.items())
-    return bool(value == shown)
+    readings = [call.args] if call.given is None else [call.given, call.args]
+    _, values = as_shown(shape, call.args, readings)
+    return values, shape.dump(values)
 
 
 async def _run(
@@ -143,6 +124,8 @@ async def _run(
             non_retryable=isinstance(error, ApplicationError) and error.non_retryable,
             category=ApplicationErrorCategory.BENIGN,
         ) from None
+    if call.action == "reconcile" and result is False and not _is_boolean(tool):
+        result = None
     stored = _storable(result)
     if (size := len(to_json_bytes(stored))) > MAX_RESULT_BYTES:
         too_large = f"The result has {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}."
@@ -150,6 +133,10 @@ async def _run(
             return ToolOutcome(status="error", error=f"{too_large} Return less, or a link.")
         stored = excerpt(to_text(stored), 100_000, hint=too_large)
     return ToolOutcome(status="ok", result=stored)
+
+
+def _is_boolean(tool: Tool[..., Any]) -> bool:
+    return tool._signature.returns.schema.get("type") == "boolean"
 
 
 async def _uninterrupted(work: Awaitable[Any]) -> Any:

@@ -11,7 +11,7 @@ from temporalio import workflow
 from surefoot.activities import policy
 from surefoot.definitions.shapes import shape_of
 from surefoot.errors import Rejected
-from surefoot.records.base import call_text, one_line
+from surefoot.records.base import Json, call_text, one_line
 from surefoot.records.events import ApprovalDecided
 from surefoot.records.requests import Decision, Request
 from surefoot.records.results import Write
@@ -90,8 +90,9 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         **about,
     )
 
-    async def judge(request: Request, decision: Decision) -> policy.Ruling:
-        return await policy.judge_call(tool, context, namespace, request, decision)
+    async def judge(request: Request, decision: Decision, edited: Json) -> policy.Ruling:
+        given = edited or call.given or {}
+        return await policy.judge_call(tool, context, namespace, request, decision, given)
 
     return await _ask(call.site, request, judge, call.cleared.on_request)
 
@@ -105,7 +106,7 @@ async def question(
         site, step, key, timeout, kind="question", title=title, details=details, form=shape.schema
     )
 
-    async def judge(_: Request, decision: Decision) -> policy.Ruling:
+    async def judge(request: Request, decision: Decision, _: Json) -> policy.Ruling:
         if decision.approved is not None:
             return policy.Ruling()
         return await policy.judge_value(shape, decision.answer, "answer")

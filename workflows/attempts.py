@@ -7,7 +7,13 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError, FailureError, TimeoutError, TimeoutType
+from temporalio.exceptions import (
+    ApplicationError,
+    CancelledError,
+    FailureError,
+    TimeoutError,
+    TimeoutType,
+)
 
 from surefoot.activities.handoff import handing
 from surefoot.activities.pulse import HEARTBEAT_TIMEOUT
@@ -76,6 +82,8 @@ def explain(failure: FailureError, spec: ToolSpec) -> str:
         return f"No worker took the call from the task queue {spec.task_queue!r}. Start one there"
     if _timeout(failure) is TimeoutType.HEARTBEAT:
         return "The worker died or stopped answering during the call"
+    if isinstance(failure, CancelledError):
+        return "The call was cancelled after a worker had taken it"
     said = raised(failure)
     if outlived_timeout(failure) or (said and said.error == "TimeoutError"):
         return f"The call timed out (its timeout is {spec.timeout.total_seconds():g} s)"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ from surefoot.workflows import approvals, doubt
 from surefoot.workflows.attempts import attempt, explain, never_began, raised
 from surefoot.workflows.scope import Found, Scope
 from surefoot.workflows.state import blocks
-from surefoot.workflows.tasks import is_cancelled
+from surefoot.workflows.tasks import is_cancelled, spawn
 
 _MOST_ROUNDS = 5
 
@@ -33,7 +33,7 @@ class Site:
 
     scope: Scope
     path: tuple[str, ...]
-    delegate: Callable[[Scope, JsonObject], Awaitable[Json]]
+    delegate: Callable[[Scope, JsonObject], Coroutine[Any, Any, Json]]
     """Runs a sub-agent or flow in the scope given."""
     before: Callable[[Call], Awaitable[str | None]] | None = None
     hooked: bool = False
@@ -136,7 +136,9 @@ class Call:
         about: dict[str, Any] = {"step": self.step, "tool": spec.name, "effect": spec.effect}
         self.run.note(ToolStarted(path=self.site.path, args=self.args, delegated=True, **about))
         self.doing, self.error = "running", "The run ended during this call."
-        return await self.site.delegate(scope, self.args if self.given is None else self.given)
+        given = self.args if self.given is None else self.given
+        # In a task of its own, so that a cancel that it gets over is not taken for this call's.
+        return await spawn(self.site.delegate(scope, given))
 
     async def _execute(self) -> Json:
         if reused := await self.run.reuse.call(self, blocks.get()):
@@ -160,6 +162,8 @@ class Call:
             self.run.ledger.forget(self.step)
             if outcome.status == "error":
                 raise ToolError(outcome.error)
+            if is_cancelled():
+                raise asyncio.CancelledError
             if outcome.spec:
                 self.found = Found(outcome.spec, self.found.today, self.found.loose)
             must_ask = self.found.spec.has_approval and (

@@ -22,7 +22,6 @@ class Checkpoints:
         self._run = run
         self._carry = carry
         self._first_step = run.steps
-        self._open_blocks = [Block(list(steps)) for steps in carry.blocks] if carry else []
         self._restored = False
         self._restartable = False
         self.taken: tuple[Json, tuple[Block, ...]] | None = None
@@ -38,9 +37,7 @@ class Checkpoints:
 
     def block(self) -> Block:
         """A new block. Those entered first after a restart are the ones that were open before."""
-        if self._open_blocks and self._run.steps == self._first_step:
-            return self._open_blocks.pop(0)
-        return Block()
+        return self._run.carried_blocks.pop(0) if self._run.carried_blocks else Block()
 
     async def take(self, state: object) -> None:
         run, info = self._run, workflow.info()

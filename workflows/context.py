@@ -26,6 +26,7 @@ from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, checked_json, valid_text
+from surefoot.records.limits import LONGEST_WAIT
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
@@ -68,6 +69,13 @@ class RunContext(Context):
 
     async def work(self, args: JsonObject) -> Json:
         """Do what this context's agent or flow is for."""
+        try:
+            return await self._work(args)
+        except (SystemExit, KeyboardInterrupt) as error:
+            # From a task, asyncio would let these through to the worker, and end it.
+            raise RuntimeError(f"{self.scope.spec.name} raised {error!r}") from error
+
+    async def _work(self, args: JsonObject) -> Json:
         target = self.scope.today
         if isinstance(target, Flow):
             values = target._signature.arguments.parse(args)
@@ -276,6 +284,7 @@ class RunContext(Context):
     async def sleep(self, duration: timedelta) -> None:
         if not isinstance(duration, timedelta):
             raise UsageError("ctx.sleep takes a timedelta, such as timedelta(seconds=30).")
+        duration = min(duration, LONGEST_WAIT)
         if duration > timedelta() and not self._run.reuse.slept(duration):
             await self._run.launch(
                 partial(workflow.sleep, duration), lambda: f"sleeping {duration}"

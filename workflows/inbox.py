@@ -32,7 +32,8 @@ from surefoot.workflows.display import Display
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.tasks import spawn
 
-Judge = Callable[[Request, Decision], Awaitable[Ruling]]
+Judge = Callable[[Request, Decision, Json], Awaitable[Ruling]]
+"""Its last argument is the value of the last ruling that counted."""
 
 
 @dataclass
@@ -40,6 +41,7 @@ class _Waiting:
     request: Request
     judge: Judge
     settled: asyncio.Future[ApprovalDecided]
+    value: Json = None
 
 
 class Inbox:
@@ -115,6 +117,7 @@ class Inbox:
         elif ruling.problem:
             self._ignore(given, ruling.problem)
         else:
+            waiting.value = ruling.value
             self._apply(waiting, ruled(waiting.request, decision, ruling))
 
     async def _judge(self, waiting: _Waiting, decision: Decision, index: int) -> Ruling:
@@ -132,7 +135,7 @@ class Inbox:
                 history = History(activities.client, info.workflow_id)
                 if await history.signal_time(info.run_id, DECIDE_SIGNAL, index) >= overdue:
                     return Ruling(problem=f"Request {request.id} had already expired.")
-            return await waiting.judge(request, decision)
+            return await waiting.judge(request, decision, waiting.value)
 
         try:
             return await self._journal.errand(judge, Ruling, summary="Check a decision")

@@ -19,7 +19,7 @@ from surefoot.errors import Unavailable
 from surefoot.records import wire
 from surefoot.records.events import Event
 from surefoot.records.payloads import pack, pack_json, unpack
-from surefoot.workflows.tasks import idle, is_cancelled, outlast, spawn
+from surefoot.workflows.tasks import cancels, idle, is_cancelled, outlast, spawn
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -111,7 +111,11 @@ class Journal:
                     raw = await (_to_its_end(handle) if on_cancel == "wait" else handle)
                 except (FailureError, asyncio.CancelledError) as error:
                     cause = error.cause if isinstance(error, ActivityError) else error
-                    if isinstance(cause, CancelledError | asyncio.CancelledError):
+                    # A cancel can still reach a worker that is sending the result of a write.
+                    begun = isinstance(error, ActivityError) and error.started_event_id > 0
+                    if isinstance(cause, CancelledError | asyncio.CancelledError) and not (
+                        begun and on_cancel == "wait"
+                    ):
                         # An activity cancelled before it was sent leaves no trace of its notes.
                         self._keep(list(notes))
                         raise asyncio.CancelledError from None
@@ -134,10 +138,12 @@ class Journal:
         summary: str,
     ) -> R:
         """Do `work` outside the workflow, once: on replay its recorded result is returned."""
+        # A user's task may have got over an earlier cancel, as after a failed `TaskGroup`.
+        earlier = cancels()
         async with self._slots[True]:
             await self._room()
             found = await self.run_errand(wire.CHECK_ACTIVITY, work, result, summary=summary)
-        if is_cancelled():
+        if cancels() > earlier:
             raise asyncio.CancelledError
         return found
 

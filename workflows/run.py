@@ -28,7 +28,7 @@ from surefoot.workflows.context import RunContext
 from surefoot.workflows.endings import halt_for
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.scope import Scope
-from surefoot.workflows.state import Halt, RunState
+from surefoot.workflows.state import Block, Halt, RunState
 from surefoot.workflows.tasks import spawn
 from surefoot.workflows.watching import Watcher
 
@@ -146,6 +146,7 @@ class SurefootRun:
         if carry:
             run.steps, run.calls_done, run.budget.spent = carry.steps, carry.calls_done, carry.usage
             run.started_at, run.execution = carry.started_at, carry.reset_from or run.execution
+            run.carried_blocks = [Block(list(steps)) for steps in carry.blocks]
             run.sent[:0], scope.turns.taken, transcript = carry.sent, carry.turns, carry.transcript
         self._opening = None if carry and carry.conversing else list(transcript)
         checkpoints = Checkpoints(run, carry)
@@ -162,12 +163,9 @@ class SurefootRun:
 
         async def work() -> Json:
             task = start.task
-            try:
-                return await root.work(
-                    target._arguments(task) if isinstance(target, Flow) else {"task": task}
-                )
-            except (SystemExit, KeyboardInterrupt) as error:
-                raise RuntimeError(f"The flow raised {error!r}") from error
+            return await root.work(
+                target._arguments(task) if isinstance(target, Flow) else {"task": task}
+            )
 
         run.body = spawn(work())
         run.display.refresh()
@@ -226,6 +224,11 @@ class SurefootRun:
         run = self._run
         run.cancel_flights()
         await self._until(lambda: run.quiet)
+        # A task that waits on something of its own never learns that it has left its block.
+        left = [*run.open_blocks, *(run.carried_blocks if halt else ())]
+        if steps := [step for block in left for step in block.steps]:
+            undo = spawn(run.ledger.undo(steps, run.execution))
+            await self._until(lambda: undo.done() and run.quiet)
         ending = wire.Ending(
             surefoot=FORMAT,
             status=halt.status if halt else "completed",

@@ -84,6 +84,9 @@ class RunState:
         self.calls_done = 0
         self.latest: deque[str] = deque(maxlen=5)
         self.flights: dict[asyncio.Task[Any], Flight] = {}
+        self.open_blocks: list[Block] = []
+        self.carried_blocks: list[Block] = []
+        """Those that were open at the last checkpoint, until the root enters them again."""
         self.undoing = 0
         self.body: asyncio.Task[Any] | None = None
         self.halted: Halt | None = None

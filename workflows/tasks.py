@@ -19,10 +19,14 @@ def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         raise
 
 
-def is_cancelled() -> bool:
-    """Whether the current task has been told to stop, even if it has put that off."""
+def cancels() -> int:
+    """How often the current task has been told to stop, even if it has put that off."""
     task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
+    return task.cancelling() if task else 0
+
+
+def is_cancelled() -> bool:
+    return cancels() > 0
 
 
 async def idle() -> None:

@@ -18,12 +18,14 @@ class Undoing:
     async def __aenter__(self) -> list[Write]:
         self._around = blocks.get()
         blocks.set((*self._around, self._block))
+        self._run.open_blocks.append(self._block)
         return self._writes
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._run.journal.abandoned:
             return
         blocks.set(self._around)
+        self._run.open_blocks.remove(self._block)
         if kind is None and not self._run.halted:
             self._list_writes()
             return

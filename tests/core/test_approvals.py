@@ -378,3 +378,33 @@ async def test_the_inbox_holds_more_requests_than_the_memo(ledger):
         assert (await run.result()).status == "cancelled"
         assert await run.pending() == []
     assert ledger.entries == []
+
+
+async def test_an_edit_changes_only_the_arguments_that_it_names(ledger):
+    @tool(effect="irreversible", approval=Approval(quorum=2))
+    def pay(cents: Annotated[int, AfterValidator(lambda n: n * 100)], memo: str) -> None:
+        ledger.add(cents, memo)
+
+    @flow
+    async def paying(ctx: Context) -> None:
+        await ctx.call(pay, cents=5, memo="rent")
+
+    async with serve(paying) as client:
+        run = await client.start(paying)
+        id = (await request(run)).id
+        await run.approve(id, by="ana", args={"memo": "May"})
+        assert (await request(run)).args == {"cents": 500, "memo": "May"}
+        await run.approve(id, by="ben", args={"cents": 4})
+        await run.approve(id, by="ana", args={"memo": "June"})
+        await run.approve(id, by="ben")
+        await run.result()
+    assert ledger.entries == [(400, "June")]
+
+
+async def test_a_when_that_returns_nothing_lets_nothing_pass():
+    @tool(effect="irreversible", approval=Approval(when=lambda: None))
+    def pay() -> None: ...
+
+    agent = Agent("a", tools=[pay])
+    async with serve(agent, model=[call("pay"), "Paid."]) as client:
+        assert (await request(await client.start(agent, "go"))).tool == "pay"

@@ -2,10 +2,13 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
-from support import approve_all, failed_tasks, request, until
+from support import approve_all, failed_tasks, history, request, until
+from temporalio import activity
+from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from surefoot import (
     Agent,
@@ -353,3 +356,99 @@ async def test_stand_ins_keep_the_policy_and_never_reach_the_real_tool(ledger):
     async with serve(agent, model=[call("pay", cents=5)], tools=stand_ins) as client:
         result = await approve_all(await client.start(agent, "go"))
     assert (ledger.entries, result.writes[0].approved_by) == ([("fake", 5)], ("ana",))
+
+
+async def test_a_block_is_undone_though_its_task_never_hears_that_the_run_ended(ledger):
+    book = booking(ledger)
+
+    @flow
+    async def trip(ctx: Context) -> None:
+        booked = asyncio.Event()
+
+        async def hold():
+            async with ctx.undoing():
+                await ctx.call(book, what="car")
+                booked.set()
+                await asyncio.sleep(600)
+
+        async def fail():
+            await booked.wait()
+            raise RuntimeError
+
+        await asyncio.gather(hold(), fail())
+
+    async with serve(trip, max_cached_workflows=0) as client:
+        result = await (await client.start(trip)).result()
+    assert ledger.entries == [("book", "car"), ("undo", "CAR")]
+    assert [write.state for write in result.writes] == ["undone"]
+
+
+async def test_a_reconcile_that_says_false_has_not_found_the_call():
+    @tool(effect="write", reconcile=lambda: False, timeout=timedelta(seconds=1))
+    def pay() -> None:
+        raise ConnectionError
+
+    async with serve(job := calling(pay)) as client:
+        result = await (await client.start(job)).result()
+    assert [write.state for write in result.writes] == ["not_happened"]
+
+
+async def test_a_write_whose_result_is_lost_to_a_cancel_is_still_reported(ledger):
+    class Lingering(ActivityInboundInterceptor):
+        """As a slow codec or payload store would be."""
+
+        async def execute_activity(self, input):
+            result = await super().execute_activity(input)
+            while not activity.info().is_local:
+                activity.heartbeat()
+                await asyncio.sleep(0.05)
+            return result
+
+    class Slow(Interceptor):
+        def intercept_activity(self, next):
+            return Lingering(next)
+
+    @tool(effect="write")
+    def pay() -> None:
+        ledger.add("paid")
+
+    async with serve(job := calling(pay), interceptors=[Slow()]) as client:
+        run = await client.start(job)
+        await ledger.has("paid")
+        await run.cancel()
+        result = await run.result()
+    assert (result.status, [write.state for write in result.writes]) == ("cancelled", ["unknown"])
+
+
+async def test_a_read_that_ends_after_it_was_given_up_ends_once():
+    began, given_up = asyncio.Event(), asyncio.Event()
+
+    @tool(effect="read")
+    async def late() -> None:
+        began.set()
+        with suppress(asyncio.CancelledError):
+            await given_up.wait()
+
+    @tool(effect="read")
+    async def until_begun() -> None:
+        await began.wait()
+
+    @flow
+    async def impatient(ctx: Context) -> None:
+        waiting = asyncio.create_task(ctx.call(late))
+        await ctx.call(until_begun)
+        waiting.cancel()
+        await ctx.request("Go on?")
+
+    async def answered_both():
+        events = (await history(client, run)).events
+        return sum(e.HasField("activity_task_completed_event_attributes") for e in events) == 2
+
+    async with serve(impatient) as client:
+        run = await client.start(impatient)
+        await request(run)
+        given_up.set()
+        await until(answered_both)
+        await approve_all(run)
+        ends = [(e.tool, e.status) async for e in run.events() if e.type == "tool_finished"]
+    assert ends == [("until_begun", "ok"), ("late", "cancelled")]

@@ -5,13 +5,24 @@ import logging
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from pydantic import BaseModel
-from support import failed_tasks
+from pydantic import BaseModel, Field, computed_field
+from support import approve_all, failed_tasks
 
-from surefoot import Agent, Context, Limits, SurefootError, ToolError, UsageError, flow, tool
+from surefoot import (
+    Agent,
+    Approval,
+    Context,
+    Limits,
+    SurefootError,
+    ToolError,
+    UsageError,
+    flow,
+    tool,
+)
 from surefoot.strategies import Single
 from surefoot.testing import call, serve
 
@@ -187,3 +198,62 @@ def test_one_file_runs_whatever_it_imports_and_ends_despite_a_stuck_read(tmp_pat
     (tmp_path / "workflows.py").write_text(ONE_FILE)
     command = [sys.executable, "workflows.py"]
     assert subprocess.check_output(command, cwd=tmp_path, text=True, timeout=100) == "deadline\n"
+
+
+async def test_a_flow_goes_on_after_a_task_group_has_failed():
+    @flow
+    async def tolerant(ctx: Context) -> int:
+        with suppress(ExceptionGroup):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(ctx.call(fetch, 13))
+        return await ctx.ask("How many?", output=int)
+
+    @flow
+    async def outer(ctx: Context) -> int:
+        return await ctx.run(tolerant)
+
+    async with serve(outer, model=["5"]) as client:
+        assert (await (await client.start(outer)).result()).output == 5
+
+
+class Filter(BaseModel):
+    region: str = "all"
+
+
+@pytest.mark.parametrize("task", [Filter(region="eu"), {"only": {"region": "eu"}}])
+async def test_an_object_of_arguments_is_not_taken_for_a_model_of_defaults(task):
+    @flow
+    async def purge(ctx: Context, only: Filter) -> str:
+        return only.region
+
+    async with serve(purge) as client:
+        assert (await (await client.start(purge, task)).result()).output == "eu"
+
+
+class Renamed(BaseModel):
+    cents: int = Field(default=0, serialization_alias="amountInCents")
+
+
+class Totalled(BaseModel, extra="forbid"):
+    cents: int
+
+    @computed_field
+    def dollars(self) -> float:
+        return self.cents / 100
+
+
+async def test_models_that_write_what_they_cannot_read_arrive_whole():
+    def who(a: Renamed):
+        return ["ana"] if a.cents else []
+
+    @tool(effect="write", approval=Approval(approvers=who))
+    def echo(a: Renamed, b: Totalled) -> tuple[Renamed, Totalled]:
+        return a, b
+
+    @flow
+    async def relay(ctx: Context, a: Renamed, b: Totalled) -> tuple[Renamed, Totalled]:
+        return await ctx.call(echo, a, b)
+
+    a, b = Renamed(cents=5), Totalled(cents=7)
+    async with serve(relay) as client:
+        assert (await approve_all(await client.start(relay, {"a": a, "b": b}))).output == (a, b)

@@ -149,6 +149,11 @@ async def exits(ctx: Context, task: str) -> None:
 
 
 @flow
+async def exits_below(ctx: Context, task: str) -> None:
+    await ctx.run(exits, task)
+
+
+@flow
 async def bottomless(ctx: Context, task: str) -> None:
     await ctx.run(bottomless, task)
 
@@ -165,6 +170,7 @@ async def does_io(ctx: Context, task: str) -> None:
         (buggy, "test_gates.py:"),
         (unstorable, "no JSON form"),
         (exits, "SystemExit"),
+        (exits_below, "SystemExit"),
         (bottomless, "nest more than 8 deep"),
         (does_io, "Move that into a tool"),
         (Agent("a", hooks=Hooks(transform_context=lambda ctx, messages: {}["key"])), "KeyError"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 import pytest
 from support import approve_all, failed_tasks, history, request
@@ -195,3 +196,28 @@ async def test_a_run_that_cannot_continue_stops_with_room_to_undo(ledger, monkey
         assert (await run.result()).stop_reason == "history_limit"
         assert len((await history(client, run)).events) < 140
     assert ledger.entries.count("undo") == ledger.entries.count("book") > 3
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_a_block_carries_over_the_work_before_it(ledger, short_histories, cancelled):
+    @tool(effect="write", undo=lambda: ledger.add("undo"))
+    def book(n: int) -> None:
+        ledger.add("book")
+
+    @flow
+    async def batch(ctx: Context) -> None:
+        if restarted := ctx.restore(bool):
+            await ctx.request("Go on?")
+        with suppress(RuntimeError):
+            async with ctx.undoing():
+                while not restarted:
+                    await ctx.call(book, n=0)
+                    await ctx.checkpoint(True)
+                raise RuntimeError
+
+    async with serve(batch) as client:
+        run = await client.start(batch)
+        await request(run)
+        await (run.cancel() if cancelled else approve_all(run))
+        await run.result()
+    assert ledger.entries.count("undo") == ledger.entries.count("book") > 0
