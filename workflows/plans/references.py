@@ -69,7 +69,7 @@ def _look_up(reference: str, results: Mapping[str, Json]) -> Json:
         raise BadReference(f"{_braced(reference)} names no finished step")
     value = results[step]
     for depth, key in enumerate(keys):
-        value = _opened(value)
+        value = opened(value)
         if isinstance(value, dict) and key in value:
             value = value[key]
         elif isinstance(value, list) and _is_index(key, len(value)):
@@ -84,7 +84,7 @@ def _is_index(key: str, length: int) -> bool:
     return bool(_INDEX.fullmatch(key)) and -length <= int(key) < length
 
 
-def _opened(value: Json) -> Json:
+def opened(value: Json) -> Json:
     """Task steps and many tools return JSON as text, and a path leads into that too."""
     if not isinstance(value, str):
         return value

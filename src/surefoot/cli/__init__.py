@@ -42,7 +42,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "send": ("deciding", "Steer an open run."),
         "cancel": ("deciding", "Stop a run."),
     },
-    "Improve": {},
+    "Improve": {
+        "stats": ("stats", "Measure how reliable runs are, and what would shorten them."),
+        "eval": ("eval", "Run cases several times each, and check the runs."),
+        "freeze": ("freeze", "Turn a completed run of an agent into a flow."),
+        "fork": ("fork", "Go on from a step of an ended run, repeating no effect."),
+    },
 }
 
 NOT_COMPLETED, WRONG_USE, INTERRUPTED = 1, 2, 130

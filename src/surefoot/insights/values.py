@@ -26,4 +26,9 @@ def mentions(text: str, word: str) -> bool:
     """Whether the word stands in the text by itself: 17 is in "order 17.", but not in "17.5"."""
     if not word.strip() or word not in text:
         return False
-    return bool(re.search(rf"(?<!\w)(?<!\d[.,]){re.escape(word)}(?!\w|[.,]\d)", text))
+    return bool(re.search(standing_alone(word), text))
+
+
+def standing_alone(*words: str) -> str:
+    """A pattern whose one group is any of the words, where it is no part of a word or number."""
+    return rf"(?<!\w)(?<!\d[.,])({'|'.join(map(re.escape, words))})(?!\w|[.,]\d)"

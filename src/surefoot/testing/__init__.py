@@ -1,7 +1,24 @@
 """Test agents and flows on a throwaway Temporal server, with a scripted model."""
 
+from surefoot.insights.exports import load_trajectory
+from surefoot.testing.checks import expect
 from surefoot.testing.endpoint import ScriptedEndpoint
+from surefoot.testing.evaluating import evaluate
+from surefoot.testing.replaying import replay
 from surefoot.testing.replies import HttpReply, Streamed, call
+from surefoot.testing.results import Evaluation, Trial
 from surefoot.testing.serving import serve
 
-__all__ = ["HttpReply", "ScriptedEndpoint", "Streamed", "call", "serve"]
+__all__ = [
+    "Evaluation",
+    "HttpReply",
+    "ScriptedEndpoint",
+    "Streamed",
+    "Trial",
+    "call",
+    "evaluate",
+    "expect",
+    "load_trajectory",
+    "replay",
+    "serve",
+]

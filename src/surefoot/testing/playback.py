@@ -1,0 +1,218 @@
+"""Playing the model, the tools and the people of a recorded run."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NoReturn
+
+from temporalio import activity
+
+from surefoot.activities.prompts import Prompts
+from surefoot.client.run import Run
+from surefoot.errors import DecisionError, ToolError, UsageError
+from surefoot.records.base import Json, JsonObject, call_text
+from surefoot.records.events import ApprovalDecided, MessageReceived
+from surefoot.records.models import Completion
+from surefoot.records.requests import Request
+from surefoot.records.trajectory import ModelStep, Step, Trajectory
+from surefoot.records.wire import ModelInput, ModelOutcome, ToolInput
+from surefoot.testing import differences
+from surefoot.testing.checks import notifies
+from surefoot.testing.differences import Parts
+
+PATIENCE = 10.0
+"""For how many seconds with no progress a step waits for those that were recorded before it."""
+
+_NOBODY = "(nobody)"
+_EXPIRED = (f"Rejected by {_NOBODY}: expired.", "Nobody decided in time.")
+_WHY_UNKNOWN = re.compile(r".* is unknown\. (.*)\. It may have taken effect", re.DOTALL)
+
+
+class Doubted(Exception):
+    """The recorded call began, and was not heard from, for this reason."""
+
+
+class Playback:
+    run: Run[Any]
+
+    def __init__(self, recorded: Trajectory, ignore: Sequence[re.Pattern[str]]) -> None:
+        self._recorded, self._ignore = recorded, ignore
+        self._left = {
+            step.number: step
+            for step in recorded.steps
+            if isinstance(step, ModelStep) or not (step.delegated or notifies(recorded, step))
+        }
+        self._decisions = [
+            each
+            for each in recorded.decisions
+            if isinstance(each, ApprovalDecided) and each.request.kind != "in_doubt"
+        ]
+        self._unsent = [note for note in recorded.notes if isinstance(note, MessageReceived)]
+        self._prompts = Prompts()
+        self._found: dict[int, str] = {}
+        self._progress = asyncio.Condition()
+        self.diverged = asyncio.Event()
+
+    async def turn(self, asked: ModelInput) -> ModelOutcome:
+        execution = activity.info().workflow_run_id or ""
+        prompt = await self._prompts.of(activity.client(), self.run.id, execution, asked.step)
+        now = differences.turn_parts(*prompt)
+        step = await self._claim(asked.step, asked.path, "model", now)
+        assert isinstance(step, ModelStep)
+        if not step.reply:
+            return ModelOutcome(error=step.error, kind=step.error_kind or "unavailable")
+        said = Completion(
+            message=step.reply, usage=step.usage, model=step.model, finish=step.finish
+        )
+        return ModelOutcome(completion=said)
+
+    async def call(self, asked: ToolInput, args: JsonObject) -> Json:
+        now = differences.call_parts(asked.tool, args)
+        step = await self._claim(asked.step, asked.path, "tool", now)
+        assert not isinstance(step, ModelStep)
+        if not asked.approved and (step.approved_by or step.status == "rejected"):
+            self._differs(asked.step, asked.path, f"{_named(step)} now runs unasked.")
+        if step.status == "unknown":
+            raise Doubted(why[1] if (why := _WHY_UNKNOWN.match(step.error or "")) else step.error)
+        if step.status != "ok":
+            raise ToolError(step.error)
+        return step.result
+
+    async def decide(self, request: Request) -> None:
+        if request.kind == "in_doubt":
+            return
+        decided = self._decision(request)
+        if not decided:
+            what = "asks a new question" if request.kind == "question" else "now waits for approval"
+            self._note(request.step, request.path, f"the run {what}: {request.title}")
+            return
+        self._decisions.remove(decided)
+        await self._send(decided.at)
+        by, edit = decided.by or _NOBODY, decided.request.args if decided.request.revision else None
+        try:
+            if decided.outcome == "approved":
+                await self.run.approve(request.id, by=by, args=edit)
+            elif decided.outcome == "answered":
+                await self.run.answer(request.id, decided.value, by=by)
+            elif decided.outcome != "withdrawn":
+                self._left.pop(decided.request.step, None)
+                reason = "expired" if decided.outcome == "expired" else decided.reason
+                await self.run.reject(request.id, by=by, reason=reason)
+        except DecisionError as error:
+            if any(pending.id == request.id for pending in await self.run.pending()):
+                self._note(request.step, request.path, f"the decision no longer fits. {error}")
+
+    def first_difference(self, now: Trajectory) -> str | None:
+        recorded = self._recorded
+        if self._found:
+            return self._found[min(self._found)]
+        ended, before = (_ending(run) for run in (now, recorded))
+        why = f"\n{now.report}" if now.report else ""
+        if step := next(filter(_was_answered, self._left.values()), None):
+            return f"at step {step.number}: {_named(step)} is no longer made. The run {ended}.{why}"
+        if asked := next((d.request for d in self._decisions if d.outcome == "answered"), None):
+            return f"at step {asked.step}: the run no longer asks: {asked.title}"
+        if ended != before:
+            return f"at its end: the run {ended}, where the recorded one {before}.{why}"
+        parts = (self._masked(differences.output_parts(run.output)) for run in (recorded, now))
+        changed = differences.difference(*parts)
+        return changed and f"at its end: {changed}"
+
+    async def _claim(self, number: int, path: tuple[str, ...], kind: str, now: Parts) -> Step:
+        """The recorded step that asked the same, once those that it came after have been made."""
+        now = self._masked(now)
+        here = [step for step in self._left.values() if step.path == path]
+        step = next((s for s in here if s.kind == kind and self._parts(s) == now), None)
+        if step is None:
+            self._differs(number, path, self._mismatch(here, kind, now))
+        del self._left[step.number]
+        async with self._progress:
+            self._progress.notify_all()
+            # A local activity that waits would keep its run from making the earlier calls.
+            while not activity.info().is_local and (earlier := self._due_before(step)):
+                try:
+                    await asyncio.wait_for(self._progress.wait(), PATIENCE)
+                except TimeoutError:
+                    what = f"{_named(step)} now comes without {_named(earlier)} before it."
+                    self._note(number, path, what)
+                    break
+        if step.error == "cancelled" or getattr(step, "status", "") == "cancelled":
+            await asyncio.sleep(PATIENCE)
+        elif step.finished_at:
+            after = (s.started_at for s in self._left.values() if s.started_at >= step.finished_at)
+            await self._send(min(after, default=step.finished_at))
+        return step
+
+    def _due_before(self, step: Step) -> Step | None:
+        for other in filter(_was_answered, self._left.values()):
+            ended = other.finished_at
+            if other.number < step.number and ended and ended <= step.started_at:
+                return other
+        return None
+
+    def _mismatch(self, here: Sequence[Step], kind: str, now: Parts) -> str:
+        made = "a model call" if kind == "model" else f"a call of {now[0][1]}"
+        alike = [s for s in here if s.kind == kind and getattr(s, "tool", now[0][1]) == now[0][1]]
+        if alike:
+            return f"in {made}, {differences.difference(self._parts(alike[0]), now)}"
+        instead = f"where the recording has {_named(here[0])}" if here else "that was not recorded"
+        return f"the run makes {made} {instead}."
+
+    def _decision(self, request: Request) -> ApprovalDecided | None:
+        def asks(each: Request) -> Parts:
+            about = each.args if each.tool else {"title": each.title, "details": each.details}
+            return self._masked(differences.call_parts(each.tool or "", about))
+
+        place = (request.path, request.tool)
+        here = [each for each in self._decisions if (each.request.path, each.request.tool) == place]
+        same = [each for each in here if asks(each.request) == asks(request)]
+        edited = [each for each in here if each.request.revision]
+        # A call whose arguments have changed is let through, to be told apart from its recording.
+        approved = [each for each in here if each.outcome == "approved"]
+        return next(iter(same or edited or approved), None)
+
+    def _parts(self, step: Step) -> Parts:
+        if not isinstance(step, ModelStep):
+            return self._masked(differences.call_parts(step.tool, step.args))
+        setup = self._recorded.setups[step.setup]
+        return self._masked(differences.turn_parts(setup, self._recorded.prompt(step)))
+
+    def _masked(self, parts: Parts) -> Parts:
+        same = [(name, text.replace(*_EXPIRED)) for name, text in parts]
+        return differences.masked(same, self._ignore)
+
+    async def _send(self, until: datetime) -> None:
+        while self._unsent and self._unsent[0].at <= until:
+            with suppress(UsageError):
+                await self.run.send(self._unsent.pop(0).text)
+
+    def _note(self, number: int, path: tuple[str, ...], what: str) -> None:
+        where = f" (in {'/'.join(path)})" if path else ""
+        self._found.setdefault(number, f"at step {number}{where}: {what}")
+        self.diverged.set()
+
+    def _differs(self, number: int, path: tuple[str, ...], what: str) -> NoReturn:
+        self._note(number, path, what)
+        raise ToolError("The replay differs from its recording here.")
+
+
+def _was_answered(step: Step) -> bool:
+    """Whether it is sure to have reached a model or a tool. Invalid arguments reach neither."""
+    if isinstance(step, ModelStep):
+        return step.reply is not None
+    refused = step.status == "error" and (
+        not step.attempts or (step.error or "").startswith("Invalid arguments")
+    )
+    return step.status in ("ok", "unknown", "error") and not refused
+
+
+def _named(step: Step) -> str:
+    return "a model call" if isinstance(step, ModelStep) else call_text(step.tool, step.args)
+
+
+def _ending(run: Trajectory) -> str:
+    return f"{run.state} ({run.stop_reason})" if run.stop_reason else run.state

@@ -1,0 +1,239 @@
+"""Frozen flows: they pass the linters, and do the same for another case with fewer turns."""
+
+import ast
+import json
+import os
+import subprocess
+import sys
+import types
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, TESTS, approve_all, request
+
+from insights import store
+from surefoot import Agent, Limits, UsageError, demo
+from surefoot.insights.freezing import freeze, syntax
+from surefoot.testing import call, serve
+
+SOURCES = {}
+HOSTILE = '"""\'\'\'\\ {__import__("os")} }{ \n# \u202e\x00'
+
+
+async def frozen(agent, task, model, module=store):
+    async with serve(agent, model=model) as client:
+        run = await client.start(agent, task)
+        assert (await approve_all(run)).status == "completed"
+        trajectory = await run.trajectory()
+    store.made.clear()
+    found = freeze(trajectory, agent, module)
+    SOURCES[f"frozen_{len(SOURCES)}"] = found.source
+    scope = vars(types.ModuleType("frozen"))
+    exec(compile(found.source, "frozen.py", "exec"), scope)
+    return scope[found.name], found
+
+
+async def outcome(flow, task, model=()):
+    async with serve(flow, model=model) as client:
+        run = await client.start(flow, task)
+        result = await approve_all(run)
+        return result.output, await run.trajectory()
+
+
+async def test_the_demos_plan_handles_another_order_and_still_waits_for_approval():
+    flow, found = await frozen(demo.refund_desk, demo.task_for("1001"), demo.stand_in, demo)
+    async with serve(flow, demo.refund_desk, model=demo.stand_in) as client:
+        original = await client.start(demo.refund_desk, demo.task_for("1004"))
+        wanted = await request(original)
+        await original.cancel()
+        run = await client.start(flow, "1004")
+        assert (await request(run)).args == wanted.args
+        assert not demo.shop.refunds_of("1004")
+        result = await approve_all(run)
+    assert [paid.cents for paid in demo.shop.refunds_of("1004")] == [15_300]
+    assert (result.usage.turns, found.asks) == (2, 2)
+    assert wanted.args["reason"] in result.output
+    assert "1001" not in found.source.partition("INSTRUCTIONS")[2]
+
+
+async def test_a_react_run_keeps_a_model_only_for_judgement(made):
+    replies = [
+        call("get_order", order_id="404"),
+        call("get_order", order_id="17"),
+        call("get_customer", customer_id="c-170"),
+        call("refund", order_id="17", cents=1700),
+        call("email", to="c-170@example.com", body="We are sorry.", tone="curt"),
+        "Refunded.",
+    ]
+    replies[2], replies[3] = replies[3], replies[2]
+    flow, found = await frozen(store.desk, "Refund order 17.", replies)
+    output, run = await outcome(flow, "23", [{"body": "So sorry.", "tone": "warm"}, "Done."])
+    assert (output, run.usage.turns) == ("Done.", 2)
+    assert made == [("refund", "23", 2300), ("email", "c-230@example.com", "So sorry.")]
+    assert run.tool_calls[1].approved_by == ("ana",)
+    assert "Refund order 23." in run.prompt(run.model_calls[0])[0].content
+    assert "`cents` of `refund` is copied from `order`: they were equal." in found.guesses
+    assert "A call of `get_order` that failed is left out." in found.guesses
+
+
+async def test_an_amount_is_judged_where_the_model_had_read_something_else_too(made):
+    replies = [
+        call("get_order", order_id="17"),
+        call("search", query="policy", limit=5),
+        call("refund", order_id="17", cents=1700),
+        "r-17",
+    ]
+    flow, found = await frozen(store.desk, "Refund order 17 by our policy", replies)
+    assert "order, search_result = await asyncio.gather(" in found.source
+    output, run = await outcome(flow, {"order_id": "23", "query": "rules"}, [{"cents": 900}])
+    assert (output, made) == ("r-23", [("refund", "23", 900)])
+    assert run.tool_calls[1].args == {"query": "rules", "limit": 5}
+
+
+async def test_calls_for_each_item_become_loops(made):
+    replies = [
+        call("get_customer", customer_id="c-170"),
+        call("get_order", order_id="172"),
+        call("get_order", order_id="171"),
+        [call("refund", order_id=id, cents=int(id) * 100) for id in ("171", "172")],
+        [call("search", query=words) for words in ("late parcels", "lost parcels")],
+        "All refunded.",
+    ]
+    flow, _ = await frozen(store.desk, "Refund all that c-170 bought", replies)
+    _, run = await outcome(flow, "c-500", [{"query_list": ["x"]}, "Done."])
+    assert made == [("refund", str(id), id * 100) for id in (501, 502, 503)]
+    assert run.tool_calls[-1].args["query"] == "x"
+
+
+async def test_a_pick_from_a_list_is_left_to_the_model(made):
+    replies = [call("get_customer", customer_id="c-170"), call("get_order", order_id="172"), "Hm."]
+    flow, _ = await frozen(store.desk, "What did c-170 buy last?", replies)
+    _, run = await outcome(flow, "c-500", [{"order_id": "503"}, "That."])
+    assert run.tool_calls[-1].args == {"order_id": "503"}
+
+
+async def test_nested_arguments_json_in_text_and_many_calls_at_once(made):
+    ids = [str(number) for number in range(11, 18)]
+    address = {"city": "Town 170", "zip": "Z170"}
+    replies = [
+        [*(call("get_order", order_id=id) for id in ids), call("search", query="help/17")],
+        call("get_customer", customer_id="c-170"),
+        call("ship", address=address, on="2030-01-02", link="https://example.com/help/17"),
+        "parcel to Z170",
+    ]
+    flow, found = await frozen(store.desk, f"Replace {' '.join(ids)} on 2030-01-02", replies)
+    names = list(flow._signature.parameters["properties"])
+    values = [*map(str, range(21, 28)), "2031-05-06"]
+    output, _ = await outcome(flow, dict(zip(names, values, strict=True)))
+    assert (output, found.asks) == ("parcel to Z270", 0)
+    assert made == [("ship", "Z270", "2031-05-06", "https://example.com/help/27")]
+
+
+async def test_a_plan_with_a_second_plan_and_a_step_that_uses_tools(made):
+    first = [
+        {"id": "a", "tool": "get_order", "args": {"order_id": "17"}},
+        {"id": "b", "tool": "get_order", "args": {"order_id": "404"}},
+    ]
+    second = [
+        {"id": "weigh", "task": "How much of {{a.total_cents}} for order 17? {{!JSON}}"},
+        {"id": "c", "tool": "refund", "args": {"order_id": "{{a.id}}", "cents": "{{weigh.sum}}"}},
+    ]
+    weighing = [call("search", query="rules"), '```json\n{"sum": 850}\n```']
+    replies = [{"steps": first}, {"steps": second}, *weighing, {"id": "r-17", "cents": 850}]
+    flow, _ = await frozen(store.planner, "Refund order 17", replies)
+    output, run = await outcome(flow, "23", [call("search", query="x"), {"sum": 70}])
+    assert (output, made) == (store.Receipt(id="r-23", cents=70), [("refund", "23", 70)])
+    assert [step.model for step in run.model_calls] == ["small", "small"]
+    assert "How much of 2300 for order 23? {{JSON}}" in run.prompt(run.model_calls[0])[0].content
+    assert run.limits.max_tokens == 900_000
+
+
+async def test_hostile_names_results_and_tasks_land_only_in_literals(made):
+    name = store.odd.tools[0].name
+    wire_name = []
+
+    def model(messages, body):
+        wire_name[:] = [body["tools"][0]["function"]["name"]] if "tools" in body else []
+        turn = sum(message.role == "assistant" for message in messages)
+        args = [{"class": "A1"}, {"class": "key-A1", HOSTILE: HOSTILE + "!", "model_dump": "a b"}]
+        return call(wire_name[0], **args[turn]) if turn < 2 else HOSTILE + "?"
+
+    flow, found = await frozen(store.odd, f"{HOSTILE} A1 {HOSTILE}", model)
+    _, run = await outcome(flow, "B2", [{HOSTILE: "chosen", "model_dump": "too"}, "Done."])
+    assert made == [{"class": "B2"}, {"class": "key-B2", HOSTILE: "chosen", "model_dump": "too"}]
+    assert run.tool_calls[0].tool == name
+    assert run.prompt(run.model_calls[0])[0].content.startswith(f"{HOSTILE} B2 {HOSTILE}")
+    assert run.setups[0].instructions == store.odd.instructions
+    tree = ast.parse(found.source)
+    assert not {"os", "__import__"} & {n.id for n in ast.walk(tree) if isinstance(n, ast.Name)}
+    assert found.source.replace("\n", "").isprintable()
+
+
+async def test_a_run_with_no_calls_takes_its_task():
+    flow, _ = await frozen(store.desk, "Say hello", ["Hello."])
+    _, run = await outcome(flow, "Say bye", ["Bye."])
+    assert run.prompt(run.model_calls[0])[0].content == "Say bye"
+
+
+async def test_what_cannot_be_frozen_is_refused():
+    bare = Agent("bare")
+    async with serve(store.desk, model=lambda _: call("get_order", order_id="1")) as client:
+        run = await client.start(store.desk, "Go", limits=Limits(max_turns=1))
+        await run.result()
+        stopped = await run.trajectory()
+    with pytest.raises(UsageError, match="is stopped"):
+        freeze(stopped, store.desk, store)
+    completed = stopped.model_copy(update={"state": "completed"})
+    with pytest.raises(UsageError, match="called get_order, which bare no longer has"):
+        freeze(completed, bare, store)
+    with pytest.raises(UsageError, match="cannot name the flow"):
+        freeze(completed, store.desk, store, name="class")
+    spec = stopped.targets[0].model_copy(update={"strategy": {"strategy": "SelfRefine"}})
+    with pytest.raises(UsageError, match="used SelfRefine"):
+        freeze(completed.model_copy(update={"targets": (spec,)}), store.desk, store)
+
+
+async def test_the_command_freezes_an_export_and_overwrites_nothing(cli, tmp_path):
+    async with serve(store.desk, model=[call("get_order", order_id="17"), "c-170"]) as client:
+        run = await client.start(store.desk, "Who bought 17?")
+        await run.result()
+        (tmp_path / "run.json").write_text((await run.trajectory()).model_dump_json(), "utf-16")
+    assert "--app" in cli("freeze", "run.json").stderr
+    words = ["freeze", "run.json", "--app", store.__file__, "-o", "buyer.py", "--name", "buyer"]
+    assert json.loads(cli(*words, "--json").stdout)["asks"] == 0
+    assert "return order.customer_id" in (tmp_path / "buyer.py").read_text()
+    assert (again := cli(*words)).returncode == 2
+    assert "exists" in again.stderr
+
+
+def test_the_flows_frozen_above_pass_ruff_and_strict_mypy(tmp_path):
+    if not SOURCES:
+        pytest.skip("it checks what the other tests of this file froze")
+    for name, source in SOURCES.items():
+        (tmp_path / f"{name}.py").write_text(source, "utf-8")
+    # Frozen flows use no type of these, and reading them would take most of the time.
+    unread = "temporalio.*,openai.*,mcp.*,surefoot.client.*,surefoot.testing.*,surefoot.workers.*"
+    (tmp_path / "mypy.ini").write_text(
+        f"[mypy]\nstrict = True\nfollow_imports = silent\n[mypy-{unread}]\nfollow_imports = skip\n"
+    )
+    rules = "--select=E,W,F,I,B,UP,SIM,C4,RET,PIE,RUF,ANN --ignore=ANN401 --line-length=100"
+    rules += " --config=lint.isort.known-first-party=['insights']"
+    for command in (f"ruff check --isolated {rules}", "mypy"):
+        done = subprocess.run(
+            [sys.executable, "-m", *command.split(), "."],
+            cwd=tmp_path,
+            env=os.environ | {"MYPYPATH": os.pathsep.join([str(ROOT / "src"), str(TESTS)])},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(st.text(st.characters() | st.sampled_from("\"'\\{} \n"), max_size=150), max_size=3))
+def test_any_text_is_written_as_a_literal_that_means_it(texts):
+    pieces = [piece for text in texts for piece in (syntax.Hole("hole"), text)][1:]
+    scope = {"hole": "|"}
+    exec("\n".join(syntax.lines(syntax.String(pieces, "value = "))), scope)
+    assert scope["value"] == "|".join(texts)
