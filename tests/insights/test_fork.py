@@ -5,11 +5,12 @@ from datetime import timedelta
 
 import pytest
 from pydantic import BaseModel, Field
+from strategies import every
 from support import approve_all, failed_tasks, history, request, until
 
 from surefoot import Agent, Context, Hooks, Limits, ToolError, UsageError, flow, tool
 from surefoot.strategies import PlanExecute
-from surefoot.testing import call, serve
+from surefoot.testing import call, replay, serve
 from surefoot.workflows import checkpoints
 
 made = []
@@ -276,3 +277,19 @@ async def test_a_run_that_continued_as_new_forks_and_so_may_its_fork(monkeypatch
         first = (await history(client, fork)).events[0].workflow_execution_started_event_attributes
     assert first.continued_execution_run_id
     assert made == [f"send {n}" for n in range(5)]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in every.AGENTS if name not in ("ToT-bfs", "ToT-dfs")]
+)
+async def test_a_run_of_any_strategy_is_reused_whole_and_replays(name):
+    agent = every.AGENTS[name]
+    async with serve(agent, model=every.model, tools={"pay": lambda: made.append("pay")}) as client:
+        source = await client.start(agent, "Pay.")
+        output, paid = (await approve_all(source)).output, list(made)
+        fork = await source.fork(model="other")
+        assert (await fork.result()).output == output
+        before, after = await source.trajectory(), await fork.trajectory()
+    assert sorted(step.reused for step in after.steps) == [step.number for step in before.steps]
+    assert (await replay(agent, before)).output == output
+    assert made == paid
