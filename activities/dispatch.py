@@ -50,7 +50,7 @@ class Activities:
             return pack(await errand(self))
         if info.activity_type == wire.ENDING_ACTIVITY:
             return pack(await History(self.client, unpack_json(args[0])).ending())
-        if not is_step(info):
+        if not _STEP.fullmatch(info.activity_id):
             # As Temporal itself would answer, so that a worker that has it gets a later attempt.
             message = f"Activity {info.activity_type} is not registered on this worker"
             raise ApplicationError(message, type="NotFoundError")
@@ -65,11 +65,6 @@ class Activities:
     def _check_serves(self, name: str | None) -> None:
         if name not in self.app.members:
             raise _quietly("This worker serves another app", wire.WRONG_WORKER)
-
-
-def is_step(info: activity.Info) -> bool:
-    """Whether this is a run's model call or tool call, by the id that a run gives those."""
-    return _STEP.fullmatch(info.activity_id) is not None
 
 
 def _quietly(message: str, kind: str) -> ApplicationError:

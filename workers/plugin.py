@@ -37,6 +37,8 @@ _TEMPORALS_THROTTLE = timedelta(seconds=60)
 # busy worker would be put in doubt.
 _THROTTLE = timedelta(seconds=1)
 _LARGEST_PAYLOAD = 2 * 1024 * 1024 - 1024
+# The others are imported only when a definition needs them, which may be inside the sandbox.
+_PASSED_THROUGH = ("surefoot", "cryptography", "jsonschema", "referencing")
 _OWN_QUEUE = (
     "Give Surefoot a task queue of its own: SurefootPlugin(..., task_queue='agents') and a "
     "Worker(client, task_queue='agents')."
@@ -187,7 +189,7 @@ def _let_workflows_start_runs(config: worker.WorkerConfig | worker.ReplayerConfi
         # A name that is first asked for inside the sandbox would be imported a second time.
         for name in (*surefoot.__all__, "mcp", "strategies", "temporal"):
             getattr(surefoot, name)
-        restrictions = runner.restrictions.with_passthrough_modules("surefoot")
+        restrictions = runner.restrictions.with_passthrough_modules(*_PASSED_THROUGH)
         config["workflow_runner"] = dataclasses.replace(runner, restrictions=restrictions)
     theirs = config.get("workflow_failure_exception_types", ())
     config["workflow_failure_exception_types"] = [*theirs, RunError, RunConflict]

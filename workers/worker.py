@@ -10,16 +10,11 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client
-from temporalio.worker import (
-    ActivityInboundInterceptor,
-    ActivityOutboundInterceptor,
-    Interceptor,
-    Worker,
-)
+from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
-from surefoot.activities.dispatch import Activities, is_step
+from surefoot.activities.dispatch import Activities
 from surefoot.activities.endpoints import Endpoints
-from surefoot.activities.heartbeats import SharedHeartbeats
+from surefoot.activities.heartbeats import SharingHeartbeats
 from surefoot.activities.models import Models
 from surefoot.activities.opening import is_searchable
 from surefoot.activities.payloads.blobs import Folder
@@ -58,8 +53,7 @@ TUNING: dict[str, Any] = {
 class Assembly(Interceptor):
     """What a Temporal worker needs in order to serve an app, whoever makes that worker.
 
-    The keyword arguments but `shared` are for tests. `shared` says that the worker has workflows
-    of its own.
+    `shared` and `guest` are those of `workflow_for`. The other keyword arguments are for tests.
     """
 
     def __init__(
@@ -67,6 +61,7 @@ class Assembly(Interceptor):
         app: App,
         *,
         shared: bool = False,
+        guest: bool = False,
         endpoint: str | None = None,
         default_model: Model | None = None,
         stand_in: StandIn | None = None,
@@ -79,13 +74,13 @@ class Assembly(Interceptor):
         self._activities = Activities(
             app, Models(self._endpoints, default_model), Tools(app, stand_in), self._resources
         )
-        self.workflow = workflow_for(app, shared=shared)
+        self.workflow = workflow_for(app, shared=shared, guest=guest)
         self.activity = self._activities.perform
         self._telemetry = telemetry_for(app, from_environment=endpoint is None)
         self.interceptors: list[Interceptor] = [self, *filter(None, [self._telemetry])]
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Heartbeats(next)
+        return SharingHeartbeats(next, self.activity)
 
     @asynccontextmanager
     async def opened(self, client: Client, task_queue: str) -> AsyncIterator[None]:
@@ -135,11 +130,6 @@ class Assembly(Interceptor):
                     ) from error
 
 
-class _Heartbeats(ActivityInboundInterceptor):
-    def init(self, outbound: ActivityOutboundInterceptor) -> None:
-        super().init(SharedHeartbeats(outbound) if is_step(outbound.info()) else outbound)
-
-
 async def _settle(task: asyncio.Task[None]) -> None:
     await asyncio.gather(task, return_exceptions=True)
 
@@ -150,6 +140,7 @@ async def serving(
     app: App,
     task_queue: str,
     *,
+    guest: bool = False,
     endpoint: str | None = None,
     default_model: Model | None = None,
     stand_in: StandIn | None = None,
@@ -158,10 +149,16 @@ async def serving(
 ) -> AsyncIterator[Worker]:
     """Serve the app for as long as the block lasts, and drain at its end.
 
-    The named keyword arguments are for tests. `options` go to Temporal's `Worker`.
+    A `guest` is there for a few runs of its own, and leaves those of other apps to their workers.
+    The other named keyword arguments are for tests. `options` go to Temporal's `Worker`.
     """
     assembly = Assembly(
-        app, endpoint=endpoint, default_model=default_model, stand_in=stand_in, resources=resources
+        app,
+        guest=guest,
+        endpoint=endpoint,
+        default_model=default_model,
+        stand_in=stand_in,
+        resources=resources,
     )
     options["interceptors"] = [*options.get("interceptors", ()), *assembly.interceptors]
     if "deployment_config" not in options:

@@ -24,7 +24,8 @@ from temporalio.client import (
     WorkflowFailureError,
 )
 from temporalio.common import RawValue
-from temporalio.converter import DataConverter, PayloadCodec
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.converter import PayloadCodec
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Replayer, Worker
 
@@ -45,7 +46,7 @@ from surefoot.temporal import SurefootPlugin, client_for, run_child
 from surefoot.testing import ScriptedEndpoint, call, serve
 from surefoot.workers.connection import open_throwaway
 
-WORKFLOWS = [orders.Checkout, orders.Trusting, orders.Impatient, orders.Echo]
+WORKFLOWS = [orders.Checkout, orders.Trusting, orders.Impatient, orders.Echo, orders.Export]
 CHARGE = call("charge", request={"customer": "bo", "cents": "500"})
 
 
@@ -63,7 +64,7 @@ class Zip(PayloadCodec):
         ]
 
 
-ZIPPED = dataclasses.replace(DataConverter.default, payload_codec=Zip())
+ZIPPED = dataclasses.replace(pydantic_data_converter, payload_codec=Zip())
 
 
 async def connect(**options):
@@ -225,6 +226,10 @@ async def test_sync_activities_and_methods_are_tools_that_keep_their_heartbeats(
             run = await client.start(agent, "go")
             await run.result()
             exported, refused = (await run.trajectory()).tool_calls
+            assert (
+                await (await begin(client, orders.Export.run, "own")).result()
+                == "own by Export in 3"
+            )
     assert exported.result == "orders by etl in 3"
     assert refused.attempts == 1 and "no such account" in refused.error
 

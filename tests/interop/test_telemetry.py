@@ -1,8 +1,11 @@
 """Traces and metrics. Providers are set once for a process, so the workers run in their own."""
 
+import asyncio
 import json
 import signal
 import socket
+import subprocess
+import sys
 import uuid
 from pathlib import Path
 
@@ -161,6 +164,25 @@ async def test_a_trace_joins_its_starter_and_outlasts_continue_as_new(tmp_path, 
         f"{ours.context.span_id:016x}"
     ]
     assert len({span.trace for span in otlp.spans}) == 2
+
+
+async def test_runs_of_a_users_workflow_are_in_its_trace(tmp_path, otlp):
+    async with fleet(APP, tmp_path, model=model) as workers:
+        await workers.start(**otlp.env)
+        done = await asyncio.to_thread(
+            subprocess.run,
+            [sys.executable, APP.with_name("front.py")],
+            env=workers.env | otlp.env,
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+        assert done.stdout.endswith(" MARKER done\n"), done.stderr
+        run = workers.client.get(done.stdout.split()[0])
+        paths = tree(await until(lambda: otlp.trace_of(run)))
+    front = "StartWorkflow:Front > StartChildWorkflow"
+    assert paths[f"{front}:support > {ROOT} > chat priced"] == 2
+    assert paths[f"{front}:local > invoke_workflow local > execute_tool query"] == 1
 
 
 async def test_the_apps_own_provider_is_used_and_its_faults_break_nothing(tmp_path, otlp):

@@ -89,7 +89,7 @@ class Sender:
 
     async def wait_for(self, run_id: str) -> None:
         """Give the run's spans a moment to leave the process. Its replay will not send them."""
-        if sent := self._unsent.get(run_id):
+        if sent := self._unsent.pop(run_id, None):
             await asyncio.wait([asyncio.wrap_future(sent)], timeout=_PATIENCE_SECONDS)
 
     def _work(self) -> None:

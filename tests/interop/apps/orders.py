@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 from temporalio import activity, workflow
+from temporalio.common import RetryPolicy
 
 from surefoot import Agent, Limits, tool
 from surefoot.strategies import ReAct
@@ -96,3 +97,16 @@ class Echo:
     @workflow.run
     async def run(self, text: str) -> str:
         return text
+
+
+@workflow.defn
+class Export:
+    @workflow.run
+    async def run(self, table: str) -> str:
+        return await workflow.execute_activity(
+            "ExportRows",
+            table,
+            activity_id="step-1",
+            start_to_close_timeout=timedelta(minutes=1),
+            retry_policy=RetryPolicy(initial_interval=timedelta(milliseconds=1)),
+        )
