@@ -124,13 +124,14 @@ class Source:
     def load(self) -> Loaded:
         from surefoot.definitions.agent import Agent
         from surefoot.definitions.app import App
-        from surefoot.definitions.flow import Flow
+        from surefoot.definitions.flow import Flow, ask_person
 
         try:
             module = _import_file(self.file) if self.file else _import_module(self.where)
         except (Exception, SystemExit) as error:
             raise UsageError(self._explain(error)) from error
-        targets = [each for each in vars(module).values() if isinstance(each, Agent | Flow)]
+        found = (each for each in vars(module).values() if isinstance(each, Agent | Flow))
+        targets = [each for each in found if each is not ask_person]
         if not targets:
             raise UsageError(f"{self.where} defines no Agent and no @flow at its top level.")
         loaded = Loaded(self.where, module, App(targets), self.name)

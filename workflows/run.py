@@ -35,14 +35,14 @@ from surefoot.workflows.watching import Watcher
 _CANCELLED = Halt("cancelled", "cancelled", "Someone cancelled the run.")
 
 
-def workflow_for(app: App, *, shared: bool = False) -> type:
+def workflow_for(app: App, *, shared: bool = False, guest: bool = False) -> type:
     """The workflow class that serves this app.
 
     It is dynamic, so that a run's workflow type is the name of its agent or flow. It is not
     sandboxed, so that an app may import anything and is imported once. `shared` says that the
-    worker has other workflows too.
+    worker has other workflows too, and `guest` that its task queue may be another app's.
     """
-    members = {"app": app, "shared": shared, "run": SurefootRun.run}
+    members = {"app": app, "shared": shared, "guest": guest, "run": SurefootRun.run}
     bound = type(SurefootRun.__name__, (SurefootRun,), members)
     return workflow.defn(dynamic=True, sandboxed=False)(bound)
 
@@ -50,6 +50,7 @@ def workflow_for(app: App, *, shared: bool = False) -> type:
 class SurefootRun:
     app: ClassVar[App]
     shared: ClassVar[bool]
+    guest: ClassVar[bool]
 
     def __init__(self) -> None:
         self._run = RunState(self.app)
@@ -74,9 +75,9 @@ class SurefootRun:
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> RawValue:
         run, info = self._run, workflow.info()
-        ours = info.workflow_type in self.app.members or wire.MEMO_KEY in info.raw_memo
-        if self.shared and not ours:
-            # It may be a workflow that the next deploy brings, so it must wait and not fail.
+        may_be_anothers = self.guest or (self.shared and wire.MEMO_KEY not in info.raw_memo)
+        if may_be_anothers and info.workflow_type not in self.app.members:
+            # Another worker or the next deploy may have it, so it must wait and not fail.
             raise LookupError(f"This worker has no workflow, agent or flow {info.workflow_type}.")
         try:
             opening = await self._open(unpack_json(args[0]) if args else None)

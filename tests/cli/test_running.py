@@ -8,12 +8,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from support import request, until
+from support import failed_tasks, request, until
 
 from cli.conftest import APP, surefoot
 from surefoot import RunNotFound, Trajectory
 from surefoot.cli import COMMANDS
-from surefoot.testing import Streamed, call
+from surefoot.testing import ScriptedEndpoint, Streamed, call
 
 HELPER = f"{APP}:helper"
 HOSTILE = "\x1b[2J\x1b]0;title\x07[red]x[/red] \u202e :smile: 你好"
@@ -198,3 +198,17 @@ def test_start_says_when_nobody_will_take_the_run(stage):
     assert surefoot("watch", started.stdout.strip()).stdout.endswith("Done\n")
     assert "It has: doubtful, errands" in surefoot("start", "nobody", "Hi", status=2).stderr
     assert "No worker" not in surefoot("start", "transfer").stderr
+
+
+def test_a_command_leaves_another_apps_run_to_its_own_worker(stage):
+    waiting = stage.start("payout", [])
+    Path("other.py").write_text("from surefoot import Agent\na = Agent('a')")
+
+    def once_turned_away(_):
+        stage.do(until(lambda: failed_tasks(stage.client, waiting), 30))
+        return "Hello"
+
+    with ScriptedEndpoint(once_turned_away) as endpoint:
+        os.environ["OPENAI_BASE_URL"] = endpoint.url
+        surefoot("run", "other.py", "Hi")
+    assert stage.do(waiting.trajectory()).state == "running"

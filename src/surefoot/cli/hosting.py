@@ -34,7 +34,7 @@ async def hosting(app: App, **options: Any) -> AsyncIterator[Client]:
     try:
         # Reads and model calls are safe to cut short, and a person is waiting. Writes finish.
         async with served(
-            connection, app, None, graceful_shutdown_timeout=timedelta(0), **options
+            connection, app, None, guest=True, graceful_shutdown_timeout=timedelta(0), **options
         ) as client:
             yield client
     finally:

@@ -32,7 +32,7 @@ def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
             text(ago(run.started_at)),
             text(run.name),
             text(spent(run.usage) if run.usage else ""),
-            text(brief(run.task)),
+            text("" if run.task == "null" else brief(run.task)),
         ]
         for run in runs
     ]

@@ -162,7 +162,7 @@ class Progress:
                 lines.model_line(
                     "error" if event.error else "ok",
                     event.path,
-                    flight.name,
+                    f"{flight.name} · reused" if event.reused else flight.name,
                     event.usage,
                     took=event.at - flight.started.at,
                     reply=aside,
