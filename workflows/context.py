@@ -26,7 +26,6 @@ from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, checked_json, valid_text
-from surefoot.records.limits import LONGEST_WAIT
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
@@ -284,7 +283,6 @@ class RunContext(Context):
     async def sleep(self, duration: timedelta) -> None:
         if not isinstance(duration, timedelta):
             raise UsageError("ctx.sleep takes a timedelta, such as timedelta(seconds=30).")
-        duration = min(duration, LONGEST_WAIT)
         if duration > timedelta() and not self._run.reuse.slept(duration):
             await self._run.launch(
                 partial(workflow.sleep, duration), lambda: f"sleeping {duration}"

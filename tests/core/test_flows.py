@@ -200,7 +200,7 @@ def test_one_file_runs_whatever_it_imports_and_ends_despite_a_stuck_read(tmp_pat
     assert subprocess.check_output(command, cwd=tmp_path, text=True, timeout=100) == "deadline\n"
 
 
-async def test_a_flow_goes_on_after_a_task_group_has_failed():
+async def test_a_flow_goes_on_after_a_task_group_has_failed(caplog):
     @flow
     async def tolerant(ctx: Context) -> int:
         with suppress(ExceptionGroup):
@@ -214,6 +214,7 @@ async def test_a_flow_goes_on_after_a_task_group_has_failed():
 
     async with serve(outer, model=["5"]) as client:
         assert (await (await client.start(outer)).result()).output == 5
+    assert "uses asyncio.TaskGroup, which differs on replay" in caplog.text
 
 
 class Filter(BaseModel):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import dis
 import inspect
 import os
@@ -26,6 +27,8 @@ _LARGEST_COLLECTION = 1000
 _UNREPLAYABLE: list[tuple[tuple[object, ...], str]] = [
     ((time.time, time.monotonic, datetime.now, datetime.today, date.today), "use ctx.now()"),
     ((uuid.uuid1, uuid.uuid4), "use ctx.uuid()"),
+    # These keep their tasks in a set, and so start or cancel them in another order each time.
+    ((asyncio.TaskGroup, asyncio.wait, asyncio.as_completed), "use asyncio.gather"),
     ((time.sleep,), "use `await ctx.sleep(...)`"),
     (
         (random.random, random.choice, random.randint, random.sample, random.shuffle, os.urandom),
@@ -41,11 +44,11 @@ def mentioned(flow: Flow[..., Any]) -> list[Tool[..., Any] | Target | Toolset]:
 
 
 def hazards(flow: Flow[..., Any]) -> list[str]:
-    """Uses of clocks and randomness. A run that is replayed would get other values from them."""
+    """Uses of clocks, randomness and sets of tasks, which would lead a replay astray."""
     return [
         f"Flow {flow.name} uses {name}, which differs on replay: {fix}, or move it into a tool."
         for name, value in _reachable(flow)
-        if inspect.isroutine(value)
+        if inspect.isroutine(value) or inspect.isclass(value)
         for functions, fix in _UNREPLAYABLE
         if value in functions
     ]
