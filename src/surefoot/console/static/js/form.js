@@ -17,8 +17,8 @@ let fieldsMade = 0;
 export function form(schema, value, title) {
   const shape = shapeOf(schema, schema, value);
   const place = { root: schema, depth: 0 };
-  const hasFields = shape.type === "object" && (shape.properties || typeOf(value) === "object");
-  return hasFields ? members(shape, value, place) : field(schema, value, title, true, place);
+  if (shape.type === "object" && !isOpenEnded(shape, value)) return members(shape, value, place);
+  return field(schema, value, title, true, place);
 }
 
 /** The members of `edited` that differ from the original's. */
@@ -35,14 +35,16 @@ function field(schema, value, name, required, place) {
     const note = el("p.hint", "This is too large to edit here. It stays as it is.");
     return { element: el("fieldset", el("legend", title), note), read: () => value };
   }
-  const isOpenEnded =
-    shape.type === "object" && !shape.properties && !Object.keys(value ?? {}).length;
   const build = { object: members, array: items }[shape.type];
   const agrees = value == null || typeOf(value) === shape.type;
-  if (build && agrees && !isOpenEnded && place.depth < MOST_DEPTH) {
+  if (build && agrees && !isOpenEnded(shape, value) && place.depth < MOST_DEPTH) {
     return group(shape, value, title, required, (start) => build(shape, start, inner));
   }
   return single({ ...shape, alone: schema === place.root }, value, title, required);
+}
+
+function isOpenEnded(shape, value) {
+  return shape.type === "object" && !shape.properties && !Object.keys(value ?? {}).length;
 }
 
 function isTooLarge(value) {
