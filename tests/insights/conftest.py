@@ -1,9 +1,11 @@
-import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from click.testing import CliRunner
 
 from insights import store
+from surefoot.cli import main
 
 
 @pytest.fixture
@@ -13,11 +15,13 @@ def made():
 
 
 @pytest.fixture
-def cli(tmp_path):
-    """Runs `surefoot` in the test's folder."""
+def cli(tmp_path, monkeypatch):
+    """Runs `surefoot` in the test's folder, in a thread, since it starts an event loop."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(*words):
-        line = [sys.executable, "-c", "from surefoot.cli import main; main()", *map(str, words)]
-        return subprocess.run(line, cwd=tmp_path, capture_output=True, encoding="utf-8")
+        return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
 
-    return run
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda *words: thread.submit(run, *words).result()

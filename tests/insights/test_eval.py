@@ -3,6 +3,7 @@
 import asyncio
 import json
 from datetime import timedelta
+from decimal import Decimal
 from xml.etree import ElementTree
 
 import pytest
@@ -64,6 +65,16 @@ async def test_checks_pass_and_fail_for_the_right_reasons():
     ]:
         with pytest.raises(UsageError, match=said):
             expect(trajectory, **checks)
+
+
+async def test_a_number_in_a_check_matches_a_decimal():
+    @tool(effect="write")
+    def charge(amount: Decimal) -> None: ...
+
+    case = {"task": "x", "expect": {"forbidden": call("charge", amount=12.5)}}
+    replies = [call("charge", amount="12.50"), "Done."]
+    found = await evaluate(Agent("till", tools=[charge]), [case], model=replies)
+    assert "forbidden call" in found.trials[0].faults[0]
 
 
 async def test_nothing_that_writes_is_run_unless_it_is_named():
@@ -156,6 +167,10 @@ async def test_a_trial_that_hangs_fails_and_a_missing_model_is_one_error():
         ({"task": "x", "tools": {"refnud": {"returns": 1}}}, "no tool 'refnud'"),
         ({"task": "x", "tools": {"refund": {"returns": 1}}}, "refund cannot return that"),
         ({"task": "x", "tools": {"refund": {}}}, "either `returns` or `fails`"),
+        (
+            {"task": "x", "expect": {"forbidden": {"tool": "ship", "args": {"on": "31/01/2024"}}}},
+            "written like 2000-01-01",
+        ),
         ({"task": "x", "reject": "email"}, "never waits for approval"),
         ({"task": "x", "expect": {"calls": {"tool": "email", "args": {"tone": "x"}}}}, "one of"),
     ],
@@ -220,7 +235,7 @@ def test_the_command_reports_in_every_form_and_sets_its_status(cli, tmp_path, mo
         monkeypatch.setenv("SUREFOOT_MODEL", "scripted")
         done = cli(*words, "--junit", "out/junit.xml", "--save", "runs.jsonl")
         lenient = cli(*words, "--json", "--min-pass-rate", 0.5)
-    assert (done.returncode, lenient.returncode) == (1, 0), done.stderr
+    assert (done.exit_code, lenient.exit_code) == (1, 0), done.stderr
     assert "2× The run took 3 turns" in done.stdout
     assert "\x1b" not in done.stdout
     assert "placeholder: refund" in done.stderr
@@ -228,4 +243,4 @@ def test_the_command_reports_in_every_form_and_sets_its_status(cli, tmp_path, mo
     (suite,) = ElementTree.parse(tmp_path / "out" / "junit.xml").getroot()
     assert (suite.get("tests"), len(suite.findall("*/failure"))) == ("4", 2)
     assert json.loads(cli("stats", "runs.jsonl", "--json").stdout)["pass_k"] == [0.5, 0.5]
-    assert cli(*words, "--save", "cases.jsonl").returncode == 2
+    assert cli(*words, "--save", "cases.jsonl").exit_code == 2

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from strategies import every
 from support import approve_all, failed_tasks, history, request, until
 
-from surefoot import Agent, Context, Hooks, Limits, ToolError, UsageError, flow, tool
+from surefoot import Agent, Context, Hooks, Limits, Request, ToolError, UsageError, flow, tool
 from surefoot.strategies import PlanExecute
 from surefoot.testing import call, replay, serve
 from surefoot.workflows import checkpoints
@@ -224,6 +224,37 @@ async def test_a_default_that_differs_each_time_and_a_hook_do_not_hide_a_reused_
         fork = await (await ended(client.start(filer, "Go"))).fork()
         assert (await fork.result()).output == "ok"
     assert made == ["mark file", "file"]
+
+
+async def test_a_sub_agent_a_large_result_and_a_notifier():
+    @tool(effect="read")
+    def dump() -> str:
+        made.append("dump")
+        return "x" * 3_000_000
+
+    @tool(effect="idempotent")
+    def notify(request: Request) -> None:
+        made.append("notify")
+
+    inner = Agent("inner", tools=[dump, pay])
+    outer = Agent("outer", tools=[inner], on_request=notify)
+    inside = in_turn(call("dump"), call("pay", cents=1), call("pay", cents=2), "paid")
+
+    def model(messages):
+        script = (
+            inside if messages[0].content == "Pay" else in_turn(call("inner", task="Pay"), "ok")
+        )
+        return script(messages)
+
+    async with serve(outer, model=model) as client:
+        source = await client.start(outer, "Go", limits=Limits(max_turns=2))
+        assert (await approve_all(source)).stop_reason == "max_turns"
+        fork = await source.fork(limits=Limits(max_turns=9))
+        asked = await request(fork)
+        await until(lambda: made.count("notify") == 2)
+        await fork.approve(asked.id, by="ana")
+        assert (await fork.result()).output == "ok"
+    assert [each for each in made if each != "notify"] == ["dump", "pay 1", "pay 2"]
 
 
 async def test_a_fork_begins_before_what_was_undone():

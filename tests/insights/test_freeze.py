@@ -203,7 +203,7 @@ async def test_the_command_freezes_an_export_and_overwrites_nothing(cli, tmp_pat
     words = ["freeze", "run.json", "--app", store.__file__, "-o", "buyer.py", "--name", "buyer"]
     assert json.loads(cli(*words, "--json").stdout)["asks"] == 0
     assert "return order.customer_id" in (tmp_path / "buyer.py").read_text()
-    assert (again := cli(*words)).returncode == 2
+    assert (again := cli(*words)).exit_code == 2
     assert "exists" in again.stderr
 
 

@@ -55,7 +55,11 @@ def json_values(text: str, name: str) -> Iterator[Placed]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise UsageError(f"{name}, line {error.lineno}, is not JSON: {error.msg}.") from None
+            at = text[error.pos : error.pos + 20].partition("\n")[0]
+            raise UsageError(
+                f"{name}, line {error.lineno}, is not JSON: {error.msg}, at {at!r}. JSON has no "
+                "comments, and no comma before a closing bracket."
+            ) from None
         except (ValueError, RecursionError) as error:
             raise UsageError(f"{name}, line {line}: {error}.") from None
         yield f"{name}, line {line}", value
@@ -84,10 +88,10 @@ def yaml_values(text: str, name: str) -> Iterator[Placed]:
                     yield reader.place(node), reader.value(node)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(
-            f"{name}, line {line}, is not YAML: {error.problem}. Indent with spaces, and put "
-            "quotes around text that has `: ` in it."
-        ) from None
+        fix = "Indent with spaces, and put quotes around text that has `: ` in it"
+        fix = "Replace the file's no-break spaces with plain ones" if "\xa0" in text else fix
+        fix = "Remove the ``` lines" if text.lstrip().startswith("```") else fix
+        raise UsageError(f"{name}, line {line}, is not YAML: {error.problem}. {fix}.") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         if isinstance(error, UsageError):
             raise

@@ -60,6 +60,9 @@ def read_cases(given: Cases) -> list[tuple[str, Case]]:
             case = Case.model_validate(value)
         except ValidationError as error:
             said = explain(error).replace("a valid string", "text, so put it in quotes")
+            said = said.replace(
+                "a valid list", "`{returns: ...}`, `{fails: ...}` or a list of them"
+            )
             raise UsageError(f"{place}: {said}.") from None
         task = to_text(checked_json(case.task, place))
         name = case.name or f"{number}. {one_line(task, 40)}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict, Unpack
 
 from pydantic import (
@@ -237,6 +238,9 @@ def _has(value: Json, wanted: Json, *, whole: bool = False) -> bool:
         case list(), list():
             pairs = zip(value, wanted, strict=False)
             return len(value) == len(wanted) and all(_has(v, w, whole=whole) for v, w in pairs)
+        case str(), int() | float() if re.fullmatch(r"-?\d+(\.\d+)?", value):
+            # A Decimal is stored as text.
+            return not isinstance(wanted, bool) and Decimal(value) == Decimal(repr(wanted))
         case str(), str():
             return unicodedata.normalize("NFC", value) == unicodedata.normalize("NFC", wanted)
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)

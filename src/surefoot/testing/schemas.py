@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 
 from surefoot.records.base import Json, JsonObject
@@ -26,6 +27,7 @@ _FORMATS = {
     "uri": "https://example.com/",
     "email": "someone@example.com",
 }
+_WRITTEN = {"date": r"\d{4}-\d\d-\d\d", "date-time": r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d.*"}
 
 
 def misfits(
@@ -45,6 +47,9 @@ def misfits(
         yield f"{at} is of the type {' or '.join(types)}, and {shown} is not{fix}"
     elif value not in (allowed := _allowed(schema) or [value]):
         yield f"{at} is one of {json.dumps(allowed, ensure_ascii=False)}, and not {shown}"
+    elif isinstance(value, str) and (form := schema.get("format")) in _WRITTEN:
+        if not re.fullmatch(_WRITTEN[form], value):
+            yield f"{at} is a {form}, written like {_FORMATS[form]}, and not like {shown}"
     elif isinstance(value, list):
         for item in value:
             yield from misfits(item, schema.get("items"), root, f"an item of {at}")
