@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import NoneType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from surefoot.definitions.tool import Tool
 from surefoot.records.base import Json
@@ -28,7 +28,7 @@ class Named:
     @property
     def is_void(self) -> bool:
         """Whether it is the result of a tool that returns nothing, which cannot be assigned."""
-        return self.hint in (NoneType, list[NoneType])
+        return self.hint is NoneType or get_args(self.hint) == (NoneType,)
 
 
 class Parameter(Named):
