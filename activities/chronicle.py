@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from surefoot.activities.accounts import abrupt_ending
 from surefoot.records import events as ev
 from surefoot.records import wire
-from surefoot.records.base import FORMAT, Json, JsonObject, call_text, to_text
+from surefoot.records.base import FORMAT, Json, JsonObject, to_text
 from surefoot.records.deltas import long_texts
 from surefoot.records.forks import Answer
-from surefoot.records.limits import layered
 from surefoot.records.messages import Message
 from surefoot.records.models import Setup, Usage
-from surefoot.records.report import write_report
 from surefoot.records.requests import Request
-from surefoot.records.results import State, Status, Write
-from surefoot.records.trajectory import ModelStep, ToolStep, Trajectory, prompt_of
+from surefoot.records.results import State, Write
+from surefoot.records.trajectory import ModelStep, ToolStep, prompt_of
 from surefoot.records.transcripts import closed, no_result
-
-_DECISIONS = (ev.ApprovalDecided, ev.DecisionCounted, ev.DecisionIgnored)
-_NOTES = (ev.PlanMade, ev.PlanProgress, ev.Note, ev.StatusSet, ev.MessageReceived)
 
 
 class Chronicle:
@@ -164,7 +160,7 @@ class Chronicle:
         ending: wire.Ending | None,
         otherwise: Literal["failed", "cancelled", "terminated"],
     ) -> None:
-        self.ending = ending = ending or self._cancelled or self._abrupt(otherwise)
+        self.ending = ending = ending or self._cancelled or abrupt_ending(self, otherwise)
         self.noted(wire.Notes(events=ending.notes))
         self.pending.clear()
         about = ending.model_dump(include={"status", "stop_reason", "report", "usage"})
@@ -270,64 +266,6 @@ class Chronicle:
 
     def closed_transcript(self) -> list[Message]:
         return closed(self.transcript(), no_result)
-
-    def trajectory(self) -> Trajectory:
-        ending, root = self.ending, self.opening.manifest.targets.get(self.name)
-        steps = self.models | self.tools
-        return Trajectory(
-            run_id=self.run_id,
-            name=self.name,
-            task=self.start.task,
-            images=self.start.images,
-            caller=self.start.caller or self.opening.caller,
-            follows=self.start.follows,
-            forked_from=self.start.fork.source if self.start.fork else None,
-            forked_at=self.start.fork.at if self.start.fork else None,
-            history=(*self.opening.transcript, *self.start.history),
-            limits=layered(root.strategy_limits, root.limits, self.start.limits) if root else None,
-            targets=tuple(self.opening.manifest.targets.values()),
-            state=self.state,
-            stop_reason=ending.stop_reason if ending else None,
-            report=ending.report if ending else "",
-            stalled=None if ending else self.stalled,
-            output=ending.output if ending else None,
-            usage=ending.usage if ending else self.usage,
-            started_at=self.events[0].at if self.events else datetime.now(UTC),
-            finished_at=self.events[-1].at if ending else None,
-            setups=tuple(self.setups),
-            steps=tuple(steps[number] for number in sorted(steps)),
-            writes=self.writes,
-            pending=tuple(self.pending.values()),
-            decisions=tuple(event for event in self.events if isinstance(event, _DECISIONS)),
-            notes=tuple(event for event in self.events if isinstance(event, _NOTES)),
-        )
-
-    def _abrupt(self, how: str) -> wire.Ending:
-        """The ending of a run that got no chance to write its own."""
-        status: Status = "cancelled" if how == "cancelled" else "failed"
-        unknown = {"state": "unknown", "note": "the run ended during the call"}
-        writes = [w.model_copy(update=unknown) if w.state == "running" else w for w in self.writes]
-        done = [step for step in self.tools.values() if step.finished_at]
-        report = write_report(
-            run_id=self.run_id,
-            name=self.name,
-            status=status,
-            stop_reason=how,
-            why=f"Temporal has it as {how}, and it left no report of its own.",
-            usage=self.usage,
-            calls_done=len(done),
-            latest=[f"{call_text(step.tool, step.args)}: {step.status}" for step in done[-5:]],
-            stuck_at=[call_text(s.tool, s.args) for s in self.tools.values() if not s.finished_at],
-            writes=writes,
-        )
-        return wire.Ending(
-            surefoot=FORMAT,
-            status=status,
-            stop_reason=how,
-            report=report,
-            usage=self.usage,
-            writes=tuple(writes),
-        )
 
 
 _WRITE_STATES: dict[str, Literal["stands", "running", "unknown"]] = {

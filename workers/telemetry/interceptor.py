@@ -18,7 +18,7 @@ from temporalio import activity, worker, workflow
 from temporalio.client import Client
 from temporalio.converter import WorkflowSerializationContext
 
-from surefoot.activities.history import decode
+from surefoot.activities.scribe import decode
 from surefoot.definitions.app import App
 from surefoot.records import wire
 from surefoot.records.payloads import unpack

@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from surefoot.activities.history import History, step_of
+from surefoot.activities.history import History
+from surefoot.activities.scribe import step_of
 from surefoot.records import events as ev
 from surefoot.records.payloads import unpack
 from surefoot.records.wire import Live

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.activities.accounts import trajectory_of
 from surefoot.activities.chronicle import Chronicle
 from surefoot.activities.history import History
 from surefoot.client.deciding import Key, Receipt, decide
@@ -107,7 +108,7 @@ class Run(Generic[T_co]):
         return chronicle.closed_transcript() if chronicle.ending else chronicle.transcript()
 
     async def trajectory(self) -> Trajectory:
-        return (await self._read()).trajectory()
+        return trajectory_of(await self._read())
 
     async def approve(
         self,
