@@ -6,7 +6,9 @@ message and an exit status.
 
 from __future__ import annotations
 
+import atexit
 import functools
+import gc
 import json
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -32,6 +34,8 @@ def asynchronous(body: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable
     def command(*args: P.args, **kwargs: P.kwargs) -> None:
         import asyncio
 
+        # Collecting what the big imports made, just before the process ends, is time lost.
+        atexit.register(gc.freeze)
         if status := asyncio.run(body(*args, **kwargs)):
             sys.exit(status)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from surefoot.testing.replies import Reply
 
 _DECIDE = "Apply the refund policy"
-_TYPING = timedelta(milliseconds=12)
+_TYPING = timedelta(milliseconds=6)
 
 
 def stand_in(messages: Sequence[Message]) -> Reply:
