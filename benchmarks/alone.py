@@ -117,7 +117,7 @@ async def inbox(runs: int = 1_000, samples: int = 5) -> list[Target]:
     table(title, ("", ""), [("listing them, seconds", spread(seconds)), *rows])
     return [
         Target(f"{title}: listing them", median(seconds), 2, "s"),
-        Target(f"{title}: memory, to that with half as many", memory[4] / memory[2], 1.1),
+        Target(f"{title}: memory, to that with {runs * 3 // 4}", memory[4] / memory[3], 1.05),
     ]
 
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client as TemporalClient
 
+import surefoot
 from surefoot import Approval, Context, ToolContext, flow, tool
 from surefoot.client import deciding
 from surefoot.client.entry import served
@@ -249,3 +250,21 @@ async def test_after_a_reset_reconcile_answers_and_keys_stay_the_same(ledger):
             await reset(client, run, 0)
             assert (await run.result()).output == "found"
     assert len(ledger.entries) == 1
+
+
+async def test_a_script_leaves_another_apps_queued_run_alone(monkeypatch):
+    @flow
+    async def mine(ctx: Context) -> None:
+        await ctx.sleep(timedelta(seconds=1))
+
+    @flow
+    async def theirs(ctx: Context) -> str:
+        return "unharmed"
+
+    temporal = (await open_throwaway()).temporal
+    monkeypatch.setenv("TEMPORAL_ADDRESS", temporal.service_client.config.target_host)
+    monkeypatch.setenv("SUREFOOT_TASK_QUEUE", uuid.uuid4().hex)
+    queued = await (await surefoot.connect()).start(theirs)
+    assert (await surefoot.run(mine)).status == "completed"
+    async with surefoot.serve(theirs):
+        assert (await queued.result()).output == "unharmed"

@@ -149,7 +149,7 @@ def test_files_are_read_as_people_save_them(tmp_path, save):
         (b'{"messages": [], "reward": "good"}', "reward"),
         (b'{"messages": [{"role": "tool"}]}', r"messages\[0\] is a tool result"),
         (b"[1]", "neither a trajectory"),
-        (gzip.compress(b"{}" * 99)[:-9], "damaged gzip"),
+        (gzip.compress(b"{}" * 99, mtime=0)[:-9], "damaged gzip"),
         (b"", "holds no trajectory"),
     ],
 )

@@ -52,10 +52,18 @@ async def serve(
 ) -> AsyncIterator[Client]:
     """A client, with a worker for these agents and flows in this process."""
     app = app_of(targets)
+    async with (
+        _connected(data_converter) as connection,
+        served(connection, app, task_queue) as client,
+    ):
+        yield client
+
+
+@asynccontextmanager
+async def _connected(data_converter: DataConverter | None = None) -> AsyncIterator[Connection]:
     connection = await open_connection(data_converter=data_converter)
     try:
-        async with served(connection, app, task_queue) as client:
-            yield client
+        yield connection
     finally:
         await connection.close()
 
@@ -87,7 +95,8 @@ async def run(
     If the process is interrupted, the same call with the same `id` takes the run up again.
     """
     make_start(target, task, options.get("caller"), options.get("limits"), None, None)
-    async with serve(target) as client:
+    app = App([target])
+    async with _connected() as connection, served(connection, app, None, guest=True) as client:
         started = await client.start(target, task, **options)
         announcing = asyncio.create_task(_announce_requests(started))
         try:

@@ -1,0 +1,257 @@
+"""Each strategy, and each way in which a call or a run can end."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from strategies import every
+from support import approve_all, request
+
+from surefoot import (
+    Agent,
+    Approval,
+    Context,
+    GaveUp,
+    Hooks,
+    Image,
+    InDoubt,
+    Limits,
+    Model,
+    Rejected,
+    Request,
+    ToolError,
+    ask_person,
+    flow,
+    tool,
+)
+from surefoot.strategies import PlanExecute
+from surefoot.testing import HttpReply, call
+
+MOMENT = timedelta(milliseconds=300)
+
+
+@tool(effect="read")
+def look(n: int) -> str:
+    if n < 0:
+        raise ToolError("Nothing there.")
+    return f"{n} " + "found " * 50
+
+
+@tool(effect="read", local=True)
+def glance(n: int) -> int:
+    return n
+
+
+@tool(effect="write", undo=lambda: None)
+def book(n: int) -> int:
+    return n
+
+
+@tool(effect="idempotent")
+def tell(request: Request) -> None: ...
+
+
+@tool(effect="irreversible", approval=Approval(quorum=2, on_request=tell))
+def pay(cents: int) -> int:
+    return cents
+
+
+@tool(effect="irreversible", approval=Approval(timeout=MOMENT))
+def lapse() -> None: ...
+
+
+@tool(effect="irreversible", approval=Approval(when=lambda: False))
+def drop() -> int:
+    raise ConnectionError
+
+
+@tool(effect="write", reconcile=lambda n: n or None, timeout=timedelta(seconds=2))
+def fumble(n: int) -> int:
+    raise ConnectionError
+
+
+@tool(effect="write")
+def vanish() -> None:
+    raise ConnectionError
+
+
+@flow
+async def decisions(ctx: Context) -> list:
+    ctx.status("Deciding")
+    paid = await ctx.call(pay, cents=5)
+    try:
+        await ctx.call(lapse)
+    except Rejected as rejected:
+        return [paid, rejected.reason, await ctx.request("How many?", output=int)]
+
+
+async def decide(run):
+    asked = await request(run)
+    await run._handle.signal("decide", "nonsense")
+    await run.approve(asked.id, by="ana")
+    await run.approve(asked.id, by="ben", args={"cents": 4})
+    await run.approve(asked.id, by="ana")
+    async for event in run.events(live=False):
+        if event.type == "approval_requested" and event.request.kind == "question":
+            await run.answer(event.request.id, 3, by="ana")
+
+
+@flow
+async def doubts(ctx: Context) -> None:
+    await ctx.call(drop)
+    await ctx.call(fumble, n=1)
+    try:
+        await ctx.call(fumble, n=0)
+    except ToolError:
+        await ctx.call(vanish)
+
+
+async def resolve(run):
+    await run.resolve((await request(run)).id, by="ana", happened=True, result=1)
+
+
+@flow
+async def waiting(ctx: Context) -> None:
+    async with ctx.undoing():
+        await asyncio.gather(*(ctx.call(book, n=n) for n in range(3)), ctx.call(glance, n=1))
+        await ctx.sleep(MOMENT)
+        await ctx.call(pay, cents=1)
+
+
+def once_waiting(act):
+    async def drive(run):
+        await act(run, await request(run))
+
+    return drive
+
+
+@flow
+async def failing(ctx: Context, how: str) -> None:
+    await ctx.call(book, n=1)
+    if how == "tool":
+        await ctx.call(look, n=-1)
+    raise {"bug": KeyError, "gave up": GaveUp, "doubt": InDoubt}[how]("it")
+
+
+@flow
+async def batches(ctx: Context) -> None:
+    done = ctx.restore(int) or 0
+    async with ctx.undoing():
+        for n in range(done, 8):
+            await ctx.call(book, n=n)
+            await ctx.checkpoint(n + 1)
+        raise GaveUp("Enough.")
+
+
+helper = Agent("helper", instructions="helper", tools=[look], output=int)
+hooks = Hooks(before_tool=lambda ctx, call: "No." if call.args == {"n": 2} else None)
+boss = Agent("boss", instructions="boss", tools=[helper, ask_person, look], hooks=hooks)
+looker = Agent("looker", tools=[look])
+forgetful = Agent("forgetful", model=Model("m", compact_at=400), tools=[look])
+
+
+def delegating(messages):
+    results = sum(message.role == "tool" for message in messages)
+    if messages[0].content == "helper":
+        return "7" if results else call("look", n=1)
+    calls = [call("helper", task="Count."), call("ask_person", question="Well?"), call("look", n=2)]
+    return "done" if results else [*calls, call("nope")]
+
+
+async def steer(run, asked):
+    await run.send("Hurry.")
+    await run.answer(asked.id, "Yes.", by="ana")
+
+
+def counting(messages, body):
+    last = messages[-1]
+    n = int(last.content.split()[0]) + 1 if last.role == "tool" else 0
+    return call("look", n=n) if body.get("tools") and n < 8 else "done"
+
+
+planner = Agent(
+    "planner",
+    tools=[look, book],
+    strategy=PlanExecute(review=True, replan_when=lambda step, result: step.tool == "book"),
+)
+PLANS = [
+    {"steps": [{"id": "a", "tool": "look", "args": {"n": -1}}]},
+    {"steps": [{"id": "b", "tool": "look", "args": {"n": "{{missing}}"}}]},
+    {"steps": [{"id": "b", "tool": "book", "args": {"n": 1}}]},
+    {"steps": [{"id": "c", "tool": "look", "args": {"n": "{{b}}"}}]},
+    "done",
+]
+
+
+async def fork(run):
+    await run.result()
+    return await run.fork(limits=Limits(max_turns=20))
+
+
+async def nothing(run):
+    pass
+
+
+@dataclass
+class Scenario:
+    target: object
+    ends: str | None
+    """The stop reason, or the state."""
+    task: object = "go"
+    model: object = ()
+    drive: Callable = nothing
+    """Acts on the run. It may return another run, which is then the one to record."""
+    options: dict = field(default_factory=dict)
+    patches: dict = field(default_factory=dict)
+
+
+def limited(reason, **limits):
+    return Scenario(looker, reason, model=counting, options={"limits": Limits(**limits)})
+
+
+SHORT = {"surefoot.workflows.checkpoints._LONG_EVENTS": 30}
+PICTURE = ["go", Image.from_bytes(b"x" * 300, "image/png")]
+EARLIER = {"history": [{"role": "user", "content": "before " * 50}], "caller": {"user": 1}}
+
+SCENARIOS = {
+    **{
+        f"strategy-{name}": Scenario(agent, "completed", model=every.model, drive=approve_all)
+        for name, agent in every.AGENTS.items()
+    },
+    "decisions": Scenario(decisions, "completed", None, drive=decide),
+    "doubts": Scenario(doubts, "in_doubt", None, drive=resolve),
+    "open": Scenario(waiting, "waiting", None, drive=request),
+    "cancelled": Scenario(waiting, "cancelled", None, drive=once_waiting(lambda r, _: r.cancel())),
+    "rejected": Scenario(
+        waiting, "rejected", None, drive=once_waiting(lambda r, asked: r.reject(asked.id, by="ana"))
+    ),
+    "terminated": Scenario(
+        waiting, "terminated", None, drive=once_waiting(lambda r, _: r._handle.terminate())
+    ),
+    "deadline": Scenario(
+        waiting, "deadline", None, options={"limits": Limits(deadline=timedelta(seconds=3))}
+    ),
+    "bug": Scenario(failing, "error", "bug"),
+    "gave-up": Scenario(failing, "gave_up", "gave up"),
+    "tool-error": Scenario(failing, "tool_error", "tool"),
+    "model-error": Scenario(looker, "model_error", model=[HttpReply(status=401)]),
+    "refused": Scenario(looker, "refused", ""),
+    "max-turns": limited("max_turns", max_turns=2),
+    "budget": limited("budget", max_tokens=900),
+    "loop": Scenario(looker, "loop", model=lambda _: call("look", n=1)),
+    "history-limit": Scenario(
+        looker,
+        "history_limit",
+        model=counting,
+        patches={"surefoot.workflows.state._MOST_EVENTS": 30},
+    ),
+    "sub-agents": Scenario(boss, "completed", PICTURE, delegating, once_waiting(steer), EARLIER),
+    "replans": Scenario(planner, "completed", model=PLANS, drive=approve_all),
+    "compaction": Scenario(forgetful, "completed", model=counting),
+    "continued-agent": Scenario(looker, "completed", model=counting, patches=SHORT),
+    "continued-flow": Scenario(batches, "gave_up", None, patches=SHORT),
+    "fork": Scenario(
+        looker, "completed", model=counting, drive=fork, options={"limits": Limits(max_turns=3)}
+    ),
+}

@@ -1,0 +1,49 @@
+import gzip
+import json
+from types import SimpleNamespace
+
+import pytest
+from temporalio.client import WorkflowHistory
+from temporalio.converter import DataConverter
+from temporalio.worker import Replayer
+
+from replay.record import HISTORIES, patched
+from replay.scenarios import SCENARIOS
+from surefoot import Trajectory
+from surefoot.activities.accounts import trajectory_of
+from surefoot.activities.scribe import Scribe
+from surefoot.definitions.app import App
+from surefoot.workflows.run import workflow_for
+
+
+def load(name):
+    stored = json.loads(gzip.decompress((HISTORIES / f"{name}.json.gz").read_bytes()))
+    executions = [
+        WorkflowHistory.from_json(stored["id"], {"events": e}) for e in stored["executions"]
+    ]
+    return stored["id"], executions, stored["trajectory"]
+
+
+def test_every_stored_history_has_its_scenario():
+    assert {path.name.removesuffix(".json.gz") for path in HISTORIES.iterdir()} == set(SCENARIOS)
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+async def test_a_stored_run_replays_and_reads_as_it_did(name):
+    id, executions, exported = load(name)
+    replayer = Replayer(workflows=[workflow_for(App([SCENARIOS[name].target]))])
+    reader = Scribe(SimpleNamespace(namespace="default", data_converter=DataConverter.default), id)
+    for execution in executions:
+        with patched(SCENARIOS[name]):
+            await replayer.replay_workflow(execution)
+        for entry in execution.events:
+            await reader.take(entry)
+    assert trajectory_of(reader.chronicle) == Trajectory.model_validate(exported)
+
+
+async def test_replay_notices_other_code():
+    _, (execution,), _ = load("cancelled")
+    other = SCENARIOS["doubts"].target
+    impostor = type(other)(other._function, name="waiting")
+    with pytest.raises(Exception, match="ondeterminism"):
+        await Replayer(workflows=[workflow_for(App([impostor]))]).replay_workflow(execution)
