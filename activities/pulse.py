@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import Counter
 from datetime import timedelta
 from typing import Final
 
@@ -17,26 +18,37 @@ HEARTBEAT_TIMEOUT: Final = timedelta(seconds=10)
 """A call is given up this long after its worker's last sign of life."""
 
 _TICK = 0.1
+# Temporal stores a run's heartbeats one at a time. If they queue up, results wait behind them and
+# calls that are alive time out. So the calls of one run share this many a second.
+_BEATS_PER_RUN = 40
 _LONGEST_SILENCE = 1.5
 _TAIL = 16_000
+
+_beating: Counter[str | None] = Counter()
+"""By run: how many of its calls are on this worker."""
 
 
 class Pulse:
     """Beats for as long as its `with` block lasts. `write` and `say` work from any thread."""
 
     def __init__(self) -> None:
+        self._run = activity.info().workflow_id
         self._said = self._sent = (1, 0, "")
         self._due = time.monotonic() + _LONGEST_SILENCE
         self._timer: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> Pulse:
         if not activity.info().is_local:
-            self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+            _beating[self._run] += 1
+            self._wait()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._timer:
             self._timer.cancel()
+            _beating[self._run] -= 1
+            if not _beating[self._run]:
+                del _beating[self._run]
 
     def write(self, attempt: int, more: str) -> None:
         """Add to the text of this attempt."""
@@ -48,8 +60,12 @@ class Pulse:
         """Replace the text."""
         self._said = (1, 0, str(text)[:_TAIL])
 
+    def _wait(self) -> None:
+        pause = max(_TICK, _beating[self._run] / _BEATS_PER_RUN)
+        self._timer = asyncio.get_running_loop().call_later(pause, self._tick)
+
     def _tick(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+        self._wait()
         if self._said is not self._sent or time.monotonic() >= self._due:
             attempt, offset, text = self._sent = self._said
             self._due = time.monotonic() + _LONGEST_SILENCE

@@ -29,6 +29,7 @@ from surefoot.errors import SurefootError, Unavailable
 from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE
 from surefoot.workers.builds import build_id
+from surefoot.workers.fairness import MOST_EAGER, Fairness
 from surefoot.workers.logs import label_logs
 from surefoot.workers.telemetry import telemetry_for
 from surefoot.workflows.run import workflow_for
@@ -43,7 +44,7 @@ TUNING: dict[str, Any] = {
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
     # Calls mostly wait on the network, and one turn or plan may make many.
     "max_concurrent_activities": 500,
-    "max_eager_activity_reservations_per_workflow_task": 50,
+    "max_eager_activity_reservations_per_workflow_task": MOST_EAGER,
     # After this a stopping worker hands reads and model calls to others. It waits for writes.
     "graceful_shutdown_timeout": timedelta(seconds=5),
     "max_cached_workflows": 500,
@@ -160,7 +161,7 @@ async def serving(
         stand_in=stand_in,
         resources=resources,
     )
-    options["interceptors"] = [*options.get("interceptors", ()), *assembly.interceptors]
+    options["interceptors"] = [*options.get("interceptors", ()), *assembly.interceptors, Fairness()]
     if "deployment_config" not in options:
         options.setdefault("build_id", build_id())
     store = find_store(client.data_converter.external_storage)

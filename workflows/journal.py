@@ -24,7 +24,8 @@ from surefoot.workflows.tasks import cancels, idle, is_cancelled, outlast, spawn
 R = TypeVar("R", bound=BaseModel)
 
 # Temporal ends a workflow that sends more than 4 MB at once, or has 2,000 activities pending.
-_CALLS_AT_ONCE = 200
+# Long before that, it spends more on each call the more are pending.
+_CALLS_AT_ONCE = 100
 _LOCAL_CALLS_AT_ONCE = 12
 _BYTES_AT_ONCE = 1_500_000
 _LARGEST_INLINE_PAYLOAD = 128 * 1024

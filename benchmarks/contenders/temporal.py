@@ -23,7 +23,7 @@ _USUAL: dict[str, Any] = {
 _TUNED: dict[str, Any] = {
     "workflow_runner": UnsandboxedWorkflowRunner(),
     "max_concurrent_activities": 500,
-    "max_eager_activity_reservations_per_workflow_task": 50,
+    "max_eager_activity_reservations_per_workflow_task": 32,
 }
 
 
