@@ -1,4 +1,4 @@
-"""The searches on the Game of 24. `RECORDINGS=all pytest -s` plays all hundred puzzles."""
+"""The searches on the Game of 24. `RECORDINGS=all pytest -s -n0` plays all hundred puzzles."""
 
 import pytest
 from support import needs_data

@@ -1,4 +1,4 @@
-"""LLMPlusP with the real planner. `RECORDINGS=all pytest -s` solves all 333 problems."""
+"""LLMPlusP with the real planner. `RECORDINGS=all pytest -s -n0` solves all 333 problems."""
 
 import asyncio
 import gzip
