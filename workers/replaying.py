@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import AsyncIterator
 
@@ -16,6 +15,7 @@ from surefoot.definitions.discovery import hazards
 from surefoot.definitions.flow import Flow
 from surefoot.errors import Unavailable
 from surefoot.records.base import Record, one_line
+from surefoot.records.queries import open_on
 from surefoot.records.wire import MEMO_KEY
 from surefoot.workflows.run import workflow_for
 
@@ -36,11 +36,10 @@ class Findings(Record):
 
 
 async def check_app(client: Client, app: App, task_queue: str) -> Findings:
-    query = f"TaskQueue = {json.dumps(task_queue, ensure_ascii=False)}"
     pinned: list[str] = []
 
     async def histories() -> AsyncIterator[WorkflowHistory]:
-        async for listed in client.list_workflows(f"{query} AND ExecutionStatus = 'Running'"):
+        async for listed in client.list_workflows(open_on(task_queue)):
             if MEMO_KEY not in listed.raw_info.memo.fields:
                 continue
             # The list lags, and has nothing on versioning.

@@ -211,17 +211,10 @@ class RunContext(Context):
         self, tool: str, args: JsonObject, *, unknown: Collection[str] = ()
     ) -> list[str]:
         try:
-            shape = self._named(tool)._signature.arguments
+            (problems,) = await self._validate_all([(tool, args, unknown)])
         except ToolError as error:
             return [str(error)]
-        given = checked_json(args, f"A call of {tool}")
-        check = partial(
-            self._run.journal.errand,
-            lambda _: policy.check(shape, given, ignoring=unknown),
-            policy.Checked,
-            summary=f"Check {tool}",
-        )
-        return list((await self._run.launch(check, lambda: f"checking {tool}")).problems)
+        return list(problems)
 
     async def _validate_all(
         self, calls: Sequence[tuple[str, JsonObject, Collection[str]]]
@@ -237,8 +230,9 @@ class RunContext(Context):
             found = [await policy.check(shape, args, ignoring=skip) for shape, args, skip in given]
             return policy.AllChecked(each=tuple(found))
 
-        check = partial(self._run.journal.errand, each, policy.AllChecked, summary="Check the plan")
-        checked = await self._run.launch(check, lambda: "checking the plan")
+        what = calls[0][0] if len(calls) == 1 else "the plan"
+        check = partial(self._run.journal.errand, each, policy.AllChecked, summary=f"Check {what}")
+        checked = await self._run.launch(check, lambda: f"checking {what}")
         return [one.problems for one in checked.each]
 
     async def request(

@@ -16,7 +16,7 @@ from surefoot.definitions.app import App
 from surefoot.definitions.flow import Flow
 from surefoot.errors import SurefootError
 from surefoot.records import wire
-from surefoot.records.base import FORMAT, Json, one_line, to_text
+from surefoot.records.base import FORMAT, Json, to_text
 from surefoot.records.deltas import Delta
 from surefoot.records.events import MessageReceived
 from surefoot.records.messages import Message, ToolCall
@@ -125,7 +125,7 @@ class SurefootRun:
             )
         run.caller = start.caller or opening.caller
         run.display.open(
-            wire.Card(task=one_line(to_text(start.task), 200), caller=run.caller),
+            wire.Card.of(start.task, run.caller),
             searchable=opening.searchable,
             stored=run.caller == start.caller,
         )

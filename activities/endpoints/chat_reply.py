@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from surefoot.activities.endpoints import failures, loose
-from surefoot.activities.endpoints.draft import Draft, DraftCall, Finish
+from surefoot.activities.endpoints.draft import Draft, DraftCall
 from surefoot.activities.endpoints.prompt import Prompt
 from surefoot.records.base import Json, JsonObject, to_text
+from surefoot.records.models import Finish
 
 _FINISHES: dict[str, Finish] = {
     "length": "length",

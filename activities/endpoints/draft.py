@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
 
 from surefoot.activities.endpoints import loose
 from surefoot.activities.endpoints.arguments import read_arguments
@@ -16,10 +15,8 @@ from surefoot.activities.endpoints.prompt import Prompt
 from surefoot.activities.endpoints.visible import VisibleText, mended
 from surefoot.records.base import Json, JsonObject, to_text, valid_text
 from surefoot.records.messages import Message, ToolCall
-from surefoot.records.models import Completion, Usage
+from surefoot.records.models import Completion, Finish, Usage
 from surefoot.records.tokens import text_tokens
-
-Finish = Literal["stop", "length", "refused", "malformed"]
 
 
 @dataclass

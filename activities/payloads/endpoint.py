@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import dataclasses
 import hmac
-import ipaddress
 from collections.abc import Sequence
 
 from google.protobuf import json_format
@@ -22,6 +21,7 @@ from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter, DefaultPayloadConverter
 
+from surefoot.activities.proxies import Proxies
 from surefoot.errors import SurefootError, UsageError
 
 _MAX_BODY_BYTES = 64 * 1024 * 1024
@@ -48,12 +48,7 @@ class Access:
             )
         if any("://" not in origin or "*" in origin for origin in origins):
             raise UsageError("Name each origin in full, such as https://temporal.example.com.")
-        try:
-            self._proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
-        except ValueError as error:
-            raise UsageError(f"A proxy is an address or a range like 10.0.0.0/8: {error}") from None
-        if any(proxy.prefixlen == 0 for proxy in self._proxies):
-            raise UsageError("Trusting every address would let anyone read every run.")
+        self._proxies = Proxies(proxies)
         self.origins = ["/".join(origin.split("/")[:3]) for origin in origins]
         self._token = token
         self._user_header = user_header
@@ -74,10 +69,9 @@ class Access:
         )
 
     def _comes_by_proxy(self, request: Request) -> bool:
-        if not (self._proxies and request.client and request.headers.get(self._user_header)):
-            return False
-        peer = ipaddress.ip_address(request.client.host)
-        return any(peer in proxy for proxy in self._proxies)
+        return self._proxies.include(request.client) and bool(
+            request.headers.get(self._user_header)
+        )
 
 
 def codec_app(converter: DataConverter, access: Access) -> Starlette:

@@ -14,6 +14,7 @@ from surefoot.activities.payloads.blobs import Blob, Blobs
 from surefoot.activities.payloads.store import OWNER_FILE, Owner, find_store
 from surefoot.errors import Unavailable, UsageError
 from surefoot.records.base import Record
+from surefoot.records.queries import quoted
 
 # A run's task is stored before Temporal hears of the run.
 GRACE = timedelta(days=1)
@@ -98,8 +99,7 @@ async def _exists(temporal: Client, run_id: str) -> bool:
         return True
     # That asked about the newest execution. Listing lags, but also finds the earlier ones, and
     # those that a schedule started with a date after the id.
-    quoted = run_id.replace("\\", "\\\\").replace("'", "\\'")
-    query = f"WorkflowId = '{quoted}' OR WorkflowId STARTS_WITH '{quoted}-20'"
+    query = f"WorkflowId = {quoted(run_id)} OR WorkflowId STARTS_WITH {quoted(f'{run_id}-20')}"
     return (await temporal.count_workflows(query)).count > 0
 
 

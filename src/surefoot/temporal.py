@@ -19,7 +19,7 @@ from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.errors import RunConflict, UsageError
 from surefoot.records import wire
-from surefoot.records.base import canonical, one_line, to_text
+from surefoot.records.base import canonical
 from surefoot.records.payloads import pack, pack_json, unpack
 from surefoot.records.results import Result
 from surefoot.workers import settings
@@ -90,16 +90,11 @@ async def run_child(
     id = get("id")
     id = f"{name.replace(' ', '-')}-{workflow.uuid4().hex[:12]}" if id is None else check_id(id)
     ending = await _ending(name, start, id, task_queue or workflow.info().task_queue)
-    output = ending.output
-    if ending.status == "completed" and not isinstance(target, str):
-        output = target._signature.returns.restore(output)
-    return Result(
-        id, ending.status, ending.stop_reason, ending.report, ending.usage, ending.writes, output
-    )
+    return ending.result(id, None if isinstance(target, str) else target._signature.returns.restore)
 
 
 async def _ending(name: str, start: wire.Start, id: str, task_queue: str) -> wire.Ending:
-    card = wire.Card(task=one_line(to_text(start.task), 200), caller=start.caller)
+    card = wire.Card.of(start.task, start.caller)
     child = asyncio.create_task(
         workflow.execute_child_workflow(
             name,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import logging
 import threading
 from collections import OrderedDict
@@ -22,6 +21,7 @@ from surefoot.activities.scribe import decode
 from surefoot.definitions.app import App
 from surefoot.records import wire
 from surefoot.records.payloads import unpack
+from surefoot.records.queries import open_on
 from surefoot.workers.telemetry import headers
 from surefoot.workers.telemetry.conventions import wants_content
 from surefoot.workers.telemetry.measures import measures_of
@@ -78,10 +78,7 @@ class Telemetry(worker.Interceptor):
 
 async def _count(client: Client, task_queue: str, counts: dict[str, int]) -> None:
     """A request outlives the worker that raised it, so only Temporal knows how many are open."""
-    query = (
-        f"TaskQueue = {json.dumps(task_queue, ensure_ascii=False)} "
-        f"AND ExecutionStatus = 'Running' AND {wire.WAITING_ATTRIBUTE} = true"
-    )
+    query = f"{open_on(task_queue)} AND {wire.WAITING_ATTRIBUTE} = true"
     while True:
         try:
             total = 0

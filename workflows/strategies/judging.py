@@ -23,6 +23,10 @@ from surefoot.workflows.strategies.settings import check_tool, fitting, settle
 
 _FEEDBACK: Final = 8_000
 
+REFLECT_PROMPT: Final = (
+    "Below is a failed attempt at a task. In a few sentences, say why it failed and what to do "
+    "differently. Whoever tries next will read your words and will not see the attempt."
+)
 CRITIC_PROMPT: Final = (
     "You review someone else's answer to a task. Pass it only if it is correct and complete. "
     "Otherwise name each fault, where it is, and how to put it right."

@@ -15,7 +15,7 @@ from surefoot.records.messages import Message
 from surefoot.records.notes import Draft, Lesson
 from surefoot.records.searches import Action
 from surefoot.workflows.retelling import retell
-from surefoot.workflows.strategies.judging import none_passed, note_draft, run_check
+from surefoot.workflows.strategies.judging import REFLECT_PROMPT, none_passed, note_draft, run_check
 from surefoot.workflows.strategies.moves import (
     Move,
     actions,
@@ -31,10 +31,6 @@ from surefoot.workflows.together import together
 _EVALUATE: Final = (
     "Below is an attempt at a task, perhaps unfinished. Judge how likely it is to end in a correct "
     "result: 0 if it cannot, 1 if it surely does. Give your reason, then the value."
-)
-_REFLECT: Final = (
-    "Below is a failed attempt at a task. In a few sentences, say why it failed and what to do "
-    "differently. Whoever tries next will read your words and will not see the attempt."
 )
 
 
@@ -66,7 +62,7 @@ class LATS:
     exploration: float = 1.0
     good_enough: float = 0.9
     memory: int = 3
-    reflect_prompt: str = _REFLECT
+    reflect_prompt: str = REFLECT_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
         search = _Search(self, ctx, task)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any
 
 from surefoot.definitions.agent import Strategy
 from surefoot.definitions.context import Context
@@ -17,14 +17,9 @@ from surefoot.records.notes import Draft, Lesson
 from surefoot.records.results import Write
 from surefoot.records.verdict import Verdict
 from surefoot.workflows.retelling import retell
-from surefoot.workflows.strategies.judging import Judged, none_passed, note_draft
+from surefoot.workflows.strategies.judging import REFLECT_PROMPT, Judged, none_passed, note_draft
 from surefoot.workflows.strategies.react import ReAct
 from surefoot.workflows.strategies.settings import check_counts, refusal
-
-_REFLECT_PROMPT: Final = (
-    "Below is a failed attempt at a task. In a few sentences, say why it failed and what to do "
-    "differently. Whoever tries next will read your words and will not see the attempt."
-)
 
 
 class _TrialFailed(Exception):
@@ -47,7 +42,7 @@ class Reflexion(Judged):
     inner: Strategy = field(default_factory=ReAct)
     max_trials: int = 3
     memory: int = 3
-    reflect_prompt: str = _REFLECT_PROMPT
+    reflect_prompt: str = REFLECT_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
         drafts: list[Draft] = []

@@ -16,9 +16,10 @@ from surefoot.cli.keyboard import has_keyboard
 from surefoot.cli.minding import caught_up, mind
 from surefoot.cli.options import Decider
 from surefoot.cli.progress import Progress
-from surefoot.cli.terminal import STATE_STYLES, Screen, count, readable, span, spent
+from surefoot.cli.terminal import STATE_STYLES, Screen, readable, span, spent
 from surefoot.client.run import Run
 from surefoot.records import events as ev
+from surefoot.records.base import count
 from surefoot.records.requests import Request
 from surefoot.records.trajectory import Trajectory
 

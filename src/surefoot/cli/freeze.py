@@ -44,9 +44,10 @@ async def freeze(
     is_file = id.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
     run = await _trajectory(id, is_file)
 
-    from surefoot.cli.terminal import Screen, count
+    from surefoot.cli.terminal import Screen
     from surefoot.definitions.agent import Agent
     from surefoot.insights import freezing
+    from surefoot.records.base import count
 
     freezing.check_freezable(run)
     with redirect_stdout(sys.stderr):

@@ -111,7 +111,8 @@ async def inbox(caller: dict[str, Any] | None, as_json: bool) -> None:
         return
 
     from surefoot.cli.cards import show_commands, show_request
-    from surefoot.cli.terminal import Screen, count
+    from surefoot.cli.terminal import Screen
+    from surefoot.records.base import count
 
     screen = Screen()
     for request in requests:

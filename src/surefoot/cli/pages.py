@@ -12,10 +12,10 @@ from surefoot.cli.cards import show_commands, show_request
 from surefoot.cli.following import show_output, summary
 from surefoot.cli.graphs import is_news, plan_graph, search_tree
 from surefoot.cli.minding import stalled
-from surefoot.cli.terminal import STATE_STYLES, Screen, ago, brief, count, readable, spent, text
+from surefoot.cli.terminal import STATE_STYLES, Screen, ago, brief, readable, spent, text
 from surefoot.errors import UsageError
 from surefoot.records import events as ev
-from surefoot.records.base import call_text, to_text
+from surefoot.records.base import call_text, count, to_text
 from surefoot.records.messages import Message
 from surefoot.records.plans import Plan
 from surefoot.records.results import RunSummary

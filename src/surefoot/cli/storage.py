@@ -34,6 +34,7 @@ async def prune(hours: int, only_temporal: bool, dry_run: bool, as_json: bool) -
     """Remove the stored payloads of runs that Temporal no longer has."""
     async with connected() as client:
         from surefoot.activities.payloads.prune import prune
+        from surefoot.records.base import count
 
         pruned = await prune(
             client.temporal,
@@ -45,18 +46,16 @@ async def prune(hours: int, only_temporal: bool, dry_run: bool, as_json: bool) -
         print_json(pruned)
         return
     click.echo(
-        f"{'Would remove' if dry_run else 'Removed'} the payloads of {_runs(pruned.removed_runs)} "
-        f"({pruned.removed_bytes / 1e6:.1f} MB). Kept those of {_runs(pruned.kept_runs)}."
+        f"{'Would remove' if dry_run else 'Removed'} the payloads of "
+        f"{count(pruned.removed_runs, 'run')} ({pruned.removed_bytes / 1e6:.1f} MB). "
+        f"Kept those of {count(pruned.kept_runs, 'run')}."
     )
     if pruned.foreign_runs:
         click.echo(
-            f"Left those of {_runs(pruned.foreign_runs)} not marked as this Temporal's and this "
-            "namespace's. Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE, or see --only-temporal."
+            f"Left those of {count(pruned.foreign_runs, 'run')} not marked as this Temporal's "
+            "and this namespace's. Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE, or see "
+            "--only-temporal."
         )
-
-
-def _runs(count: int) -> str:
-    return "1 run" if count == 1 else f"{count} runs"
 
 
 @click.command()

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from surefoot.cli.shared import json_text
-from surefoot.records.base import Json, one_line, visible
+from surefoot.records.base import Json, count, one_line, visible
 from surefoot.records.models import Usage
 
 _PIPE_WIDTH = 160
@@ -100,10 +100,6 @@ def command(*words: str) -> str:
     """A command line to paste into a shell."""
     line = ["surefoot", *words]
     return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def span(length: timedelta) -> str:

@@ -19,7 +19,7 @@ from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.errors import RunConflict, Unavailable
 from surefoot.records import wire
-from surefoot.records.base import one_line, to_text
+from surefoot.records.base import one_line
 from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.payloads import pack
@@ -107,7 +107,7 @@ class Client:
         if start.follows:
             await self.get(start.follows)._check_ended()
         start = start.model_copy(update={"traceparent": current_traceparent()})
-        card = wire.Card(task=one_line(to_text(start.task), 200), caller=start.caller)
+        card = wire.Card.of(start.task, start.caller)
         try:
             await self.temporal.start_workflow(
                 name,

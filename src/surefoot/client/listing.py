@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import logging
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -21,6 +20,7 @@ from surefoot.activities.scribe import decode
 from surefoot.errors import Unavailable, UsageError
 from surefoot.records.base import to_json
 from surefoot.records.payloads import unpack
+from surefoot.records.queries import quoted
 from surefoot.records.results import RunSummary, State
 from surefoot.records.wire import MEMO_KEY, Card
 
@@ -53,9 +53,9 @@ async def runs(
     if limit is not None and limit < 1:
         raise UsageError("limit must be 1 or more.")
     statuses = dict.fromkeys(status for each in states for status in _IN_TEMPORAL[each])
-    query = f"TaskQueue = {_quoted(task_queue)}"
-    query += f" AND ExecutionStatus IN ({', '.join(map(_quoted, statuses))})"
-    query += f" AND WorkflowType = {_quoted(name)}" if name else ""
+    query = f"TaskQueue = {quoted(task_queue)}"
+    query += f" AND ExecutionStatus IN ({', '.join(map(quoted, statuses))})"
+    query += f" AND WorkflowType = {quoted(name)}" if name else ""
     wanted = to_json(dict(caller or {})).items()
     found: dict[str, RunSummary] = {}
     unreadable: list[UsageError] = []
@@ -125,7 +125,3 @@ async def polled(client: Client, task_queue: str) -> bool:
         raise Unavailable(f"Temporal did not describe the task queue: {error.message}") from None
     lately = datetime.now(UTC) - _POLLS_EVERY
     return any(poller.last_access_time.ToDatetime(UTC) > lately for poller in pollers)
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

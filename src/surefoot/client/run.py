@@ -66,18 +66,7 @@ class Run(Generic[T_co]):
         """Wait for the run to end, in whatever way."""
         async with self._minding_workers():
             ending = await History(self._temporal, self.id).ending()
-        output = ending.output
-        if self._output and ending.status == "completed":
-            output = self._output.restore(output)
-        return Result(
-            self.id,
-            ending.status,
-            ending.stop_reason,
-            ending.report,
-            ending.usage,
-            ending.writes,
-            output,
-        )
+        return ending.result(self.id, self._output.restore if self._output else None)
 
     async def events(self, after: int = 0, *, live: bool = True) -> AsyncGenerator[Event, None]:
         """The events after the one whose `seq` is `after`, until the run ends.

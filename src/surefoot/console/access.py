@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from surefoot.activities.proxies import Proxies
 from surefoot.errors import UsageError
 
 _TOKEN = re.compile(r"[!-~]{16,}")
@@ -29,15 +30,7 @@ class Access:
                 "The console's token needs 16 or more ASCII characters, and no space. "
                 "Make one with `openssl rand -hex 24`."
             )
-        try:
-            self._proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
-        except ValueError as error:
-            raise UsageError(f"A proxy is an address or a range like 10.0.0.0/8: {error}") from None
-        if any(proxy.prefixlen == 0 for proxy in self._proxies):
-            raise UsageError(
-                "Trusting every address would let anyone decide under any name. "
-                "Give the proxy's own address or range."
-            )
+        self._proxies = Proxies(proxies)
         self.made_up = None if token or proxies else secrets.token_urlsafe(24)
         self._token = token or self.made_up
         self._user_header = user_header
@@ -63,7 +56,8 @@ class Access:
 
     def identify(self, request: Request) -> str | None:
         """The person whom a trusted proxy names, or `None` for a holder of the token."""
-        names = request.headers.getlist(self._user_header) if self._by_proxy(request) else []
+        by_proxy = self._proxies.include(request.client)
+        names = request.headers.getlist(self._user_header) if by_proxy else []
         if len(names) > 1:
             raise HTTPException(403, f"The proxy must replace {self._user_header}, not add to it.")
         if names and names[0].strip():
@@ -78,12 +72,6 @@ class Access:
         raise HTTPException(
             401, "Send the console's token as a bearer token.", {"WWW-Authenticate": "Bearer"}
         )
-
-    def _by_proxy(self, request: Request) -> bool:
-        if not (self._proxies and request.client):
-            return False
-        peer = ipaddress.ip_address(request.client.host)
-        return any(peer in proxy for proxy in self._proxies)
 
 
 def _host(authority: str) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from surefoot.records.base import call_text
+from surefoot.records.base import call_text, count
 from surefoot.records.models import Usage
 from surefoot.records.results import Status, Write
 
@@ -47,7 +47,7 @@ def write_report(
     writes: Sequence[Write],
 ) -> str:
     how = status if stop_reason == status else f"{status} ({stop_reason})"
-    done = f"{_count(usage.turns, 'model call')} and {_count(calls_done, 'tool call')}"
+    done = f"{count(usage.turns, 'model call')} and {count(calls_done, 'tool call')}"
     lines = [
         f"Run {run_id} of {name}: {how}.",
         f"Why: {why}",
@@ -79,7 +79,3 @@ def _describe(write: Write) -> str:
 def _bullets(lines: Sequence[str]) -> list[str]:
     more = [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
     return [f"  - {line}" for line in [*lines[:_MOST_LINES], *more]]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

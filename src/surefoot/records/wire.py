@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
-from surefoot.records.base import Json, JsonObject, Record, digest
+from surefoot.records.base import Json, JsonObject, Record, digest, one_line, to_text
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
 from surefoot.records.forks import Fork, Recording
 from surefoot.records.messages import Image, Message
 from surefoot.records.models import Completion, Model, Setup, Usage
 from surefoot.records.requests import Request
-from surefoot.records.results import Status, Write
+from surefoot.records.results import Result, Status, Write
 from surefoot.records.specs import Effect, TargetSpec, ToolSpec
 
 DECIDE_SIGNAL: Final = "decide"
@@ -194,6 +195,13 @@ class Ending(Record):
     transcript: Delta = Delta()
     notes: tuple[Event, ...] = ()
 
+    def result(self, run_id: str, restore: Callable[[Json], Any] | None) -> Result[Any]:
+        """`restore` gives the output its type."""
+        output = restore(self.output) if restore and self.status == "completed" else self.output
+        return Result(
+            run_id, self.status, self.stop_reason, self.report, self.usage, self.writes, output
+        )
+
 
 class Notes(Record):
     """Events that Temporal does not record by itself. Their `seq` counts only such events."""
@@ -214,6 +222,10 @@ class Card(Record):
     status: Status | None = None
     stop_reason: str | None = None
     usage: Usage | None = None
+
+    @classmethod
+    def of(cls, task: Json, caller: JsonObject | None) -> Card:
+        return cls(task=one_line(to_text(task), 200), caller=caller)
 
 
 class Live(Record):

@@ -1,0 +1,13 @@
+"""Parts of queries for Temporal's lists of workflows."""
+
+from __future__ import annotations
+
+import json
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def open_on(task_queue: str) -> str:
+    return f"TaskQueue = {quoted(task_queue)} AND ExecutionStatus = 'Running'"
