@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 from pydantic import BaseModel, Field, computed_field
 from support import approve_all, failed_tasks
+from temporalio.worker import Interceptor, WorkflowInboundInterceptor, WorkflowOutboundInterceptor
 
 from surefoot import (
     Agent,
@@ -172,6 +173,32 @@ async def test_500_invoices_and_one_bad_one_spoils_no_other(ledger):
         assert (await run.result()).output == [13, 77]
         assert not await failed_tasks(client, run)
     assert sorted(ledger.entries) == [n for n in range(1, 501) if n not in (13, 77)]
+
+
+@pytest.mark.parametrize(("width", "eager"), [(20, 20), (50, 32)])
+async def test_a_wide_run_leaves_room_for_the_calls_that_a_worker_polls_for(width, eager):
+    asked = []
+
+    class Calls(WorkflowOutboundInterceptor):
+        def start_activity(self, input):
+            asked.append(not input.disable_eager_execution)
+            return super().start_activity(input)
+
+    class Runs(WorkflowInboundInterceptor):
+        def init(self, outbound):
+            super().init(Calls(outbound))
+
+    class Observer(Interceptor):
+        def workflow_interceptor_class(self, input):
+            return Runs
+
+    @flow
+    async def wide(ctx: Context) -> None:
+        await asyncio.gather(*(ctx.call(fetch, number=100 + n) for n in range(width)))
+
+    async with serve(wide, interceptors=[Observer()]) as client:
+        assert (await (await client.start(wide)).result()).status == "completed"
+    assert asked == [True] * eager + [False] * (width - eager)
 
 
 ONE_FILE = """
