@@ -1,27 +1,32 @@
-"""HTTP, through the openai package's client but none of its types.
+"""HTTP. Making a `Transport` is slow, so `calls` does that in a thread.
 
-Importing this module takes about a second, so `calls` does that in a thread.
+Requests go straight to httpx2, which the openai package is built on. That package's own client
+takes a second to import and adds to every call, and Surefoot needs none of its types or retries.
 """
 
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from importlib import import_module
 
 import httpx2
-import openai
 
 from surefoot.activities.endpoints import failures
 from surefoot.activities.endpoints.address import Address
-from surefoot.activities.endpoints.dialects import OPENAI_URL
 from surefoot.activities.endpoints.failures import Failure
 from surefoot.activities.endpoints.receiving import Receiver
 
 _CONNECT_SECONDS = 10
 _DRAIN_SECONDS = 0.25
-_ALWAYS = {"content-type": "application/json", "user-agent": "surefoot"}
+_ALWAYS = {
+    "accept": "application/json",
+    "content-type": "application/json",
+    "user-agent": "surefoot",
+}
+_OWN_SETTINGS = {"OPENAI_API_KEY", "OPENAI_BASE_URL"}
 # A first request would import these on the event loop.
 _LATE_IMPORTS = ("anyio._backends._asyncio", "httpcore2._backends.anyio")
 
@@ -31,45 +36,27 @@ class Transport:
         for name in _LATE_IMPORTS:
             with suppress(ImportError):
                 import_module(name)
-        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
         # No limit, since each model has its own. No redirects, which would pass on a key.
-        http = httpx2.AsyncClient(
+        self._http = httpx2.AsyncClient(
+            headers=_ALWAYS,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=256),
             trust_env=use_proxies,
             follow_redirects=False,
         )
-        # Each request brings its own whole URL and its own key.
-        self._client = openai.AsyncOpenAI(
-            api_key="unused",
-            admin_api_key="",
-            base_url=OPENAI_URL,
-            max_retries=0,
-            timeout=timeout,
-            http_client=http,
-        )
-        self._ambient: dict[str, str | openai.Omit] = {"authorization": openai.omit}
-        names = (name.lower() for name in self._client.default_headers)
-        self._bare = dict.fromkeys(names, openai.omit) | self._ambient | _ALWAYS
+        self._ambient = _ambient_headers(self._http)
 
     async def post(self, address: Address, body: bytes, receiver: Receiver) -> None:
         """Sends the request and feeds the receiver a whole reply, or raises `Failure`."""
-        headers = {**(self._ambient if address.ambient else self._bare), **address.headers}
+        headers = {**(self._ambient if address.ambient else {}), **address.headers}
         try:
-            response = await self._client.post(
-                address.url,
-                cast_to=httpx2.Response,
-                content=body,
-                options={"headers": headers},
-                stream=True,
-            )
-        except openai.APIStatusError as error:
-            refusal = error.response
-            raise failures.from_response(
-                refusal.status_code, refusal.text, refusal.headers
-            ) from None
-        except (openai.APIConnectionError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+            request = self._http.build_request("POST", address.url, content=body, headers=headers)
+            response = await self._http.send(request, stream=True)
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
             raise Failure("unavailable", "could not be reached", detail=_cause(error)) from None
         try:
+            if not response.is_success:
+                raise await _refusal(response)
             await _receive(response.aiter_bytes(), receiver)
         except (httpx2.HTTPError, OSError) as error:
             if receiver.draft.finish is None:
@@ -79,7 +66,25 @@ class Transport:
         receiver.close()
 
     async def aclose(self) -> None:
-        await self._client.close()
+        await self._http.aclose()
+
+
+def _ambient_headers(http: httpx2.AsyncClient) -> dict[str, str]:
+    """What the openai package makes of its other variables, such as `OPENAI_PROJECT_ID`."""
+    if not any(name.startswith("OPENAI_") for name in os.environ.keys() - _OWN_SETTINGS):
+        return {}
+
+    import openai
+
+    client = openai.AsyncOpenAI(api_key="unused", admin_api_key="", http_client=http)
+    headers = {name.lower(): value for name, value in client.default_headers.items()}
+    headers.pop("authorization", None)
+    return {name: value for name, value in headers.items() if isinstance(value, str)}
+
+
+async def _refusal(response: httpx2.Response) -> Failure:
+    await response.aread()
+    return failures.from_response(response.status_code, response.text, response.headers)
 
 
 async def _receive(chunks: AsyncIterator[bytes], receiver: Receiver) -> None:

@@ -245,7 +245,7 @@ async def main(url):
     before = set(sys.modules)
     await endpoints.complete(Setup(model=Model("m")), [Message.user("Hi")], max_output_tokens=9)
     late = [name for name in sys.modules.keys() - before if not name.startswith("pydantic")]
-    assert len(late) < 10, late
+    assert len(late) < 10 and "openai" not in sys.modules, late
     await endpoints.aclose()
 
 with ScriptedEndpoint(["Yes."]) as endpoint:
