@@ -192,9 +192,12 @@ async def test_a_wide_run_leaves_room_for_the_calls_that_a_worker_polls_for(widt
         def workflow_interceptor_class(self, input):
             return Runs
 
+    @tool(effect="read")
+    async def look(number: int) -> None: ...
+
     @flow
     async def wide(ctx: Context) -> None:
-        await asyncio.gather(*(ctx.call(fetch, number=100 + n) for n in range(width)))
+        await asyncio.gather(*(ctx.call(look, number=n) for n in range(width)))
 
     async with serve(wide, interceptors=[Observer()]) as client:
         assert (await (await client.start(wide)).result()).status == "completed"
