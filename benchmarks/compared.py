@@ -25,8 +25,8 @@ class Loop:
 
 
 LOOPS = {
-    "turns-10": Loop("10 turns", samples=15, turns=10),
-    "turns-50": Loop("50 turns", samples=5, turns=50),
+    "turns-10": Loop("10 turns", samples=25, turns=10),
+    "turns-50": Loop("50 turns", samples=9, turns=50),
     "history": Loop("100 turns", samples=1, turns=100),
     "calls": Loop("20 calls in one turn", samples=9, turns=2, calls=20),
     "runs": Loop("50 runs of 10 turns at once", samples=3, turns=10, runs=50),
