@@ -26,7 +26,7 @@ _ALWAYS = {
     "content-type": "application/json",
     "user-agent": "surefoot",
 }
-_OWN_SETTINGS = {"OPENAI_API_KEY", "OPENAI_BASE_URL"}
+_AMBIENT = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS")
 # A first request would import these on the event loop.
 _LATE_IMPORTS = ("anyio._backends._asyncio", "httpcore2._backends.anyio")
 
@@ -70,8 +70,8 @@ class Transport:
 
 
 def _ambient_headers(http: httpx2.AsyncClient) -> dict[str, str]:
-    """What the openai package makes of its other variables, such as `OPENAI_PROJECT_ID`."""
-    if not any(name.startswith("OPENAI_") for name in os.environ.keys() - _OWN_SETTINGS):
+    """What the openai package makes of its own variables."""
+    if not any(map(os.environ.get, _AMBIENT)):
         return {}
 
     import openai

@@ -229,7 +229,8 @@ def test_a_secret_in_a_url_is_refused_since_it_would_be_stored(url):
     assert "hunter2" not in str(caught.value)
 
 
-def test_slow_imports_wait_for_warm_up_and_none_is_left_for_a_call():
+def test_slow_imports_wait_for_warm_up_and_none_is_left_for_a_call(monkeypatch):
+    monkeypatch.setenv("OPENAI_LOG", "info")
     program = """
 import asyncio, sys
 from surefoot.activities.endpoints import Endpoints
