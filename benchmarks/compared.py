@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
@@ -29,7 +30,7 @@ LOOPS = {
     "turns-50": Loop("50 turns", samples=9, turns=50),
     "history": Loop("100 turns", samples=1, turns=100),
     "calls": Loop("20 calls in one turn", samples=9, turns=2, calls=20),
-    "runs": Loop("50 runs of 10 turns at once", samples=3, turns=10, runs=50),
+    "runs": Loop("50 runs of 10 turns at once", samples=5, turns=10, runs=50),
 }
 
 
@@ -60,11 +61,15 @@ async def compare(
 async def _interleaved(
     on: Stage, contenders: list[Child], loop: Loop, samples: int, failures: list[str]
 ) -> dict[str, list[Sample]]:
-    """One contender at a time, in an order that shifts each round. One that fails drops out."""
+    """One contender at a time. One that fails drops out.
+
+    A run's timers keep the server at work for up to a minute after it, at the cost of whoever
+    comes later. So the order is shuffled, and not merely shifted.
+    """
+    order = random.Random(0)
     taken: dict[str, list[Sample]] = {contender.name: [] for contender in contenders}
-    for lap in range(samples):
-        first = lap % max(len(contenders), 1)
-        for contender in contenders[first:] + contenders[:first]:
+    for _ in range(samples):
+        for contender in order.sample(contenders, len(contenders)):
             await asyncio.sleep(_SETTLE)
             try:
                 before = cpu_seconds(on.server)
