@@ -42,16 +42,10 @@ async def console(**options: Any) -> None:
 
     It prints a link with a new token in it. To choose the token, set SUREFOOT_CONSOLE_TOKEN.
     """
-    import asyncio
-    import signal
-    from contextlib import suppress
-
+    from surefoot.cli.interrupts import interrupts
     from surefoot.console import serving
 
-    stop = asyncio.Event()
     async with connected() as client, serving(client, **options) as url:
-        with suppress(NotImplementedError):
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        click.echo(f"Console: {url}")
-        await stop.wait()
+        with interrupts() as stop:
+            click.echo(f"Console: {url}")
+            await stop.wait()

@@ -92,11 +92,9 @@ async def codec(
     It prints an address with a new token in it. To choose the token, set SUREFOOT_CODEC_TOKEN.
     Whoever has the token can read every run.
     """
-    import asyncio
     import secrets
-    import signal
-    from contextlib import suppress
 
+    from surefoot.cli.interrupts import interrupts
     from surefoot.workers.connection import with_storage
 
     try:
@@ -113,15 +111,12 @@ async def codec(
         proxies=proxies,
         user_header=user_header,
     )
-    stop = asyncio.Event()
     async with listening(codec_app(with_storage(), access), host, port, "codec endpoint") as url:
-        with suppress(NotImplementedError):
-            for number in signal.SIGINT, signal.SIGTERM:
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        # A token that lasts is kept out of logs.
-        click.echo(f"Codec endpoint: {url}{'$SUREFOOT_CODEC_TOKEN' if chosen else made_up}")
-        click.echo(f"For the Temporal UI at: {', '.join(access.origins)}")
-        await stop.wait()
+        with interrupts() as stop:
+            # A token that lasts is kept out of logs.
+            click.echo(f"Codec endpoint: {url}{'$SUREFOOT_CODEC_TOKEN' if chosen else made_up}")
+            click.echo(f"For the Temporal UI at: {', '.join(access.origins)}")
+            await stop.wait()
 
 
 def _usual_origins() -> list[str]:
