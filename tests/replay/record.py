@@ -12,6 +12,7 @@ from unittest import mock
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
+from temporalio.common import RawValue
 
 from surefoot import Run
 from surefoot.testing import serve
@@ -42,6 +43,17 @@ def scrub(message):
     return message
 
 
+async def inline(event, converter):
+    """Put back what went to the payload store: the input of a run that continued as new may."""
+    for attributes in (
+        event.workflow_execution_started_event_attributes,
+        event.workflow_execution_continued_as_new_event_attributes,
+    ):
+        for payload in attributes.input.payloads:
+            (raw,) = await converter.decode([payload], [RawValue])
+            payload.CopyFrom(raw.payload)
+
+
 async def record(name, scenario):
     with patched(scenario):
         async with serve(scenario.target, model=scenario.model) as client:
@@ -56,6 +68,8 @@ async def record(name, scenario):
             while execution != "":
                 handle = client.temporal.get_workflow_handle(run.id, run_id=execution)
                 events = (await handle.fetch_history()).events
+                for event in events:
+                    await inline(event, client.temporal.data_converter)
                 executions.insert(0, [MessageToDict(scrub(event)) for event in events])
                 execution = events[
                     0

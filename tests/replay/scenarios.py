@@ -144,6 +144,25 @@ async def batches(ctx: Context) -> None:
         raise GaveUp("Enough.")
 
 
+@tool(effect="read")
+def measure(text: str) -> int:
+    return len(text)
+
+
+@flow
+async def flood(ctx: Context) -> int:
+    """Sends more at once than one workflow task may, so that the run pauses."""
+    return sum(await asyncio.gather(*(ctx.call(measure, text=c * 110_000) for c in "abcdefgh" * 2)))
+
+
+@flow
+async def backfill(ctx: Context) -> None:
+    """Long enough to continue as new with no threshold lowered."""
+    for n in range(ctx.restore(int) or 0, 380):
+        await ctx.call(book, n=n)
+        await ctx.checkpoint(n + 1)
+
+
 helper = Agent("helper", instructions="helper", tools=[look], output=int)
 hooks = Hooks(before_tool=lambda ctx, call: "No." if call.args == {"n": 2} else None)
 boss = Agent("boss", instructions="boss", tools=[helper, ask_person, look], hooks=hooks)
@@ -251,6 +270,8 @@ SCENARIOS = {
     "compaction": Scenario(forgetful, "completed", model=counting),
     "continued-agent": Scenario(looker, "completed", model=counting, patches=SHORT),
     "continued-flow": Scenario(batches, "gave_up", None, patches=SHORT),
+    "continued-at-2000-events": Scenario(backfill, "completed", None),
+    "paused-send": Scenario(flood, "completed", None),
     "fork": Scenario(
         looker, "completed", model=counting, drive=fork, options={"limits": Limits(max_turns=3)}
     ),
