@@ -236,6 +236,10 @@ class Call:
 
     def _finish(self) -> None:
         run, spec, ok = self.run, self.found.spec, self.status == "ok"
+        if self.status in ("ok", "unknown"):
+            for block in blocks.get():
+                if spec.name in block.pivots:
+                    block.commit()
         if self.status != "cancelled":
             run.calls_done += 1
             run.latest.append(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")

@@ -11,6 +11,7 @@ from surefoot.errors import UsageError
 from surefoot.records.base import Json, to_json
 from surefoot.records.wire import Carry
 from surefoot.workflows.state import Block, RunState, blocks
+from surefoot.workflows.tasks import users_tasks
 
 # Well under Temporal's limits, since a worker that takes over replays all of this.
 _LONG_EVENTS = 2_000
@@ -52,6 +53,14 @@ class Checkpoints:
             or info.get_current_history_size() > _LONG_BYTES
             or info.is_continue_as_new_suggested()
         )
-        if long and self._restartable and not (run.flights or run.undoing):
+        if not (long and self._restartable):
+            return
+        if users_tasks() and run.patches.applies("checkpoint-waits"):
+            # A task that is left with no activity to wait for may never end without the caller.
+            await workflow.wait_condition(lambda: not run.journal.working)
+            run.check_open()
+            if users_tasks():
+                return
+        if not (run.flights or run.undoing):
             self.taken, run.over = (to_json(state), blocks.get()), True
             await workflow.wait_condition(lambda: False)

@@ -38,7 +38,7 @@ from surefoot.workflows.compaction import Compactor
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.outputs import Output
 from surefoot.workflows.scope import Scope
-from surefoot.workflows.state import Block, Halt
+from surefoot.workflows.state import Block, Halt, blocks
 from surefoot.workflows.tasks import spawn
 from surefoot.workflows.undoing import Undoing
 
@@ -260,6 +260,18 @@ class RunContext(Context):
 
     def undoing(self) -> AbstractAsyncContextManager[list[Write]]:
         return Undoing(self._run, self._checkpoints.block() if self._checkpoints else Block())
+
+    def commit(self, *, after: Tool[..., Any] | None = None) -> None:
+        pivot = None if after is None else as_tool(after)
+        if pivot and pivot._spec.delegated:
+            raise UsageError(
+                f"ctx.commit(after=) takes a tool. Name the one that {pivot.name} calls."
+            )
+        for block in blocks.get():
+            if pivot:
+                block.pivots.add(pivot.name)
+            else:
+                block.commit()
 
     def restore(self, kind: Any) -> Any:
         return self._checkpoints.restore(kind) if self._checkpoints else None

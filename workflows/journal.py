@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
@@ -51,6 +52,7 @@ class Journal:
         self._noted = 0
         self._flusher: asyncio.Task[None] | None = None
         self._flushing = False
+        self._working = 0
 
     def note(self, event: Event) -> None:
         """Record an event that no activity shows.
@@ -72,6 +74,11 @@ class Journal:
     @property
     def writing(self) -> bool:
         return self._flushing
+
+    @property
+    def working(self) -> bool:
+        """Whether a call or a check is under way, or waits for its turn."""
+        return self._working > 0
 
     @property
     def flushed(self) -> bool:
@@ -101,7 +108,7 @@ class Journal:
             kinds.WAIT_CANCELLATION_COMPLETED if on_cancel == "wait" else kinds.TRY_CANCEL
         )
         while True:
-            async with self._slots[local]:
+            async with self._slot(local=local):
                 await self._ready(local=local)
                 notes = () if local else self.take_notes()
                 args = [pack(make_input()), *([pack(wire.Notes(events=notes))] if notes else [])]
@@ -141,7 +148,7 @@ class Journal:
         """Do `work` outside the workflow, once: on replay its recorded result is returned."""
         # A user's task may have got over an earlier cancel, as after a failed `TaskGroup`.
         earlier = cancels()
-        async with self._slots[True]:
+        async with self._slot(local=True):
             await self._room()
             found = await self.run_errand(wire.CHECK_ACTIVITY, work, result, summary=summary)
         if cancels() > earlier:
@@ -179,7 +186,7 @@ class Journal:
 
     async def record(self, make: Callable[[], wire.Reused]) -> None:
         """Put on record a step that a fork took from its source."""
-        async with self._slots[True]:
+        async with self._slot(local=True):
             await self._ready(local=True)
             reused = make()
 
@@ -188,6 +195,15 @@ class Journal:
 
             summary = f"Reuse step {reused.answer}"
             await self.run_errand(wire.REUSE_ACTIVITY, echo, wire.Reused, summary)
+
+    @asynccontextmanager
+    async def _slot(self, *, local: bool) -> AsyncIterator[None]:
+        self._working += 1
+        try:
+            async with self._slots[local]:
+                yield
+        finally:
+            self._working -= 1
 
     def _keep(self, notes: list[Event]) -> None:
         self._notes += notes

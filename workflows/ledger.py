@@ -55,9 +55,9 @@ class Ledger:
         if entry := self.entries.pop(step, None):
             self._alike[call_key(entry.write.tool, entry.write.args)].remove(step)
 
-    def mark(self, step: int, state: str, note: str = "") -> None:
+    def mark(self, step: int, state: str, note: str = "", **more: object) -> None:
         if entry := self.entries.get(step):
-            write = entry.write.model_copy(update={"state": state, "note": note})
+            write = entry.write.model_copy(update={"state": state, "note": note, **more})
             self.entries[step] = entry.model_copy(update={"write": write})
 
     def stands(
@@ -75,17 +75,21 @@ class Ledger:
 
     async def undo(self, steps: Iterable[int], execution: str) -> None:
         """Undo those of the steps that stand and can be undone, newest first."""
-        chosen = set(steps)
+        chosen, irreversible = set(steps), None
         for step in [step for step in reversed(self.entries) if step in chosen]:
             entry = self.entries[step]
             if entry.call and entry.spec and entry.write.state == "stands":
                 self.mark(step, "undo_failed", "its undo did not finish")
                 guard = {"execution": execution if entry.spec.once else None}
                 error = await self._undo(entry.call.model_copy(update=guard), entry.spec)
-                self.mark(step, "undo_failed" if error else "undone", error or "")
+                state = "undo_failed" if error else "undone"
+                self.mark(step, state, error or "", undone_past=irreversible)
                 self.undoable -= 1
                 call = entry.call
                 self._note(ToolUndone(path=call.path, step=step, tool=call.tool, error=error))
+            write = self.entries[step].write
+            if write.effect == "irreversible" and write.state not in ("undone", "not_happened"):
+                irreversible = step
 
     async def _undo(self, call: ToolInput, spec: ToolSpec) -> str | None:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import ClassVar, NoReturn
 
 from temporalio import workflow
@@ -23,6 +24,7 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.payloads import pack, read_start, unpack_json
 from surefoot.records.report import write_report
 from surefoot.records.transcripts import closed, no_result
+from surefoot.workflows import patches
 from surefoot.workflows.checkpoints import Checkpoints
 from surefoot.workflows.context import RunContext
 from surefoot.workflows.endings import halt_for
@@ -108,7 +110,7 @@ class SurefootRun:
             run.watcher.opened(start)
 
         async def begin(activities: Activities) -> wire.Opening:
-            return await open_run(
+            opening = await open_run(
                 activities.client,
                 run.app,
                 activities.models,
@@ -116,6 +118,7 @@ class SurefootRun:
                 start,
                 searchable=activities.searchable,
             )
+            return opening.model_copy(update={"patches": patches.ALL})
 
         if start.carry:
             opening = start.carry.opening
@@ -123,6 +126,7 @@ class SurefootRun:
             opening = await run.journal.run_errand(
                 wire.BEGIN_ACTIVITY, begin, wire.Opening, "Begin"
             )
+        run.patches.restore(opening.patches)
         run.caller = start.caller or opening.caller
         run.display.open(
             wire.Card.of(start.task, run.caller),
@@ -147,7 +151,8 @@ class SurefootRun:
         if carry:
             run.steps, run.calls_done, run.budget.spent = carry.steps, carry.calls_done, carry.usage
             run.started_at, run.execution = carry.started_at, carry.reset_from or run.execution
-            run.carried_blocks = [Block(list(steps)) for steps in carry.blocks]
+            carried = zip_longest(carry.blocks, carry.committed)
+            run.carried_blocks = [Block(list(steps), done or 0) for steps, done in carried]
             run.sent[:0], scope.turns.taken, transcript = carry.sent, carry.turns, carry.transcript
         self._opening = None if carry and carry.conversing else list(transcript)
         checkpoints = Checkpoints(run, carry)
@@ -198,8 +203,9 @@ class SurefootRun:
         run, root, info = self._run, self._root, workflow.info()
         assert root and checkpoints.taken
         state, blocks = checkpoints.taken
+        now = {"transcript": (), "recording": run.reuse.left(), "patches": run.patches.snapshot()}
         carry = wire.Carry(
-            opening=opening.model_copy(update={"transcript": (), "recording": run.reuse.left()}),
+            opening=opening.model_copy(update=now),
             state=state,
             transcript=tuple(root.transcript),
             conversing=root.transcript != self._opening,
@@ -209,6 +215,7 @@ class SurefootRun:
             calls_done=run.calls_done,
             ledger=tuple(run.ledger.entries.values()),
             blocks=tuple(tuple(block.steps) for block in blocks),
+            committed=tuple(block.committed for block in blocks),
             loop=root.loop_gate.model_dump(),
             sent=tuple(run.sent),
             heard=root.heard,
@@ -227,7 +234,7 @@ class SurefootRun:
         await self._until(lambda: run.quiet)
         # A task that waits on something of its own never learns that it has left its block.
         left = [*run.open_blocks, *(run.carried_blocks if halt else ())]
-        if steps := [step for block in left for step in block.steps]:
+        if steps := [step for block in left for step in block.uncommitted]:
             undo = spawn(run.ledger.undo(steps, run.execution))
             await self._until(lambda: undo.done() and run.quiet)
         ending = wire.Ending(

@@ -22,6 +22,7 @@ from surefoot.workflows.gates.budget import Budget
 from surefoot.workflows.inbox import Inbox
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.ledger import Ledger
+from surefoot.workflows.patches import Patches
 from surefoot.workflows.reuse import Reuse
 from surefoot.workflows.tasks import spawn
 from surefoot.workflows.watching import Watcher
@@ -47,7 +48,18 @@ class Block:
     """An `undoing` block."""
 
     steps: list[int] = field(default_factory=list)
+    committed: int = 0
+    """How many of the first steps are no longer to be undone."""
+    pivots: set[str] = field(default_factory=set)
+    """The tools whose call commits the block."""
     closed: bool = False
+
+    @property
+    def uncommitted(self) -> list[int]:
+        return self.steps[self.committed :]
+
+    def commit(self) -> None:
+        self.committed = len(self.steps)
 
 
 blocks: ContextVar[tuple[Block, ...]] = ContextVar("blocks", default=())
@@ -69,6 +81,7 @@ class RunState:
         self.started_at: datetime = info.workflow_start_time
         self.execution = info.original_execution_run_id
         """The execution that writes may begin in. After a reset it is not the current one."""
+        self.patches = Patches()
         self.journal = Journal()
         self.budget = Budget(None, None)
         self.display = Display(self.budget)

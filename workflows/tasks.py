@@ -5,18 +5,34 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from temporalio import workflow
 
 T = TypeVar("T")
 
+_spawned: WeakSet[asyncio.Task[Any]] = WeakSet()
+
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     try:
-        return asyncio.create_task(work)
+        task = asyncio.create_task(work)
     except BaseException:
         work.close()  # A run that is being evicted from the worker's cache can start nothing.
         raise
+    _spawned.add(task)
+    return task
+
+
+def users_tasks() -> set[asyncio.Task[Any]]:
+    """The live tasks that a flow or a strategy began, but for the current one. In no order."""
+
+    def is_temporals(task: asyncio.Task[Any]) -> bool:
+        frame = getattr(task.get_coro(), "cr_frame", None)
+        return frame is not None and frame.f_globals.get("__name__", "").startswith("temporalio.")
+
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    return {task for task in others if task not in _spawned and not is_temporals(task)}
 
 
 def cancels() -> int:

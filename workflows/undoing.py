@@ -44,7 +44,7 @@ class Undoing:
         # A write that is still running may yet take effect, and then must be undone too.
         for call in self._run.cancel_flights(self._block):
             await outlast(call)
-        await self._run.ledger.undo(self._block.steps, self._run.execution)
+        await self._run.ledger.undo(self._block.uncommitted, self._run.execution)
         self._list_writes()
 
     def _list_writes(self) -> None:

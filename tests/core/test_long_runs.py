@@ -221,3 +221,48 @@ async def test_a_block_carries_over_the_work_before_it(ledger, short_histories, 
         await (run.cancel() if cancelled else approve_all(run))
         await run.result()
     assert ledger.entries.count("undo") == ledger.entries.count("book") > 0
+
+
+async def test_a_checkpoint_waits_for_tasks_that_have_not_begun(ledger, short_histories):
+    @tool(effect="write")
+    def book(n: int) -> None:
+        ledger.add(n)
+
+    @flow
+    async def batch(ctx: Context) -> None:
+        for n in range(ctx.restore(int) or 0, 20):
+            task = asyncio.create_task(ctx.call(book, n=n))
+            await ctx.checkpoint(n + 1)
+            await task
+
+    async with serve(batch) as client:
+        run = await client.start(batch)
+        await run.result()
+        assert await executions(client, run) == 2
+    assert ledger.entries == list(range(20))
+
+
+async def test_a_checkpoint_is_put_off_while_a_task_waits_for_the_flow(ledger, short_histories):
+    @tool(effect="write")
+    def book(n: int) -> None:
+        ledger.add(n)
+
+    @flow
+    async def batch(ctx: Context) -> None:
+        queue = asyncio.Queue()
+
+        async def drain():
+            while (n := await queue.get()) is not None:
+                await ctx.call(book, n=n)
+
+        start, draining = ctx.restore(int) or 0, asyncio.create_task(drain())
+        for n in range(start, 15):
+            await ctx.call(page, n=n)
+            queue.put_nowait(n)
+            await ctx.checkpoint(n + 1)
+        queue.put_nowait(None)
+        await draining
+
+    async with serve(batch) as client:
+        assert (await (await client.start(batch)).result()).status == "completed"
+    assert ledger.entries == list(range(15))

@@ -23,7 +23,7 @@ async def stored(request, tmp_path, monkeypatch, ledger):
 
 
 async def test_runs_that_a_release_left_open_read_as_they_did_and_go_on(stored, tmp_path, ledger):
-    approval, question, doubt, undo = runs = [stored.get(each.name) for each in FLOWS]
+    approval, question, doubt, _ = runs = [stored.get(each.name) for each in FLOWS]
     for run in runs:
         exported = (tmp_path / "home" / f"{run.id}.json").read_text("utf-8")
         assert await run.trajectory() == Trajectory.model_validate_json(exported)

@@ -257,6 +257,15 @@ class Context(ABC):
         """
 
     @abstractmethod
+    def commit(self, *, after: Tool[..., Any] | None = None) -> None:
+        """Keep the calls made so far in the `undoing` blocks around this code: undo none of them.
+
+        Args:
+            after: Commit not now, but at the moment when a call of this tool has taken effect or
+                may have. No cancel or deadline can then come between that call and the commit.
+        """
+
+    @abstractmethod
     def restore(self, kind: type[T]) -> T | None:
         """The state of the last `checkpoint` if the run was restarted there, else `None`.
 
@@ -269,7 +278,8 @@ class Context(ABC):
 
         If it does, the root flow or strategy starts again from the top, where `restore` gives it
         `state`. The transcript, the budget and what there is to undo carry over by themselves.
-        Nothing happens while the history is short, while a call is in flight, or below the root.
+        It first waits for the flow's other tasks. Nothing happens while the history is short,
+        below the root, or while another task waits for a person, a timer or the flow itself.
         """
 
     @abstractmethod

@@ -61,6 +61,7 @@ def write_report(
             lines += [f"{heading}:", *_bullets(listed)]
         elif state == "stands":
             lines.append(f"{heading}: none.")
+    lines += _warnings(writes)
     advice = _NEXT.get(stop_reason, _OTHERWISE).format(id=run_id)
     return "\n".join([*lines, f"Next: {advice} `surefoot show {run_id}` has every step."])
 
@@ -68,6 +69,17 @@ def write_report(
 def spent(usage: Usage) -> str:
     tokens = f"{'about ' if usage.estimated else ''}{usage.tokens:,} tokens"
     return tokens if usage.cost_usd is None else f"{tokens} (${usage.cost_usd:.4f})"
+
+
+def _warnings(writes: Sequence[Write]) -> list[str]:
+    passed = {(write.run_id, write.undone_past) for write in writes if write.state == "undone"}
+    return [
+        f"Warning: calls before step {write.step}, {call_text(write.tool, write.args)}, were "
+        "undone, but that call is irreversible and was not. A new run may make it again. To keep "
+        f"what it rests on, call ctx.commit(after={write.tool}) in the block."
+        for write in writes
+        if (write.run_id, write.step) in passed
+    ][:_MOST_LINES]
 
 
 def _describe(write: Write) -> str:

@@ -31,6 +31,8 @@ class Write(Record):
     note: str = ""
     reused: bool = False
     """Whether the run is a fork, and was given this call's result by the run that made it."""
+    undone_past: int | None = None
+    """The step of a later irreversible call that was not undone, though this one was."""
 
 
 @dataclass(frozen=True)

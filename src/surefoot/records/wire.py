@@ -61,6 +61,8 @@ class Opening(Record):
     transcript: tuple[Message, ...] = ()
     earlier_writes: tuple[Write, ...] = ()
     recording: Recording = Recording()
+    patches: tuple[str, ...] = ()
+    """The changes to Surefoot's own workflow code that the run goes by."""
 
 
 class LedgerEntry(Record):
@@ -86,6 +88,8 @@ class Carry(Record):
     ledger: tuple[LedgerEntry, ...]
     blocks: tuple[tuple[int, ...], ...]
     """The steps made in each open `undoing` block, outermost block first."""
+    committed: tuple[int, ...] = ()
+    """For each of those blocks: how many of its first steps are no longer to be undone."""
     loop: JsonObject
     sent: tuple[str, ...]
     heard: int
