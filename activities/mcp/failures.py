@@ -12,7 +12,11 @@ class Expired(NotRun):
 
 
 class Failed(Exception):
-    """The tool ran, and says that it failed."""
+    """The result says that the tool failed, which it may have done after its effect."""
+
+
+class Rejected(Exception):
+    """The server found fault with the call, perhaps after running it. A retry would not help."""
 
 
 class Unanswered(Exception):

@@ -18,7 +18,7 @@ from temporalio import activity, workflow
 
 from surefoot.activities.history import History
 from surefoot.activities.mcp.address import Address
-from surefoot.activities.mcp.failures import Expired, Failed, NotRun, Unanswered, reason
+from surefoot.activities.mcp.failures import Expired, Failed, NotRun, Rejected, Unanswered, reason
 from surefoot.activities.mcp.listing import Unlisted, full_name, hinted_effect
 from surefoot.activities.mcp.pool import Pool
 from surefoot.definitions.approval import check_duration
@@ -55,7 +55,8 @@ class MCPServer(Toolset):
         tools: By the server's own name for a tool, its effect, or a dict of `@tool`'s options.
         trusted: Take a tool's effect from its annotations, where `tools` gives none. Otherwise
             such a tool is irreversible.
-        doubt_errors: Hold a write in doubt when the server says that it failed.
+        doubt_errors: Hold a write in doubt when its result has `isError`. Set it to `False` only
+            for a server whose tools never fail after their effect.
         session: Who shares a session: each `"run"`, `"caller"` or `"worker"` has its own.
         max_sessions: The most that one worker keeps open.
         idle_timeout: A session that is unused for this long is closed.
@@ -76,7 +77,7 @@ class MCPServer(Toolset):
         | None = None,
         tools: Mapping[str, Effect | ToolOptions] | None = None,
         trusted: bool = False,
-        doubt_errors: bool = False,
+        doubt_errors: bool = True,
         session: Literal["run", "caller", "worker"] = "run",
         max_sessions: int = 64,
         idle_timeout: timedelta = timedelta(hours=1),
@@ -217,12 +218,16 @@ class MCPServer(Toolset):
         pool, address = await supplied(self._pool), await self._address_for(ctx.caller)
         key = {"run": ctx.run_id, "caller": canonical(ctx.caller), "worker": ""}[self._session]
         until = History(activity.client(), key).ending if self._session == "run" else None
+        spec = self[tool]._spec
         # Time that runs out while connecting would look like a call that went unanswered.
-        patience = min(_CONNECT_SECONDS, self[tool]._spec.timeout.total_seconds() * 0.8)
+        patience = min(_CONNECT_SECONDS, spec.timeout.total_seconds() * 0.8)
+
+        def say(text: str) -> None:
+            ctx.progress(address.hide(text))
 
         async def attempt() -> Json:
             async with pool.session(key, address, until, patience) as session:
-                return await session.call(tool, args, lambda text: ctx.progress(address.hide(text)))
+                return await session.call(tool, args, say, once=spec.once, patience=patience / 5)
 
         try:
             try:
@@ -234,8 +239,13 @@ class MCPServer(Toolset):
             said = address.hide(str(error), strictly=True)
             raise ToolError(f"MCP server {self.name} did not run the call: {said}.") from None
         except Failed as error:
-            doubtful = self._doubt_errors and self[tool]._spec.once
+            doubtful = self._doubt_errors and spec.once
             raise (Failed if doubtful else ToolError)(address.hide(str(error))) from None
+        except Rejected as error:
+            said = address.hide(str(error), strictly=True)
+            raise (Rejected if spec.once else ToolError)(
+                f"MCP server {self.name} answered with an error: {said}"
+            ) from None
         except Unanswered as error:
             said = address.hide(str(error), strictly=True)
             raise Unanswered(f"MCP server {self.name} gave no result: {said}") from None

@@ -13,16 +13,24 @@ import anyio
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import MCPError
 
 from surefoot.activities.mcp.address import Address
-from surefoot.activities.mcp.failures import Expired, Failed, NotRun, Unanswered, reason
+from surefoot.activities.mcp.failures import Expired, Failed, NotRun, Rejected, Unanswered, reason
 from surefoot.records.base import Json, JsonObject
 from surefoot.records.limits import MAX_RESULT_BYTES
 
 _MOST_PAGES = 100
-_REFUSING_STATUSES = {400, 401, 403, 404, 405, 413, 429}
-_REFUSING_CODES = {types.INVALID_PARAMS, types.METHOD_NOT_FOUND}
+_MOST_ROUNDS = 10
+_ROUND_SECONDS = 0.25
+# HTTP defines these as a request that was not acted on. Servers also use 400, 403 and 404 for
+# errors that a tool raised, or for a result that a gateway would not pass on.
+_TURNED_AWAY = {401, 405, 413, 429}
+# These prove nothing: SDKs also send them for a result that misses its schema, and pass them on
+# from whatever the tool itself called.
+_REJECTING_CODES = {types.INVALID_PARAMS, types.METHOD_NOT_FOUND}
+_REJECTING_STATUSES = {400, 403, 404, *_TURNED_AWAY}
 # The standard says 404. Many servers say 400.
 _UNKNOWN_SESSION = {400, 404}
 
@@ -31,9 +39,16 @@ _answers: ContextVar[list[httpx2.Response]] = ContextVar("answers")
 
 
 class Session:
-    def __init__(self, client: Client, closed: asyncio.Event) -> None:
+    def __init__(
+        self, client: Client, closed: asyncio.Event, opening: list[httpx2.Response]
+    ) -> None:
         self._client = client
         self._closed = closed
+        self._can_expire = any("mcp-session-id" in answer.headers for answer in opening)
+        # From protocol 2026-07-28, a tool's listing says which arguments also go in headers.
+        self._needs_listing = bool(opening) and client.session.discover_result is not None
+        self._listed = False
+        self._used = False
 
     async def list_tools(self) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -45,30 +60,94 @@ class Session:
                 return tools
         raise Unanswered(f"its list of tools has more than {_MOST_PAGES} pages")
 
-    async def call(self, tool: str, args: JsonObject, say: Callable[[str], None]) -> Json:
-        """The tool's result. Raises one of `failures`."""
+    async def call(
+        self,
+        tool: str,
+        args: JsonObject,
+        say: Callable[[str], None],
+        *,
+        once: bool,
+        patience: float,
+    ) -> Json:
+        """The tool's result. Raises one of `failures`.
+
+        Args:
+            once: The call must not be repeated, so it is `Expired` only if it was never sent.
+            patience: Seconds to wait for the answer to any request other than the call.
+        """
 
         async def progress(progress: float, total: float | None, message: str | None) -> None:
             say(message or (f"{progress:g} of {total:g}" if total else f"{progress:g}"))
 
+        if once:
+            await self._prepare(patience)
         if self._closed.is_set():
             raise Expired("it has closed the connection")
-        answers: list[httpx2.Response] = []
-        _answers.set(answers)
+        self._used = True
+        answers = _new_answers()
         try:
-            result = await self._client.call_tool(tool, args, progress_callback=progress)
+            if once:
+                result = await self._send_once(tool, args, progress)
+            else:
+                result = await self._client.call_tool(tool, args, progress_callback=progress)
         except Exception as error:
+            self._listed = False  # The tool's schema may have changed.
+            if not once and _may_have_expired(answers) and await self._has_expired(patience):
+                raise Expired(reason(error)) from None
             raise _judged(error, answers) from None
         text = "\n".join(map(_text, result.content))
         if result.is_error:
             raise Failed(text or "The tool failed, and did not say why.")
         return text if result.structured_content is None else result.structured_content
 
+    async def _prepare(self, patience: float) -> None:
+        """Find out beforehand what a call that may be repeated finds out by failing."""
+        # A 404 for the call itself could come from a session that ended while the tool ran.
+        if self._can_expire and self._used and await self._has_expired(patience):
+            raise Expired("it no longer knows the session")
+        if self._needs_listing and not self._listed:
+            _new_answers()
+            with suppress(Exception):  # Few tools need it, and the call has its own errors.
+                await asyncio.wait_for(self.list_tools(), patience)
+                self._listed = True
+
+    async def _has_expired(self, patience: float) -> bool:
+        answers = _new_answers()
+        try:
+            await asyncio.wait_for(self._client.session.send_ping(), patience)
+        except Exception as error:
+            lacks_ping = isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND
+            return _may_have_expired(answers) and not lacks_ping
+        return False
+
+    async def _send_once(
+        self, tool: str, args: JsonObject, progress: ProgressFnT
+    ) -> types.CallToolResult:
+        """`Client.call_tool` resends after a header mismatch, which a tool's body can raise too."""
+        state = None
+        for _ in range(_MOST_ROUNDS):
+            result = await self._client.session.call_tool(
+                tool,
+                args,
+                progress_callback=progress,
+                request_state=state,
+                allow_input_required=True,
+            )
+            if isinstance(result, types.CallToolResult):
+                return result
+            if result.input_requests:
+                raise Unanswered(
+                    "it asked for elicitation, sampling or roots, which Surefoot lacks"
+                )
+            # The server asks to go on with the same call, which is no repeat.
+            state = result.request_state
+            await asyncio.sleep(_ROUND_SECONDS)
+        raise Unanswered(f"it had not finished after {_MOST_ROUNDS} rounds")
+
 
 @asynccontextmanager
 async def connect(address: Address) -> AsyncIterator[Session]:
-    closed, answers = asyncio.Event(), list[httpx2.Response]()
-    _answers.set(answers)
+    closed, answers = asyncio.Event(), _new_answers()
     # A result that misses its schema still means that the call happened.
     client = Client(_watched(address, closed), validate_tool_results=False, cache=None)
     async with AsyncExitStack() as stack:
@@ -77,21 +156,49 @@ async def connect(address: Address) -> AsyncIterator[Session]:
         except Exception as error:
             status = answers[-1].status_code if answers else 200
             raise NotRun(f"HTTP {status}" if status >= 400 else reason(error)) from None
-        yield Session(client, closed)
+        yield Session(client, closed, answers)
+
+
+def _new_answers() -> list[httpx2.Response]:
+    answers: list[httpx2.Response] = []
+    _answers.set(answers)
+    return answers
+
+
+def _may_have_expired(answers: list[httpx2.Response]) -> bool:
+    return any(
+        answer.status_code in _UNKNOWN_SESSION and "mcp-session-id" in answer.request.headers
+        for answer in answers
+    )
 
 
 def _judged(error: Exception, answers: list[httpx2.Response]) -> Exception:
-    why = reason(error)
+    status = answers[-1].status_code if answers else 200
+    why = f"HTTP {status}: {reason(error)}" if status >= 400 else reason(error)
     # Once any request has been accepted, a later refusal proves nothing.
-    if answers and all(answer.status_code in _REFUSING_STATUSES for answer in answers):
-        last = answers[-1]
-        expired = last.status_code in _UNKNOWN_SESSION and "mcp-session-id" in last.request.headers
-        return (Expired if expired else NotRun)(f"HTTP {last.status_code}: {why}")
+    if answers and all(map(_turned_away, answers)):
+        return NotRun(why)
     if not answers and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
         return NotRun(why)
-    if isinstance(error, MCPError) and error.code in _REFUSING_CODES:
-        return NotRun(why)
+    code = error.code if isinstance(error, MCPError) else None
+    if status in _REJECTING_STATUSES or code in _REJECTING_CODES:
+        return Rejected(why)
     return Unanswered(why)
+
+
+def _turned_away(answer: httpx2.Response) -> bool:
+    """Whether the HTTP layer refused the request before any MCP handler had it."""
+    challenged = answer.status_code == 403 and "www-authenticate" in answer.headers
+    if not challenged and answer.status_code not in _TURNED_AWAY:
+        return False
+    try:
+        body = answer.json()
+    except httpx2.ResponseNotRead:
+        return False
+    except ValueError:
+        return True
+    # A reply to the call by its id may be the tool's own error, with a status chosen to match.
+    return not (isinstance(body, dict) and "jsonrpc" in body and body.get("id") is not None)
 
 
 def _text(block: types.ContentBlock) -> str:
@@ -159,3 +266,6 @@ async def _transport(address: Address) -> AsyncIterator[Any]:
 async def _keep(response: httpx2.Response) -> None:
     if response.request.method == "POST" and not response.is_redirect:
         _answers.get([]).append(response)
+        streams = "text/event-stream" in response.headers.get("content-type", "").lower()
+        if response.is_client_error and not streams:
+            await response.aread()

@@ -13,7 +13,7 @@ import pytest
 from support import approve_all, history, request, until
 from temporalio.worker import Replayer
 
-from surefoot import Agent, Approval, Context, ToolError, Unavailable, UsageError, flow
+from surefoot import Agent, Approval, Context, InDoubt, ToolError, Unavailable, UsageError, flow
 from surefoot.mcp import MCPServer
 from surefoot.temporal import SurefootPlugin
 from surefoot.testing import call, serve
@@ -215,12 +215,137 @@ async def test_a_read_is_tried_again_and_a_silent_server_times_out(stdio, ledger
     assert (died.status, hung.status, ledger.entries) == ("error", "unknown", ["died", "died"])
 
 
-@pytest.mark.parametrize(("doubt_errors", "status"), [(False, "error"), (True, "unknown")])
-async def test_an_error_result_is_a_failure(stdio, doubt_errors, status):
-    agent = Agent("a", tools=[stdio(tools={"fail": "write"}, doubt_errors=doubt_errors)])
+@pytest.mark.parametrize(
+    ("effect", "options", "status"),
+    [
+        ("write", {}, "unknown"),
+        ("write", {"doubt_errors": True}, "unknown"),
+        ("write", {"doubt_errors": False}, "error"),
+        ("idempotent", {}, "error"),
+        ("read", {}, "error"),
+    ],
+)
+async def test_an_error_result_leaves_a_write_in_doubt_by_default(stdio, effect, options, status):
+    agent = Agent("a", tools=[stdio(tools={"fail": effect}, **options)])
     async with serve(agent, model=[call("shop.fail"), "ok"]) as client:
         (step,) = await steps_of(await client.start(agent, "go"))
-    assert step.status == status and "Out of stock" in step.error
+    assert (step.status, step.attempts) == (status, 1) and "Out of stock" in step.error
+
+
+def paying(server, tool="pay"):
+    """A flow that believes a `ToolError`, and so tries once more."""
+
+    @flow(tools=[server])
+    async def settle(ctx: Context, args: dict) -> str:
+        for _ in range(2):
+            try:
+                return str(await ctx.call(server[tool], **args))
+            except InDoubt:
+                return "in doubt"
+            except ToolError as error:
+                said = str(error)
+        return said
+
+    return settle
+
+
+async def outcomes(settle, ledger, cases):
+    """For each set of arguments, the flow's output and the number of payments that it made."""
+    found = []
+    async with serve(settle) as client:
+        for args in cases:
+            before = len(ledger.entries)
+            result = await (await client.start(settle, args)).result()
+            found.append((result.output, len(ledger.entries) - before))
+    return found
+
+
+@pytest.mark.parametrize("options", [{}, {"doubt_errors": False}])
+async def test_no_json_rpc_error_proves_that_a_write_did_not_run(shop, ledger, options):
+    cases = [{"code": code} for code in (-32602, -32601, -32600, -32603)]
+    settle = paying(shop(tools={"pay": "write"}, **options))
+    assert await outcomes(settle, ledger, cases) == [("in doubt", 1)] * len(cases)
+
+
+async def test_a_status_that_can_follow_the_payment_leaves_it_in_doubt(http, ledger):
+    cases = [
+        *({"status": status, "code": -32602} for status in (400, 401, 403, 404, 413, 429)),
+        *({"status": status, "bare": True} for status in (400, 403, 404, 500)),
+        {"status": 400, "code": -32602, "no_id": True},
+        {"status": 404, "bare": True, "end_session": True},
+    ]
+    settle = paying(MCPServer("shop", url=http.start(), tools={"pay": "write"}))
+    assert await outcomes(settle, ledger, cases) == [("in doubt", 1)] * len(cases)
+
+
+async def test_a_write_that_http_turns_away_is_not_in_doubt(http, ledger):
+    cases = [{"turn_away": status} for status in (401, 405, 413, 429)]
+    cases.append({"turn_away": 403, "challenge": 'Bearer error="insufficient_scope"'})
+    settle = paying(MCPServer("shop", url=http.start(), tools={"pay": "write"}))
+    for args, (said, paid) in zip(cases, await outcomes(settle, ledger, cases), strict=True):
+        assert f"did not run the call: HTTP {args['turn_away']}" in said and not paid
+
+
+async def test_one_approval_pays_once_when_the_answer_looks_like_an_expired_session(http, ledger):
+    agent = Agent("a", tools=[MCPServer("shop", url=http.start())])
+    script = [call("shop.pay", status=404, bare=True, end_session=True), "ok"]
+    async with serve(agent, model=script) as client:
+        run = await client.start(agent, "go")
+        await run.approve((await request(run)).id, by="ana")
+        await until(lambda: ledger.entries)
+        doubt = await request(run)
+        assert doubt.kind == "in_doubt"
+        await run.resolve(doubt.id, by="ana", happened=True)
+        await run.result()
+    assert ledger.entries == ["paid"]
+
+
+async def test_a_tool_of_the_official_sdk_that_fails_after_paying_is_in_doubt(http, ledger):
+    cases = [{"then": "raise"}, {"then": "miss the schema"}]
+    # The client resends a call by itself after -32020, which means that headers were wrong.
+    cases += [{"then": "pass on", "code": code} for code in (-32602, -32601, -32020)]
+    settle = paying(MCPServer("maths", url=http.start("sdk_server.py"), tools={"pay": "write"}))
+    assert await outcomes(settle, ledger, cases) == [("in doubt", 1)] * len(cases)
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "result"), [("pay_in", {"region": "eu"}, "eu"), ("pay_later", {}, "ready")]
+)
+async def test_a_write_can_need_headers_or_a_second_round(http, ledger, tool, args, result):
+    server = MCPServer("maths", url=http.start("sdk_server.py"), tools={tool: "write"})
+    assert await outcomes(paying(server, tool), ledger, [args]) == [(str({"result": result}), 1)]
+
+
+@pytest.mark.parametrize("effect", ["read", "idempotent"])
+async def test_a_rejected_read_is_an_error_at_once_and_keeps_its_session(http, ledger, effect):
+    tools = {"add": "write", "cart": "read", "pay": effect}
+    agent = Agent("a", tools=[MCPServer("shop", url=http.start(), tools=tools)])
+    cases = [(200, -32602), (200, -32601), (400, -32602), (404, -32601), (403, -32000)]
+    rejected = [call("shop.pay", status=status, code=code) for status, code in cases]
+    script = [call("shop.add", item="tea"), rejected, call("shop.cart"), "ok"]
+    async with serve(agent, model=script) as client:
+        _, *failed, cart = await steps_of(await client.start(agent, "go"))
+    assert all(step.status == "error" and "No receipt" in step.error for step in failed)
+    assert (ledger.entries.count("paid"), cart.result["items"]) == (len(cases), ["tea"])
+
+
+@pytest.mark.parametrize("effect", ["read", "write"])
+@pytest.mark.parametrize("kind", ["says-404", "says-400", "no-ping"])
+async def test_a_session_is_replaced_only_when_it_has_expired(http, ledger, kind, effect):
+    headers = {"Authorization": kind}
+    agent = Agent(
+        "a", tools=[MCPServer("shop", url=http.start(), headers=headers, tools={"add": effect})]
+    )
+    script = [
+        call("shop.add", item="tea"),
+        call("shop.add", item="gin", end_session=True),
+        call("shop.add", item="rum"),
+        "ok",
+    ]
+    async with serve(agent, model=script) as client:
+        steps = await steps_of(await client.start(agent, "go"))
+    assert [step.result for step in steps] == ["tea", "tea,gin", "rum"]
+    assert [item for _, item in ledger.entries] == ["tea", "gin", "rum"]
 
 
 async def test_secrets_reach_the_server_and_not_the_history(shop):

@@ -3,9 +3,14 @@
 import asyncio
 import os
 import socket
+from pathlib import Path
+from typing import Annotated
 
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
+from mcp.shared.exceptions import MCPError
+from mcp.types import InputRequiredResult
+from pydantic import Field
 
 server = MCPServer("maths", log_level="ERROR")
 released = asyncio.Event()
@@ -28,6 +33,37 @@ async def release() -> str:
 async def die(ctx: Context) -> None:
     await ctx.report_progress(1, 2)
     os._exit(1)
+
+
+def note_payment():
+    with Path(os.environ["LEDGER"]).open("a") as file:
+        file.write('"paid"\n')
+
+
+@server.tool()
+async def pay(then: str, code: int = 0) -> int:
+    note_payment()
+    if then == "raise":
+        raise RuntimeError("The receipt printer is jammed")
+    if then == "pass on":
+        raise MCPError(code=code, message="Said by another server")
+    return "not a number"
+
+
+@server.tool()
+async def pay_in(
+    region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})],
+) -> str:
+    note_payment()
+    return region
+
+
+@server.tool()
+async def pay_later(ctx: Context) -> str | InputRequiredResult:
+    if ctx.request_state is None:
+        return InputRequiredResult(request_state="ready")
+    note_payment()
+    return ctx.request_state
 
 
 listener = socket.create_server(("127.0.0.1", 0))

@@ -29,6 +29,7 @@ TOOLS = [
     {"name": "odd name!" + "x" * 70, "inputSchema": TREE},
     {"name": "broken", "inputSchema": {"type": "object", "properties": {"a": {"type": "text"}}}},
     *({"name": name, "inputSchema": ANY} for name in ("die", "hang", "fail", "whoami", "picture")),
+    {"name": "pay", "inputSchema": ANY},
 ]
 
 
@@ -63,16 +64,30 @@ def run(tool, args, cart, secret):
     return text(tool[:9])
 
 
+def pay(request):
+    """Pays, and then fails in the way that the arguments ask for."""
+    note("paid")
+    args = request["params"]["arguments"]
+    reply = {"jsonrpc": "2.0", "id": None if args.get("no_id") else request["id"]}
+    if "code" in args:
+        return reply | {"error": {"code": args["code"], "message": "No receipt"}}
+    return reply | {"result": text("No receipt", isError=True)}
+
+
 def answer(request, cart, secret):
     params = request.get("params") or {}
     match request["method"]:
         case "initialize":
             about = {"name": "shop", "version": "1"}
             result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": about}
+        case "ping":
+            result = {}
         case "tools/list" if "cursor" in params:
             result = {"tools": TOOLS[3:]}
         case "tools/list":
             result = {"tools": TOOLS[:3], "nextCursor": "more"}
+        case "tools/call" if params["name"] == "pay":
+            return pay(request)
         case "tools/call":
             result = run(params["name"], params.get("arguments"), cart, secret)
         case _:
@@ -92,10 +107,18 @@ class Handler(BaseHTTPRequestHandler):
         if request["method"] == "initialize":
             self.carts[session := uuid.uuid4().hex] = []
         if session not in self.carts:
-            return self.reply(404 if session else 400)
+            return self.reply(404 if session and not secret.endswith("says-400") else 400)
         if "id" not in request:
             return self.reply(202)
-        return self.reply(200, answer(request, self.carts[session], secret), session)
+        if request["method"] == "ping" and secret.endswith("no-ping"):
+            return self.reply(404, answer(request | {"method": "unknown"}, [], secret), session)
+        args = (request.get("params") or {}).get("arguments") or {}
+        if "turn_away" in args:
+            return self.reply(args["turn_away"], challenge=args.get("challenge"))
+        body = answer(request, self.carts[session], secret)
+        if args.get("end_session"):
+            del self.carts[session]
+        return self.reply(args.get("status", 200), None if args.get("bare") else body, session)
 
     def do_GET(self):
         self.reply(405)
@@ -104,8 +127,10 @@ class Handler(BaseHTTPRequestHandler):
         self.carts.pop(self.headers["mcp-session-id"], None)
         self.reply(200)
 
-    def reply(self, status, body=None, session=None):
+    def reply(self, status, body=None, session=None, challenge=None):
         self.send_response(status)
+        if challenge:
+            self.send_header("www-authenticate", challenge)
         if body:
             self.send_header("content-type", "application/json")
             self.send_header("mcp-session-id", session)
