@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 import types
@@ -17,7 +18,6 @@ from surefoot import Agent, Limits, UsageError, demo
 from surefoot.insights.freezing import freeze, syntax
 from surefoot.testing import call, serve
 
-SOURCES = {}
 HOSTILE = '"""\'\'\'\\ {__import__("os")} }{ \n# \u202e\x00'
 
 
@@ -28,7 +28,6 @@ async def frozen(agent, task, model, module=store):
         trajectory = await run.trajectory()
     store.made.clear()
     found = freeze(trajectory, agent, module)
-    SOURCES[f"frozen_{len(SOURCES)}"] = found.source
     scope = vars(types.ModuleType("frozen"))
     exec(compile(found.source, "frozen.py", "exec"), scope)
     return scope[found.name], found
@@ -41,8 +40,12 @@ async def outcome(flow, task, model=()):
         return result.output, await run.trajectory()
 
 
+async def frozen_demo_plan():
+    return await frozen(demo.refund_desk, demo.task_for("1001"), demo.stand_in, demo)
+
+
 async def test_the_demos_plan_handles_another_order_and_still_waits_for_approval():
-    flow, found = await frozen(demo.refund_desk, demo.task_for("1001"), demo.stand_in, demo)
+    flow, found = await frozen_demo_plan()
     async with serve(flow, demo.refund_desk, model=demo.stand_in) as client:
         original = await client.start(demo.refund_desk, demo.task_for("1004"))
         wanted = await request(original)
@@ -57,7 +60,7 @@ async def test_the_demos_plan_handles_another_order_and_still_waits_for_approval
     assert "1001" not in found.source.partition("INSTRUCTIONS")[2]
 
 
-async def test_a_react_run_keeps_a_model_only_for_judgement(made):
+async def frozen_react_run():
     replies = [
         call("get_order", order_id="404"),
         call("get_order", order_id="17"),
@@ -67,7 +70,11 @@ async def test_a_react_run_keeps_a_model_only_for_judgement(made):
         "Refunded.",
     ]
     replies[2], replies[3] = replies[3], replies[2]
-    flow, found = await frozen(store.desk, "Refund order 17.", replies)
+    return await frozen(store.desk, "Refund order 17.", replies)
+
+
+async def test_a_react_run_keeps_a_model_only_for_judgement(made):
+    flow, found = await frozen_react_run()
     output, run = await outcome(flow, "23", [{"body": "So sorry.", "tone": "warm"}, "Done."])
     assert (output, run.usage.turns) == ("Done.", 2)
     assert made == [("refund", "23", 2300), ("email", "c-230@example.com", "So sorry.")]
@@ -77,21 +84,25 @@ async def test_a_react_run_keeps_a_model_only_for_judgement(made):
     assert "A call of `get_order` that failed is left out." in found.guesses
 
 
-async def test_an_amount_is_judged_where_the_model_had_read_something_else_too(made):
+async def frozen_judged_amount():
     replies = [
         call("get_order", order_id="17"),
         call("search", query="policy", limit=5),
         call("refund", order_id="17", cents=1700),
         "r-17",
     ]
-    flow, found = await frozen(store.desk, "Refund order 17 by our policy", replies)
+    return await frozen(store.desk, "Refund order 17 by our policy", replies)
+
+
+async def test_an_amount_is_judged_where_the_model_had_read_something_else_too(made):
+    flow, found = await frozen_judged_amount()
     assert "order, search_result = await asyncio.gather(" in found.source
     output, run = await outcome(flow, {"order_id": "23", "query": "rules"}, [{"cents": 900}])
     assert (output, made) == ("r-23", [("refund", "23", 900)])
     assert run.tool_calls[1].args == {"query": "rules", "limit": 5}
 
 
-async def test_calls_for_each_item_become_loops(made):
+async def frozen_loops():
     replies = [
         call("get_customer", customer_id="c-170"),
         call("get_order", order_id="172"),
@@ -100,20 +111,28 @@ async def test_calls_for_each_item_become_loops(made):
         [call("search", query=words) for words in ("late parcels", "lost parcels")],
         "All refunded.",
     ]
-    flow, _ = await frozen(store.desk, "Refund all that c-170 bought", replies)
+    return await frozen(store.desk, "Refund all that c-170 bought", replies)
+
+
+async def test_calls_for_each_item_become_loops(made):
+    flow, _ = await frozen_loops()
     _, run = await outcome(flow, "c-500", [{"query_list": ["x"]}, "Done."])
     assert made == [("refund", str(id), id * 100) for id in (501, 502, 503)]
     assert run.tool_calls[-1].args["query"] == "x"
 
 
-async def test_a_pick_from_a_list_is_left_to_the_model(made):
+async def frozen_pick_from_a_list():
     replies = [call("get_customer", customer_id="c-170"), call("get_order", order_id="172"), "Hm."]
-    flow, _ = await frozen(store.desk, "What did c-170 buy last?", replies)
+    return await frozen(store.desk, "What did c-170 buy last?", replies)
+
+
+async def test_a_pick_from_a_list_is_left_to_the_model(made):
+    flow, _ = await frozen_pick_from_a_list()
     _, run = await outcome(flow, "c-500", [{"order_id": "503"}, "That."])
     assert run.tool_calls[-1].args == {"order_id": "503"}
 
 
-async def test_nested_arguments_json_in_text_and_many_calls_at_once(made):
+async def frozen_nested_arguments():
     ids = [str(number) for number in range(11, 18)]
     address = {"city": "Town 170", "zip": "Z170"}
     replies = [
@@ -122,7 +141,11 @@ async def test_nested_arguments_json_in_text_and_many_calls_at_once(made):
         call("ship", address=address, on="2030-01-02", link="https://example.com/help/17"),
         "parcel to Z170",
     ]
-    flow, found = await frozen(store.desk, f"Replace {' '.join(ids)} on 2030-01-02", replies)
+    return await frozen(store.desk, f"Replace {' '.join(ids)} on 2030-01-02", replies)
+
+
+async def test_nested_arguments_json_in_text_and_many_calls_at_once(made):
+    flow, found = await frozen_nested_arguments()
     names = list(flow._signature.parameters["properties"])
     values = [*map(str, range(21, 28)), "2031-05-06"]
     output, _ = await outcome(flow, dict(zip(names, values, strict=True)))
@@ -130,7 +153,7 @@ async def test_nested_arguments_json_in_text_and_many_calls_at_once(made):
     assert made == [("ship", "Z270", "2031-05-06", "https://example.com/help/27")]
 
 
-async def test_a_plan_with_a_second_plan_and_a_step_that_uses_tools(made):
+async def frozen_second_plan():
     first = [
         {"id": "a", "tool": "get_order", "args": {"order_id": "17"}},
         {"id": "b", "tool": "get_order", "args": {"order_id": "404"}},
@@ -141,7 +164,11 @@ async def test_a_plan_with_a_second_plan_and_a_step_that_uses_tools(made):
     ]
     weighing = [call("search", query="rules"), '```json\n{"sum": 850}\n```']
     replies = [{"steps": first}, {"steps": second}, *weighing, {"id": "r-17", "cents": 850}]
-    flow, _ = await frozen(store.planner, "Refund order 17", replies)
+    return await frozen(store.planner, "Refund order 17", replies)
+
+
+async def test_a_plan_with_a_second_plan_and_a_step_that_uses_tools(made):
+    flow, _ = await frozen_second_plan()
     output, run = await outcome(flow, "23", [call("search", query="x"), {"sum": 70}])
     assert (output, made) == (store.Receipt(id="r-23", cents=70), [("refund", "23", 70)])
     assert [step.model for step in run.model_calls] == ["small", "small"]
@@ -149,8 +176,7 @@ async def test_a_plan_with_a_second_plan_and_a_step_that_uses_tools(made):
     assert run.limits.max_tokens == 900_000
 
 
-async def test_hostile_names_results_and_tasks_land_only_in_literals(made):
-    name = store.odd.tools[0].name
+async def frozen_hostile_text():
     wire_name = []
 
     def model(messages, body):
@@ -159,7 +185,12 @@ async def test_hostile_names_results_and_tasks_land_only_in_literals(made):
         args = [{"class": "A1"}, {"class": "key-A1", HOSTILE: HOSTILE + "!", "model_dump": "a b"}]
         return call(wire_name[0], **args[turn]) if turn < 2 else HOSTILE + "?"
 
-    flow, found = await frozen(store.odd, f"{HOSTILE} A1 {HOSTILE}", model)
+    return await frozen(store.odd, f"{HOSTILE} A1 {HOSTILE}", model)
+
+
+async def test_hostile_names_results_and_tasks_land_only_in_literals(made):
+    name = store.odd.tools[0].name
+    flow, found = await frozen_hostile_text()
     _, run = await outcome(flow, "B2", [{HOSTILE: "chosen", "model_dump": "too"}, "Done."])
     assert made == [{"class": "B2"}, {"class": "key-B2", HOSTILE: "chosen", "model_dump": "too"}]
     assert run.tool_calls[0].tool == name
@@ -170,8 +201,12 @@ async def test_hostile_names_results_and_tasks_land_only_in_literals(made):
     assert found.source.replace("\n", "").isprintable()
 
 
+async def frozen_no_calls():
+    return await frozen(store.desk, "Say hello", ["Hello."])
+
+
 async def test_a_run_with_no_calls_takes_its_task():
-    flow, _ = await frozen(store.desk, "Say hello", ["Hello."])
+    flow, _ = await frozen_no_calls()
     _, run = await outcome(flow, "Say bye", ["Bye."])
     assert run.prompt(run.model_calls[0])[0].content == "Say bye"
 
@@ -207,11 +242,24 @@ async def test_the_command_freezes_an_export_and_overwrites_nothing(cli, tmp_pat
     assert "exists" in again.stderr
 
 
-def test_the_flows_frozen_above_pass_ruff_and_strict_mypy(tmp_path):
-    if not SOURCES:
-        pytest.skip("it checks what the other tests of this file froze")
-    for name, source in SOURCES.items():
-        (tmp_path / f"{name}.py").write_text(source, "utf-8")
+async def test_frozen_flows_pass_ruff_and_strict_mypy(tmp_path):
+    for make in (
+        frozen_demo_plan,
+        frozen_react_run,
+        frozen_judged_amount,
+        frozen_loops,
+        frozen_pick_from_a_list,
+        frozen_nested_arguments,
+        frozen_second_plan,
+        frozen_hostile_text,
+        frozen_no_calls,
+    ):
+        _, found = await make()
+        (tmp_path / f"{make.__name__}.py").write_text(found.source, "utf-8")
+    # A checker that saw no files, or took every tool's result for `Any`, would pass them all.
+    sound = (tmp_path / "frozen_react_run.py").read_text("utf-8")
+    spoiled = sound.replace("order.customer_id", "order.no_such_field") + "import os\n"
+    (tmp_path / "spoiled.py").write_text(spoiled, "utf-8")
     # Frozen flows use no type of these, and reading them would take most of the time.
     unread = "temporalio.*,openai.*,mcp.*,surefoot.client.*,surefoot.testing.*,surefoot.workers.*"
     (tmp_path / "mypy.ini").write_text(
@@ -219,7 +267,7 @@ def test_the_flows_frozen_above_pass_ruff_and_strict_mypy(tmp_path):
     )
     rules = "--select=E,W,F,I,B,UP,SIM,C4,RET,PIE,RUF,ANN --ignore=ANN401 --line-length=100"
     rules += " --config=lint.isort.known-first-party=['insights']"
-    for command in (f"ruff check --isolated {rules}", "mypy"):
+    for command in (f"ruff check --isolated --output-format=concise {rules}", "mypy"):
         done = subprocess.run(
             [sys.executable, "-m", *command.split(), "."],
             cwd=tmp_path,
@@ -227,7 +275,8 @@ def test_the_flows_frozen_above_pass_ruff_and_strict_mypy(tmp_path):
             capture_output=True,
             text=True,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        faulted = set(re.findall(r"^(\S+\.py):\d+", done.stdout, re.MULTILINE))
+        assert (done.returncode, faulted) == (1, {"spoiled.py"}), done.stdout + done.stderr
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
