@@ -44,9 +44,8 @@ async def test_a_beam_search_fed_gpt4s_recording_solves_what_that_search_solved(
     either = Agent("any", strategy=TreeOfThoughts(**settings, check=makes_24))
     records = list(recordings().values())
     if not EVERYTHING:
-        # One for each outcome, and the one in which GPT-4 proposed a thought twice.
-        kinds = {(record["solved_top1"], record["solved_any"]): record for record in records}
-        records = [*kinds.values(), records[37]]
+        # The first twelve have every outcome. In the other, GPT-4 proposed a thought twice.
+        records = [*records[:12], records[37]]
     by_first = by_any = 0
     async with serve(first, either) as client:
         for record in records:
@@ -61,7 +60,18 @@ async def test_a_beam_search_fed_gpt4s_recording_solves_what_that_search_solved(
                 " ".join(last["candidates"][i]["thought"].split()) for i in last["selected"]
             }
     print(f"\nof {len(records)}: {by_any} by any final state, {by_first} by the first")
-    assert not EVERYTHING or (by_any, by_first) == (69, 62)
+    assert (len(records), by_any, by_first) == ((100, 69, 62) if EVERYTHING else (13, 11, 9))
+
+
+def test_the_recorded_answers_score_the_totals_that_the_docs_give():
+    """The whole set without a server. The test above ties the strategy to these outcomes."""
+    by_first = by_any = 0
+    for puzzle, record in recordings().items():
+        last = record["steps"][3]
+        right = [is_correct(puzzle, last["candidates"][i]["thought"]) for i in last["selected"]]
+        assert (right[0], any(right)) == (record["solved_top1"], record["solved_any"]), puzzle
+        by_first, by_any = by_first + right[0], by_any + any(right)
+    assert (len(recordings()), by_any, by_first) == (100, 69, 62)
 
 
 async def test_dfs_and_lats_beat_a_greedy_search_with_the_same_noisy_evaluator():
