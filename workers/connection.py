@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from surefoot.activities.payloads.store import PayloadStore, add_store, find_sto
 from surefoot.errors import Unavailable, UsageError
 from surefoot.workers import settings
 from surefoot.workers.embedded import Hold, find_binary
+from surefoot.workers.throttling import patiently, waiting_out_throttling
 
 _CONNECT_SECONDS = 8
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -137,9 +139,11 @@ async def _connect(config: dict[str, Any]) -> Client:
         # There is no network to spare, and gzip costs the server and the worker on every call.
         config = {**config, "grpc_compression": GrpcCompression.NONE}
     try:
-        async with asyncio.timeout(_CONNECT_SECONDS):
-            client = await Client.connect(**config)
-            namespace_id = await _namespace_id(client)
+        client = await patiently(
+            lambda: asyncio.wait_for(Client.connect(**config), _CONNECT_SECONDS)
+        )
+        client = waiting_out_throttling(client)
+        namespace_id = await _namespace_id(client)
     except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
         raise Unavailable(
             f"Cannot reach Temporal at {address}: {_reason(error)}. Check that it is running, and "
@@ -154,7 +158,9 @@ async def _connect(config: dict[str, Any]) -> Client:
 async def _namespace_id(client: Client) -> str | None:
     request = DescribeNamespaceRequest(namespace=client.namespace)
     try:
-        described = await client.workflow_service.describe_namespace(request)
+        described = await client.workflow_service.describe_namespace(
+            request, timeout=timedelta(seconds=_CONNECT_SECONDS)
+        )
     except RPCError as error:
         # An authorizer may allow starting runs and nothing else.
         if error.status == RPCStatusCode.PERMISSION_DENIED:

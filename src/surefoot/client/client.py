@@ -26,6 +26,7 @@ from surefoot.records.payloads import pack
 from surefoot.records.requests import Request
 from surefoot.records.results import RunSummary, State
 from surefoot.workers.telemetry import current_traceparent
+from surefoot.workers.throttling import waiting_out_throttling
 from surefoot.workflows.display import plain
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Client:
         self, temporal: TemporalClient, task_queue: str, *, ui_url: str | None = None
     ) -> None:
         self.temporal = temporal
+        self._temporal = waiting_out_throttling(temporal)
         self.task_queue = task_queue
         self.ui_url = ui_url
         self._served: App | None = None
@@ -109,7 +111,7 @@ class Client:
         start = start.model_copy(update={"traceparent": current_traceparent()})
         card = wire.Card.of(start.task, start.caller)
         try:
-            await self.temporal.start_workflow(
+            await self._temporal.start_workflow(
                 name,
                 pack(start),
                 id=id,
@@ -126,7 +128,7 @@ class Client:
         return Run(self, id, None if isinstance(target, str) else target._signature.returns)
 
     async def _check_same(self, id: str, name: str, start: wire.Start) -> None:
-        earlier_name, earlier = await History(self.temporal, id).start()
+        earlier_name, earlier = await History(self._temporal, id).start()
         differences = {
             "agent or flow": earlier_name != name,
             "task": earlier.task != start.task
@@ -152,7 +154,7 @@ class Client:
         limit: int | None = 100,
     ) -> list[RunSummary]:
         """Runs, newest first. `caller` matches those whose caller has all its keys and values."""
-        return await listing.runs(self.temporal, self.task_queue, name, state, caller, limit)
+        return await listing.runs(self._temporal, self.task_queue, name, state, caller, limit)
 
     async def pending(self, *, caller: Mapping[str, Any] | None = None) -> list[Request]:
         """The inbox: the open requests of all runs, oldest first."""
@@ -162,7 +164,7 @@ class Client:
 
     async def has_worker(self) -> bool:
         """Whether a worker has polled the task queue lately."""
-        return self._served is not None or await listing.polled(self.temporal, self.task_queue)
+        return self._served is not None or await listing.polled(self._temporal, self.task_queue)
 
     async def close(self) -> None:
         """Let go of the embedded server, if this client uses it. Ending the process does too."""

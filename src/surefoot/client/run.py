@@ -49,8 +49,8 @@ class Run(Generic[T_co]):
     def __init__(self, client: Client, id: str, output: Shape | None = None) -> None:
         self.id = id
         self._client = client
-        self._temporal = client.temporal
-        self._handle = client.temporal.get_workflow_handle(id)
+        self._temporal = client._temporal
+        self._handle = client._temporal.get_workflow_handle(id)
         self._output = output
 
     def __repr__(self) -> str:
