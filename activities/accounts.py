@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from surefoot.records import events as ev
 from surefoot.records import wire
 from surefoot.records.base import FORMAT, call_text
-from surefoot.records.limits import layered
+from surefoot.records.limits import layered_as_known
 from surefoot.records.report import write_report
 from surefoot.records.results import Status
 from surefoot.records.trajectory import Trajectory
@@ -33,7 +33,9 @@ def trajectory_of(run: Chronicle) -> Trajectory:
         forked_from=run.start.fork.source if run.start.fork else None,
         forked_at=run.start.fork.at if run.start.fork else None,
         history=(*run.opening.transcript, *run.start.history),
-        limits=layered(root.strategy_limits, root.limits, run.start.limits) if root else None,
+        limits=layered_as_known(root.strategy_limits, root.limits, run.start.limits)
+        if root
+        else None,
         targets=tuple(run.opening.manifest.targets.values()),
         state=run.state,
         stop_reason=ending.stop_reason if ending else None,
@@ -45,6 +47,7 @@ def trajectory_of(run: Chronicle) -> Trajectory:
         finished_at=run.events[-1].at if ending else None,
         setups=tuple(run.setups),
         steps=tuple(steps[number] for number in sorted(steps)),
+        missing_steps=run.start.carry.steps if run.start.carry else 0,
         writes=run.writes,
         pending=tuple(run.pending.values()),
         decisions=tuple(event for event in run.events if isinstance(event, _DECISIONS)),

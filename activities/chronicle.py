@@ -11,6 +11,7 @@ from surefoot.records import wire
 from surefoot.records.base import FORMAT, Json, JsonObject, to_text
 from surefoot.records.deltas import long_texts
 from surefoot.records.forks import Answer
+from surefoot.records.identity import same
 from surefoot.records.messages import Message
 from surefoot.records.models import Setup, Usage
 from surefoot.records.requests import Request
@@ -39,6 +40,10 @@ class Chronicle:
         """Each sleep that came to its end, behind the last step that had begun by then."""
         self.answers: dict[int, Answer] = {}
         """What a fork was given, by the step of its source."""
+        self.first_execution = ""
+        self._carried: dict[int, Write] = {}
+        """By step: the writes of executions that Temporal no longer keeps."""
+        self._seq = 0
         self._cancelled: wire.Ending | None = None
         self._noted: set[int] = set()
 
@@ -49,7 +54,11 @@ class Chronicle:
             self.name, self.start = name, start
             if start.carry:
                 self.opened(start.carry.opening)
+                self._carried = {each.write.step: each.write for each in start.carry.ledger}
+                at = start.carry.started_at
             self._add(ev.RunStarted(at=at, name=name, task=start.task, caller=start.caller))
+        # So that an event keeps its `seq` once the executions before it are gone.
+        self._seq = max(self._seq, start.carry.events if start.carry else 0)
 
     def opened(self, opening: wire.Opening) -> None:
         self.opening = opening
@@ -84,15 +93,20 @@ class Chronicle:
     ) -> None:
         if self._is_over(step):
             return
+        turn = self.models[step]
+        usage = turn.usage + outcome.usage
+        if outcome.attempts:
+            _change(self.models, step, usage=usage, attempts=outcome.attempts.count)
+            return
         finished = ev.ModelFinished(
-            at=at, path=self.models[step].path, step=step, error=outcome.error, reused=reused
+            at=at, path=turn.path, step=step, usage=usage, error=outcome.error, reused=reused
         )
         _change(self.models, step, reused=reused, error_kind=outcome.error and outcome.kind)
         if done := outcome.completion:
             reply = done.message
             how = done.model_dump(include={"model", "attempts", "finish"})
             _change(self.models, step, reply=reply, **how)
-            said = {"text": reply.content, "calls": reply.tool_calls, "usage": done.usage}
+            said = {"text": reply.content, "calls": reply.tool_calls}
             finished = finished.model_copy(update=said)
         self._add(finished)
 
@@ -180,6 +194,8 @@ class Chronicle:
                 _change(self.tools, step, status="unknown", error=reason)
             case ev.ToolUndone(step=step, error=error) if step in self.tools:
                 _change(self.tools, step, undone=error is None)
+            case ev.ToolUndone(step=step, error=error) if step in self._carried:
+                _change(self._carried, step, state="undo_failed" if error else "undone")
             case ev.ApprovalRequested(request=request) | ev.DecisionCounted(request=request):
                 self.pending[request.id] = request
                 if request.kind == "approval":
@@ -188,7 +204,8 @@ class Chronicle:
                 self.pending.pop(request.id, None)
                 if outcome == "approved":
                     self._set(request.step, event, request, approved_by=request.approved_by)
-        self.events.append(event.model_copy(update={"seq": len(self.events) + 1}))
+        self._seq += 1
+        self.events.append(event.model_copy(update={"seq": self._seq}))
 
     def _is_over(self, step: int) -> bool:
         """A call that the run gives up may yet be answered, and it ends only once."""
@@ -226,18 +243,22 @@ class Chronicle:
 
     @property
     def usage(self) -> Usage:
-        return sum((step.usage for step in self.models.values()), Usage())
+        before = self.start.carry.usage if self.start.carry else Usage()
+        return sum((step.usage for step in self.models.values()), before)
 
     @property
     def writes(self) -> tuple[Write, ...]:
         if self.ending:
             return self.ending.writes
-        return tuple(
+        made = (
             Write(
                 run_id=self.run_id,
                 step=step.number,
                 tool=step.tool,
                 args=step.args,
+                given=None
+                if same(given := self.asked_with.get(step.number, step.args), step.args)
+                else given,
                 effect=step.effect,
                 state="undone" if step.undone else _WRITE_STATES[step.status],
                 approved_by=step.approved_by,
@@ -246,6 +267,7 @@ class Chronicle:
             for step in self.tools.values()
             if step.effect != "read" and not step.delegated and step.status in _WRITE_STATES
         )
+        return (*self._carried.values(), *made)
 
     def prompt(self, step: int) -> list[Message]:
         return prompt_of(self.models[step], self.models)
@@ -257,8 +279,14 @@ class Chronicle:
             return [*before, *delta.messages(self.texts)]
         if turns := [step.number for step in self.models.values() if not step.path]:
             return self._exchange(max(turns))
+        if (carry := self.start.carry) and carry.conversing:
+            return list(carry.transcript)
+        return [*(carry.transcript if carry else self.opening.transcript), *self.own_messages()]
+
+    def own_messages(self) -> list[Message]:
+        """What the run was started with."""
         task = Message.user(to_text(self.start.task), images=self.start.images)
-        return [*self.opening.transcript, *self.start.history, task]
+        return [*self.start.history, *([task] if task.content or task.images else [])]
 
     def _exchange(self, step: int) -> list[Message]:
         reply = self.models[step].reply

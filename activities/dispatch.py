@@ -19,12 +19,13 @@ from surefoot.activities.tools import Tools
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
 from surefoot.records import wire
+from surefoot.records.models import Model
 from surefoot.records.payloads import pack, unpack, unpack_json
 
 Errand = Callable[["Activities"], Awaitable[BaseModel]]
 """Work that a run has done in a local activity, in order to record the result."""
 
-_STEP = re.compile(r"step-\d+(\.\w+)?")
+_STEP = re.compile(r"step-\d+([-.]\w+)?")
 
 
 class Activities:
@@ -53,18 +54,27 @@ class Activities:
         if not _STEP.fullmatch(info.activity_id):
             # As Temporal itself would answer, so that a worker that has it gets a later attempt.
             message = f"Activity {info.activity_type} is not registered on this worker"
-            raise ApplicationError(message, type="NotFoundError")
+            raise ApplicationError(message, type=wire.UNKNOWN_ACTIVITY)
         if info.activity_type == wire.MODEL_ACTIVITY:
             self._check_serves(info.workflow_type)
-            return pack(await self.models.call(self.client, unpack(wire.ModelInput, args[0])))
+            asked = unpack(wire.ModelInput, args[0])
+            return pack(await self.models.call(self.client, asked, self._keyed_models(asked)))
         call = unpack(wire.ToolInput, args[0])
         if not call.routed:
             self._check_serves(info.workflow_type)
         return pack(await self.tools.call(call))
 
+    def _keyed_models(self, asked: wire.ModelInput) -> Sequence[Model]:
+        # A call that 0.1.0 scheduled has neither a fingerprint nor an owner.
+        names = [asked.owner] if asked.fingerprint else [activity.info().workflow_type, *asked.path]
+        owners = [self.app.members[name] for name in names if name in self.app.members]
+        return owners[-1].keyed_models if owners else ()
+
     def _check_serves(self, name: str | None) -> None:
         if name not in self.app.members:
-            raise _quietly("This worker serves another app", wire.WRONG_WORKER)
+            # Only of a first attempt does this prove that the call never began.
+            kind = wire.WRONG_WORKER if activity.info().attempt == 1 else wire.UNKNOWN_ACTIVITY
+            raise _quietly("This worker serves another app", kind)
 
 
 def _quietly(message: str, kind: str) -> ApplicationError:

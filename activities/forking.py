@@ -10,11 +10,12 @@ from itertools import count
 from temporalio.client import Client
 
 from surefoot.activities.chronicle import Chronicle
+from surefoot.activities.following import conversation_of
 from surefoot.activities.history import History
 from surefoot.errors import RunNotFound, UsageError
 from surefoot.records import events as ev
 from surefoot.records import forks
-from surefoot.records.base import call_text
+from surefoot.records.base import JsonObject, call_text
 from surefoot.records.deltas import DeltaWriter
 from surefoot.records.forks import Answer, Fork, Recording
 from surefoot.records.limits import MAX_RESULT_BYTES
@@ -108,6 +109,7 @@ async def forking(client: Client, fork: Fork, opening: Opening) -> Opening:
         "transcript": before.transcript,
         "earlier_writes": (*before.earlier_writes, *made),
         "recording": recording,
+        "conversation": await conversation_of(client, source),
     }
     return opening.model_copy(update=inherited)
 
@@ -123,10 +125,10 @@ class _Source:
         """By step: the `seq` of the event that ended it."""
         self._began: dict[int, int] = {}
         self._asked_with = dict(chronicle.asked_with)
-        shown = {}
+        shown: dict[int, JsonObject] = {}
         for event in chronicle.events:
             if isinstance(event, ev.ApprovalRequested) and event.request.kind == "approval":
-                shown[event.request.step] = event.request.args
+                shown.setdefault(event.request.step, event.request.args)
             if isinstance(event, _BEGINS):
                 self._began.setdefault(_step_of(event), event.seq)
             if isinstance(event, ev.ModelFinished | ev.ToolFinished | ev.ApprovalDecided):

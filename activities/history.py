@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from temporalio.api.history.v1 import (
     HistoryEvent,
 )
-from temporalio.client import WorkflowHistoryEventFilterType
+from temporalio.client import WorkflowExecutionStatus, WorkflowHistoryEventFilterType
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.activities.chronicle import Chronicle
@@ -18,6 +19,7 @@ from surefoot.activities.scribe import Scribe
 from surefoot.errors import RunNotFound, Unavailable
 from surefoot.records import wire
 from surefoot.records.events import Event
+from surefoot.records.queries import quoted
 
 logger = logging.getLogger("surefoot")
 
@@ -27,7 +29,10 @@ _PASSING = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.DEADLINE_EXCEEDED,
 )
+# A busy server may lose track of a reader's place, and gives that no status of its own.
+_STALE_PAGE_TOKEN = "branch token"
 _MOST_FAILURES = 10
+_CUT_OFF = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
 
 
 class History(Scribe):
@@ -48,8 +53,8 @@ class History(Scribe):
             while current:
                 handle = self._client.get_workflow_handle(self._id, run_id=current)
                 current = None
-                entries = handle.fetch_history_events(wait_new_event=wait)
-                async for entry in _through_outages(entries) if wait else entries:
+                fetch = partial(handle.fetch_history_events, wait_new_event=wait)
+                async for entry in _through_outages(fetch) if wait else fetch():
                     if not execution and await self._was_reset(entry, handle.run_id):
                         self.chronicle = Chronicle(self._id)
                         current = await self._first_execution()
@@ -66,7 +71,8 @@ class History(Scribe):
         """Wait for the run to end. Its last event usually says all, so the rest is not read."""
         while True:
             try:
-                closing = self._client.get_workflow_handle(self._id).fetch_history_events(
+                closing = partial(
+                    self._client.get_workflow_handle(self._id).fetch_history_events,
                     wait_new_event=True,
                     event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT,
                 )
@@ -95,6 +101,26 @@ class History(Scribe):
             if entry.workflow_execution_signaled_event_attributes.signal_name == name
         ]
         return times[index] if index < len(times) else datetime.now(UTC)
+
+    async def cut_off_at(self, known: str, *, but: str) -> datetime | None:
+        """When an execution was last ended from outside, with its calls still in flight.
+
+        `known` is one that is sure to count: Temporal's list of them lags.
+        """
+        listed = self._client.list_workflows(f"WorkflowId = {quoted(self._id)}")
+        times = []
+        for execution in {known, *[each.run_id async for each in listed]} - {but}:
+            try:
+                found = await self._client.get_workflow_handle(
+                    self._id, run_id=execution
+                ).describe()
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+            else:
+                if found.status in _CUT_OFF and found.close_time:
+                    times.append(found.close_time)
+        return max(times, default=None)
 
     async def _first_entry(self, execution: str | None) -> HistoryEvent:
         handle = self._client.get_workflow_handle(self._id, run_id=execution)
@@ -131,20 +157,27 @@ class History(Scribe):
         return Unavailable(f"Temporal did not answer about run {self._id}: {error.message}")
 
 
-async def _through_outages(entries: AsyncIterator[HistoryEvent]) -> AsyncIterator[HistoryEvent]:
+async def _through_outages(
+    fetch: Callable[[], AsyncIterator[HistoryEvent]],
+) -> AsyncIterator[HistoryEvent]:
     """A run outlives a restart of the server, and so should the wait for it."""
-    failures = 0
+    entries, latest, failures = fetch(), 0, 0
     while True:
         try:
             entry = await anext(entries, None)
         except RPCError as error:
             failures += 1
-            if error.status not in _PASSING or failures > _MOST_FAILURES:
+            stale = _STALE_PAGE_TOKEN in error.message
+            if not (stale or error.status in _PASSING) or failures > _MOST_FAILURES:
                 raise
-            logger.warning("Temporal does not answer (%s). Trying again.", error.message)
-            await asyncio.sleep(2)
+            if stale:
+                entries = fetch()
+            else:
+                logger.warning("Temporal does not answer (%s). Trying again.", error.message)
+                await asyncio.sleep(2)
             continue
         if entry is None:
             return
-        failures = 0
-        yield entry
+        if entry.event_id > latest:
+            latest, failures = entry.event_id, 0
+            yield entry

@@ -5,12 +5,13 @@ from __future__ import annotations
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from surefoot.activities.following import inherited
 from surefoot.activities.forking import forking
-from surefoot.activities.history import History
 from surefoot.activities.models import Models
 from surefoot.definitions.agent import Agent
 from surefoot.definitions.app import App
 from surefoot.errors import ModelError, RunNotFound, UsageError
+from surefoot.records.base import checked_json
 from surefoot.records.limits import layered
 from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE, Manifest, Opening, Start, model_key
@@ -28,7 +29,10 @@ async def is_searchable(client: Client) -> bool:
 async def open_run(
     client: Client, app: App, models: Models, name: str, start: Start, *, searchable: bool
 ) -> Opening:
+    opening = Opening(manifest=Manifest())
     try:
+        # First, so that a run that is refused still passes the conversation on.
+        opening = await inherited(client, start) if start.follows else opening
         if name not in app.members:
             known = ", ".join(sorted(app.members))
             raise UsageError(
@@ -37,12 +41,10 @@ async def open_run(
             )
         manifest = await describe(app, models, name)
         await _check_start(app, models, name, start, manifest)
-        opening = Opening(manifest=manifest, searchable=searchable)
-        if start.fork:
-            return await forking(client, start.fork, opening)
-        return await _following(client, start, opening) if start.follows else opening
+        begun = opening.model_copy(update={"manifest": manifest, "searchable": searchable})
+        return await forking(client, start.fork, begun) if start.fork else begun
     except (UsageError, ModelError, RunNotFound) as error:
-        return Opening(manifest=Manifest(refusal=str(error)))
+        return opening.model_copy(update={"manifest": Manifest(refusal=str(error))})
 
 
 async def describe(app: App, models: Models, name: str) -> Manifest:
@@ -70,6 +72,9 @@ async def _check_start(
     app: App, models: Models, name: str, start: Start, manifest: Manifest
 ) -> None:
     target, spec = app.members[name].target, manifest.targets[name]
+    if refusal := next(filter(None, (each.refusal for each in app.reachable(name))), None):
+        raise UsageError(refusal)
+    checked_json(start.task, "The task")
     if isinstance(target, Agent):
         if not isinstance(start.task, str):
             raise UsageError(f"The task of agent {name} must be a string.")
@@ -83,20 +88,3 @@ async def _check_start(
     if layered(spec.strategy_limits, spec.limits, start.limits).max_cost_usd is not None:
         for model in manifest.models.values():
             check_priced(model)
-
-
-async def _following(client: Client, start: Start, opening: Opening) -> Opening:
-    before = await History(client, start.follows or "").read()
-    if not before.ending:
-        raise UsageError(
-            f"Run {start.follows} is still open. Steer it with send(), or wait for it."
-        )
-    caller = before.start.caller or before.opening.caller
-    if start.caller is not None and start.caller != caller:
-        raise UsageError(f"Run {start.follows} acted for another caller, so it cannot be followed.")
-    inherited = {
-        "caller": caller,
-        "transcript": tuple(before.closed_transcript()),
-        "earlier_writes": (*before.opening.earlier_writes, *before.writes),
-    }
-    return opening.model_copy(update=inherited)

@@ -16,8 +16,10 @@ from surefoot.definitions.approval import Approval, Approvers, check_approvers
 from surefoot.definitions.shapes import Invalid, Shape
 from surefoot.definitions.tool import Tool, ToolContext
 from surefoot.errors import UsageError
-from surefoot.records.base import Json, JsonObject, Record, to_text, valid_text
+from surefoot.records.base import TOO_DEEP, Json, JsonObject, Record, too_deep, valid_text
+from surefoot.records.identity import same
 from surefoot.records.requests import Decision, Request
+from surefoot.records.sets import with_sets_sorted
 
 logger = logging.getLogger("surefoot")
 
@@ -53,15 +55,27 @@ class Cleared(Record):
     on_request: str | None = None
 
 
+class Terms(Record):
+    """Whose approvals a call needs."""
+
+    quorum: int = 1
+    approvers: tuple[str, ...] | None = None
+    signed: bool = False
+
+
 class Ruling(Record):
     """Whether a decision counts, and what it comes to once validated."""
 
     problem: str | None = None
     value: Json = None
     edited: Cleared | None = None
+    terms: Terms | None = None
+    """Today's, for the arguments that the decision leaves."""
 
 
 async def check(shape: Shape, given: Json, *, ignoring: Collection[str] = ()) -> Checked:
+    if too_deep(given):
+        return Checked(problems=(f"the value {TOO_DEEP}",))
     try:
         shape.parse(given, ignoring=ignoring)
     except Invalid as error:
@@ -70,12 +84,17 @@ async def check(shape: Shape, given: Json, *, ignoring: Collection[str] = ()) ->
 
 
 def as_shown(
-    shape: Shape, shown: JsonObject, readings: Sequence[JsonObject]
+    shape: Shape,
+    shown: JsonObject,
+    readings: Sequence[JsonObject],
+    *,
+    only: Collection[str] | None = None,
 ) -> tuple[JsonObject, dict[str, Any]]:
-    """The first reading that validates to what people were shown, and its values.
+    """The first reading that validates to exactly what people were shown, and its values.
 
     A validator may change its input each time, and a default may differ each time. So it takes the
     arguments as they came to reproduce the one, and as they were shown to reproduce the other.
+    With `only`, just the arguments of those names are compared.
     """
     problems = ["the tool now reads these arguments differently than when they were checked"]
     for reading in readings:
@@ -84,18 +103,10 @@ def as_shown(
         except Invalid as error:
             problems = error.problems
             continue
-        if _same(shape.dump(values), shown):
+        both = shape.dump(values), with_sets_sorted(values, shown)
+        if same(*({k: v for k, v in args.items() if only is None or k in only} for args in both)):
             return reading, values
     raise Invalid(problems)
-
-
-def _same(value: Json, shown: Json) -> bool:
-    if isinstance(value, list) and isinstance(shown, list) and value != shown:
-        # A set is listed in another order by each process.
-        return sorted(map(to_text, value)) == sorted(map(to_text, shown))
-    if isinstance(value, Mapping) and isinstance(shown, Mapping):
-        return all(_same(value.get(name), item) for name, item in shown.items())
-    return bool(value == shown)
 
 
 async def clear(
@@ -107,7 +118,7 @@ async def clear(
         values = tool._signature.arguments.parse(given)
     except Invalid as error:
         return Cleared(problem=valid_text(f"Invalid arguments: {error}"))
-    approval = tool._approval if tool._approval and not rehearsing.get() else Approval()
+    approval = _approval(tool)
     try:
         approvers = await _approvers(tool, context, values)
     except UsageError:
@@ -115,11 +126,21 @@ async def clear(
     return Cleared(
         args=tool._signature.arguments.dump(values),
         needs_approval=await needs_approval(tool, context, values),
-        quorum=approval.quorum,
-        approvers=None if approvers is None else tuple(sorted(approvers)),
-        signed=isinstance(approvers, Mapping),
+        **dict(_terms(tool, approvers)),
         timeout=approval.timeout,
         on_request=approval.on_request.name if approval.on_request else None,
+    )
+
+
+def _approval(tool: Tool[..., Any]) -> Approval:
+    return tool._approval if tool._approval and not rehearsing.get() else Approval()
+
+
+def _terms(tool: Tool[..., Any], approvers: Approvers | None) -> Terms:
+    return Terms(
+        quorum=_approval(tool).quorum,
+        approvers=None if approvers is None else tuple(sorted(approvers)),
+        signed=isinstance(approvers, Mapping),
     )
 
 
@@ -169,21 +190,23 @@ async def judge_call(
         readings.append(values)
     try:
         for values in readings:
-            _authorize(await _approvers(tool, context, values), namespace, request, decision)
+            approvers = await _approvers(tool, context, values)
+            _authorize(approvers, namespace, request, decision)
     except UsageError as error:
         return Ruling(problem=valid_text(str(error)))
     if decision.happened and decision.result is not None:
         return await judge_value(tool._signature.returns, decision.result, "result")
-    return Ruling(edited=edited, value=given if edited or request.revision else None)
+    value = given if edited or request.revision else None
+    return Ruling(edited=edited, value=value, terms=_terms(tool, approvers))
 
 
 def _edit(
     shape: Shape, shown: JsonObject, given: JsonObject, edit: JsonObject
 ) -> tuple[JsonObject, dict[str, Any]]:
     """The edited arguments and their values. Those that it leaves alone stay as they were shown."""
-    kept = {name: value for name, value in shown.items() if edit.get(name, value) == value}
+    kept = {name: value for name, value in shown.items() if same(edit.get(name, value), value)}
     as_they_came = {name: given[name] for name in kept if name in given}
-    return as_shown(shape, kept, [shown | edit, shown | edit | as_they_came])
+    return as_shown(shape, kept, [shown | edit, shown | edit | as_they_came], only=kept)
 
 
 async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:

@@ -29,6 +29,7 @@ from surefoot.records import wire
 from surefoot.records.base import FORMAT
 from surefoot.records.events import Event
 from surefoot.records.payloads import read_start, unpack, unpack_json
+from surefoot.records.wire import step_of
 
 _STALLS = (
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
@@ -68,13 +69,15 @@ class Scribe:
         match kind.removesuffix("_event_attributes"):
             case "workflow_execution_started":
                 raws = await decode(self._client, attributes.input.payloads, self._context)
-                given = unpack_json(raws[0]) if raws else None
+                given: Any = unpack_json(raws[0]) if raws else None
                 self.queue = attributes.task_queue.name
                 self._sleeping.clear()
                 try:
                     start = read_start(given)
                 except UsageError:
-                    start = wire.Start(surefoot=FORMAT, task=given)
+                    follows = given["follows"] if isinstance(given.get("follows"), str) else None
+                    start = wire.Start(surefoot=FORMAT, task=given, follows=follows)
+                chronicle.first_execution = attributes.first_execution_run_id
                 chronicle.started(at, attributes.workflow_type.name, start, given)
             case "activity_task_scheduled":
                 self._scheduled[entry.event_id] = attributes
@@ -184,9 +187,3 @@ class Scribe:
             if raw.payload.data.startswith(b'{"surefoot":'):
                 return unpack(wire.Ending, raw)
         return None
-
-
-def step_of(activity_id: str) -> int | None:
-    """The step whose call this activity makes. An undo or a reconcile has more to its id."""
-    number = activity_id.removeprefix("step-")
-    return int(number) if number != activity_id and number.isdigit() else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
+from collections.abc import Awaitable, Callable, Collection
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_core import to_json as to_json_bytes
@@ -21,9 +21,10 @@ from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import Callback
 from surefoot.definitions.tool import Tool, ToolContext
 from surefoot.errors import ToolError
-from surefoot.records.base import Json, JsonObject, to_json, to_text, valid_text
+from surefoot.records.base import TOO_DEEP, Json, to_json, to_text, too_deep, valid_text
 from surefoot.records.excerpts import excerpt
-from surefoot.records.limits import MAX_RESULT_BYTES
+from surefoot.records.identity import same
+from surefoot.records.limits import GRACE, MAX_RESULT_BYTES
 from surefoot.records.payloads import pack
 from surefoot.records.specs import EFFECTS
 from surefoot.records.wire import TOOL_RAISED, ToolFailure, ToolInput, ToolOutcome
@@ -49,6 +50,11 @@ class Tools:
                 on_progress=pulse.say,
             )
             outcome = await self._attempt(call, context)
+        again = info.attempt > 1 or call.repeated
+        if again and outcome.status != "ok" and call.effect != "read" and call.action == "call":
+            # That this attempt changed nothing says nothing about those before it.
+            refusal = outcome.error.rstrip(".") or "the tool's policy has changed"
+            raise _failure(f"An attempt broke off, and the next was refused: {refusal}", final=True)
         about: dict[str, Any] = {"attempts": info.attempt}
         if info.is_local:
             about |= {"call": call, "started_at": started_at, "finished_at": datetime.now(UTC)}
@@ -70,29 +76,59 @@ class Tools:
             what = call.tool if call.action == "call" else f"{call.tool} with {call.action}="
             return ToolOutcome(status="error", error=MISSING.format(tool=what, owner=call.owner))
         try:
-            values, args = _arguments(tool, call)
+            if call.action != "call":
+                return await _run(tool, function, call, context, _as_made(tool, function, call))
+            values = _values(tool, call)
         except Invalid as error:
+            if call.action == "call" and call.checked and _reads_steadily(tool, call):
+                return ToolOutcome(status="policy", spec=tool._spec, reread=True)
             return ToolOutcome(status="error", error=f"Invalid arguments: {error}")
-        if call.action == "undo":
-            values = values | {"result": tool._signature.returns.restore(call.result)}
-        elif call.action == "call" and (
-            EFFECTS.index(tool.effect) > EFFECTS.index(call.effect)
-            or (not call.approved and await needs_approval(tool, context, values))
+        if EFFECTS.index(tool.effect) > EFFECTS.index(call.effect) or (
+            not call.approved and await needs_approval(tool, context, values)
         ):
             return ToolOutcome(status="policy", spec=tool._spec)
+        args = call.args if call.checked else tool._signature.arguments.dump(values)
         outcome = await _run(tool, function, call, context, values)
-        return outcome if args == call.args else outcome.model_copy(update={"args": args})
+        return outcome if same(args, call.args) else outcome.model_copy(update={"args": args})
 
 
-def _arguments(tool: Tool[..., Any], call: ToolInput) -> tuple[dict[str, Any], JsonObject]:
-    """The values for the function, and their JSON. Checked ones come out exactly as shown."""
+def _values(
+    tool: Tool[..., Any], call: ToolInput, only: Collection[str] | None = None
+) -> dict[str, Any]:
+    """The values for the function. Checked ones come out exactly as shown, or not at all."""
     shape = tool._signature.arguments
     if not call.checked:
-        values = shape.parse(call.args)
-        return values, shape.dump(values)
+        return dict(shape.parse(call.args))
     readings = [call.args] if call.given is None else [call.given, call.args]
-    _, values = as_shown(shape, call.args, readings)
-    return values, shape.dump(values)
+    return as_shown(shape, call.args, readings, only=only)[1]
+
+
+def _reads_steadily(tool: Tool[..., Any], call: ToolInput) -> bool:
+    """Whether today's reading of the arguments could be approved, and then run as approved."""
+    shape, given = tool._signature.arguments, call.args if call.given is None else call.given
+    try:
+        shown = shape.dump(shape.parse(given))
+        as_shown(shape, shown, [given, shown])
+    except Invalid:
+        return False
+    return True
+
+
+def _as_made(tool: Tool[..., Any], function: Callback, call: ToolInput) -> dict[str, Any]:
+    """What an undo or a reconcile gets. A parameter that was added since is no part of the call."""
+    shape = tool._signature.arguments
+    values = _values(tool, call, only=())
+    spelt = dict(zip(values, shape.dump(values), strict=False))
+    names = [
+        n for n in values if function.takes(n) and (spelt.get(n) in call.args or not call.checked)
+    ]
+    values = _values(tool, call, only=[spelt.get(name, name) for name in names])
+    values = {name: values[name] for name in names}
+    if call.action == "undo":
+        values["result"] = tool._signature.returns.restore(call.result)
+    if lacking := function.lacks([*values, *function.uses]):
+        raise Invalid([f"the call was made before it had the argument {lacking[0]}"])
+    return values
 
 
 async def _run(
@@ -105,34 +141,53 @@ async def _run(
     info = activity.info()
     timeout = info.start_to_close_timeout or tool._spec.timeout
     writes = call.effect != "read" and call.action != "reconcile"
-    # Once its timeout has passed, a call that left no trace counts as not having happened.
-    if call.execution and datetime.now(UTC) > info.started_time + timeout + timedelta(seconds=1):
+    seconds = timeout.total_seconds()
+    if call.execution:
+        # Once this has passed, a call that left no trace counts as not having happened.
+        ends = info.started_time + timeout + GRACE
+        seconds = min(seconds, (ends - datetime.now(UTC)).total_seconds())
+    if seconds <= 0:
         return ToolOutcome(status="error", error="The call's time ran out before it could begin.")
     try:
-        work = asyncio.wait_for(function(context, values), timeout.total_seconds())
+        work = asyncio.wait_for(function(context, values), seconds)
         result = await (_uninterrupted(work) if writes else work)
     except ToolError as error:
         return ToolOutcome(status="error", error=excerpt(valid_text(str(error)), 100_000))
     except (Exception, SystemExit) as error:
         logger.warning("Tool %s raised in run %s", call.tool, context.run_id, exc_info=True)
-        said = excerpt(valid_text(f"{type(error).__name__}: {error}".removesuffix(": ")), 4_000)
-        # A failure's message passes no codec, so the tool's own words go into the details.
-        raise ApplicationError(
-            "The tool raised an exception",
-            pack(ToolFailure(error=said, attempts=info.attempt)),
-            type=TOOL_RAISED,
-            non_retryable=isinstance(error, ApplicationError) and error.non_retryable,
-            category=ApplicationErrorCategory.BENIGN,
-        ) from None
+        final = isinstance(error, ApplicationError) and error.non_retryable
+        raise _failure(f"{type(error).__name__}: {error}".removesuffix(": "), final=final) from None
     if call.action == "reconcile" and result is False and not _is_boolean(tool):
         result = None
-    stored = _storable(result)
-    if (size := len(to_json_bytes(stored))) > MAX_RESULT_BYTES:
+    return _outcome(result, call)
+
+
+def _outcome(result: object, call: ToolInput) -> ToolOutcome:
+    """Past a limit a read fails. A write has happened, so it keeps what it can of its result."""
+    if too_deep(result) or too_deep(stored := _storable(result)):
+        problem = f"The result {TOO_DEEP}."
+        stored = f"[The call was made. {problem}]"
+    elif (size := len(to_json_bytes(stored))) > MAX_RESULT_BYTES:
         too_large = f"The result has {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}."
-        if call.effect == "read":
-            return ToolOutcome(status="error", error=f"{too_large} Return less, or a link.")
+        problem = f"{too_large} Return less, or a link."
         stored = excerpt(to_text(stored), 100_000, hint=too_large)
+    else:
+        problem = ""
+    if problem and call.effect == "read":
+        return ToolOutcome(status="error", error=problem)
     return ToolOutcome(status="ok", result=stored)
+
+
+def _failure(said: str, *, final: bool) -> ApplicationError:
+    # A failure's message passes no codec, so the tool's own words go into the details.
+    details = ToolFailure(error=excerpt(valid_text(said), 4_000), attempts=activity.info().attempt)
+    return ApplicationError(
+        "The tool raised an exception",
+        pack(details),
+        type=TOOL_RAISED,
+        non_retryable=final,
+        category=ApplicationErrorCategory.BENIGN,
+    )
 
 
 def _is_boolean(tool: Tool[..., Any]) -> bool:

@@ -10,16 +10,18 @@ from temporalio.client import Client, WorkflowHistory
 from temporalio.service import RPCError
 from temporalio.worker import Replayer
 
+from surefoot.activities.accounts import trajectory_of
+from surefoot.activities.history import History
 from surefoot.definitions.app import App
-from surefoot.definitions.discovery import hazards
-from surefoot.definitions.flow import Flow
 from surefoot.errors import Unavailable
-from surefoot.records.base import Record, one_line
+from surefoot.records.base import Record, call_text, one_line
 from surefoot.records.queries import open_on
+from surefoot.records.trajectory import Trajectory
 from surefoot.records.wire import MEMO_KEY
 from surefoot.workflows.run import workflow_for
 
 _MESSAGE = re.compile(r'Failure \{ message: "((?:[^"\\]|\\.)*)"')
+_STEP = re.compile(r"'(?:step|check)-(\d+)-\w+'")
 
 
 class Stall(Record):
@@ -64,24 +66,34 @@ async def check_app(client: Client, app: App, task_queue: str) -> Findings:
             async for result in results:
                 replayed += 1
                 if result.replay_failure:
-                    why = explain_stall(str(result.replay_failure))
-                    stalls.append(Stall(run_id=result.history.workflow_id, why=why))
+                    id = result.history.workflow_id
+                    run = trajectory_of(await History(client, id).read(result.history.run_id))
+                    stalls.append(
+                        Stall(run_id=id, why=explain_stall(str(result.replay_failure), run))
+                    )
     except RPCError as error:
         raise Unavailable(f"Temporal did not give the open runs: {error.message}") from None
-    flows = [member.target for member in app.members.values() if isinstance(member.target, Flow)]
     return Findings(
         replayed=replayed,
         pinned=len(pinned),
         stalls=tuple(stalls),
-        hazards=tuple(hazard for flow in flows for hazard in hazards(flow)),
+        hazards=tuple(app.hazards()),
     )
 
 
-def explain_stall(failure: str) -> str:
+def explain_stall(failure: str, run: Trajectory | None = None) -> str:
     """One sentence from a failed workflow task, which Temporal may give as a dump of its state."""
     quoted = _MESSAGE.search(failure)
     said = re.sub(r"\\(.)", r"\1", quoted[1].replace("\\n", " ")) if quoted else failure
     _, diverged, detail = said.partition("Nondeterminism error: ")
-    if diverged:
+    steps = _STEP.findall(detail)
+    if len(steps) == 2 and steps[0] == steps[1]:
+        call = next((s for s in run.tool_calls if s.number == int(steps[0])), None) if run else None
+        was = f"was {call_text(call.tool, call.args)}" if call else "is on record"
+        said = (
+            f"Step {steps[0]} {was}, and the code now makes another call there. Look for a loop "
+            "over a set, an argument that is random or holds the time, or a change to the flow"
+        )
+    elif diverged:
         said = f"The code now makes other calls than the run has on record ({detail})"
     return one_line(said.removeprefix("Unreplayable: "), 500).rstrip(".") + "."

@@ -22,8 +22,6 @@ from surefoot.activities.payloads.store import find_store
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import StandIn, Tools
 from surefoot.definitions.app import App
-from surefoot.definitions.discovery import hazards
-from surefoot.definitions.flow import Flow
 from surefoot.definitions.resources import Resource
 from surefoot.errors import SurefootError, Unavailable
 from surefoot.records.models import Model
@@ -87,9 +85,8 @@ class Assembly(Interceptor):
     async def opened(self, client: Client, task_queue: str) -> AsyncIterator[None]:
         """Ready to serve. The worker must start inside this block, and have stopped by its end."""
         label_logs()
-        for member in self.app.members.values():
-            for hazard in hazards(member.target) if isinstance(member.target, Flow) else ():
-                logger.warning(hazard)
+        for hazard in self.app.hazards():
+            logger.warning(hazard)
         await self._look_for_search_attribute(client)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._endpoints.aclose)

@@ -11,11 +11,13 @@ from temporalio import workflow
 from surefoot.activities import policy
 from surefoot.definitions.shapes import shape_of
 from surefoot.errors import Rejected
-from surefoot.records.base import Json, call_text, one_line
+from surefoot.records.base import Json, digest, one_line
 from surefoot.records.events import ApprovalDecided
 from surefoot.records.requests import Decision, Request
-from surefoot.records.results import Write
+from surefoot.records.wire import Question, Similar
+from surefoot.workflows import repeats
 from surefoot.workflows.inbox import Judge
+from surefoot.workflows.rewording import fingerprint
 from surefoot.workflows.scope import Scope
 from surefoot.workflows.tasks import spawn
 
@@ -23,54 +25,63 @@ if TYPE_CHECKING:
     from surefoot.workflows.calls import Call, Site
 
 _LONGEST_REASON = 2_000
-_FATES = {
-    "running": "is still running",
-    "stands": "went through",
-    "unknown": "has an unknown outcome",
-    "not_happened": "was in doubt, and was found not to have happened",
-    "undone": "was undone",
-    "undo_failed": "went through, and its undo failed",
-}
+_ASKED_AGAIN = "This step was approved before, but not as it stands now, so it has not run."
 
 
 async def obtain(call: Call, *, regardless: bool) -> None:
-    """Wait for approval if the call needs it. Raises `Rejected`."""
+    """Wait until the call may be made as it stands. Raises `Rejected`.
+
+    An approval holds for the arguments that were shown, and beside the calls that were shown. So
+    it is asked for anew if an edit, a deploy or another call has changed either meanwhile.
+    """
+    run, shown = call.run, set[tuple[str, int]]()
+    while True:
+        assert call.cleared
+        thorough = run.patches.applies("repeat-checks")
+        if call.approved_by and not thorough:
+            return
+        keys = call.keys if thorough else call.keys[:1]
+        elsewhere = await repeats.in_other_branches(call) if thorough else []
+        # Nothing is awaited from here until the call is in the ledger, or a twin could slip by.
+        earlier = [*elsewhere, *repeats.in_ledger(call, keys)]
+        if call.approved_by:
+            if all((each.run_id, each.step) in shown for each in earlier):
+                return
+        elif not (regardless or earlier or call.cleared.needs_approval):
+            return
+        call.doing = "waiting for approval"
+        if thorough:
+            await run.twins.all_checked(call.found.spec.name)
+            earlier = [*elsewhere, *repeats.in_ledger(call, keys), *run.twins.of(call.step, keys)]
+        shown, regardless = {(each.run_id, each.step) for each in earlier}, True
+        if await _approve(call, earlier) and run.patches.applies("repeat-checks"):
+            shown = set()
+            await call.check()
+
+
+async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
+    """Ask for approval. Returns whether the arguments were edited."""
     assert call.cleared
-    spec = call.found.spec
-    alike = _worrying(call.run.ledger.alike(spec.name, call.args), spec.effect)
-    forked = [write for write in call.may_repeat() if write not in alike]
-    earlier = [*forked, *(write for write in alike if not write.reused)]
-    if not (regardless or earlier or call.cleared.needs_approval):
-        return
-    call.doing = "waiting for approval"
-    details = [
-        ("The same call" if w.args == call.args else call_text(w.tool, w.args))
-        + f" (step {w.step} of run {w.run_id}) {_FATES[w.state]}"
-        + (f": {w.note}." if w.note else ".")
-        for w in earlier[-3:]
-    ]
+    spec, again = call.found.spec, [_ASKED_AGAIN] * call.was_approved
+    call.approved_by = ()
     decided = await about_call(
         call,
         call.cleared.timeout,
         kind="approval",
         title=call.text,
         reason=one_line(call.reason, _LONGEST_REASON),
-        details="\n".join(details),
+        details="\n".join([*again, *repeats.describe(earlier, call.args)]),
         form=spec.parameters,
         quorum=call.cleared.quorum,
+        revision=call.revision,
     )
     _raise_if_refused(decided, f"The call of {spec.name} was not made.")
-    call.approved_by = decided.request.approved_by
-    if decided.request.revision:
-        call.edited, call.args = True, decided.request.args
-        call.given = call.args if decided.value is None else decided.value
-
-
-def _worrying(alike: Sequence[Write], effect: str) -> list[Write]:
-    """The earlier calls that keep this one from running unasked."""
-    if effect == "irreversible":
-        return list(alike)
-    return [write for write in alike if write.state == "unknown" and effect == "write"]
+    call.approved_by, call.was_approved = decided.request.approved_by, True
+    if decided.request.revision == call.revision:
+        return False
+    call.edited, call.revision, call.args = True, decided.request.revision, decided.request.args
+    call.given = call.args if decided.value is None else decided.value
+    return True
 
 
 async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> ApprovalDecided:
@@ -101,7 +112,8 @@ async def question(
     site: Site, step: int, title: str, details: str, output: Any, timeout: timedelta | None
 ) -> Any:
     shape = shape_of(output)
-    key = site.scope.run.mint(step, title, details)
+    run = site.scope.run
+    key = run.mint(step, title, details)
     request = _request(
         site, step, key, timeout, kind="question", title=title, details=details, form=shape.schema
     )
@@ -111,9 +123,25 @@ async def question(
             return policy.Ruling()
         return await policy.judge_value(shape, decision.answer, "answer")
 
-    decided = site.scope.run.reuse.decision(request) or await _ask(site, request, judge, None)
+    if run.patches.applies("recorded-questions"):
+        request = await _as_recorded(site, request)
+    decided = run.reuse.decision(request) or await _ask(site, request, judge, None)
     _raise_if_refused(decided, "The question was not answered.")
     return shape.restore(decided.value)
+
+
+async def _as_recorded(site: Site, request: Request) -> Request:
+    """The question as people were first asked it, so that a deploy may reword it."""
+    run, text = site.scope.run, f"{request.title}\n{request.details}"
+    now = fingerprint(digest(text), lambda: text, site.scope.wording)
+
+    async def record(_: object) -> Question:
+        return Question(request=request, fingerprint=now)
+
+    run.rewording.asked(request.step, now)
+    recorded = await run.journal.errand(record, Question, summary="Record a question")
+    run.is_reworded(request.step, now, recorded.fingerprint)
+    return recorded.request
 
 
 def _request(site: Site, step: int, key: str, timeout: timedelta | None, **about: Any) -> Request:

@@ -20,15 +20,27 @@ from surefoot.activities.pulse import HEARTBEAT_TIMEOUT
 from surefoot.definitions.tool import DEFAULT_RETRIES, Tool
 from surefoot.records.base import call_text
 from surefoot.records.specs import ToolSpec
-from surefoot.records.wire import ALIAS_PREFIX, TOOL_RAISED, ToolFailure, ToolInput, ToolOutcome
+from surefoot.records.wire import (
+    ALIAS_PREFIX,
+    TOOL_RAISED,
+    ToolFailure,
+    ToolInput,
+    ToolOutcome,
+    step_id,
+)
 from surefoot.workflows.display import plain
-from surefoot.workflows.journal import Journal
+from surefoot.workflows.refusals import Refusals
+from surefoot.workflows.state import RunState
 
 _LONGEST_WAIT_FOR_A_QUEUE = timedelta(minutes=1)
 
 
 async def attempt(
-    journal: Journal, call: ToolInput, spec: ToolSpec, tool: Tool[..., Any] | None
+    run: RunState,
+    call: ToolInput,
+    spec: ToolSpec,
+    tool: Tool[..., Any] | None,
+    digest: str | None = None,
 ) -> ToolOutcome:
     """Run a call, its undo or its reconcile. Only what is safe to repeat is retried."""
     reads = spec.effect == "read" or call.action == "reconcile"
@@ -36,7 +48,7 @@ async def attempt(
     suffix = "" if call.action == "call" else f".{call.action}"
     local = spec.local and not suffix
     options: dict[str, Any] = {
-        "activity_id": f"step-{call.step}{suffix}",
+        "activity_id": step_id(call.step, digest) + suffix,
         "summary": plain(call_text(spec.name + suffix, call.args)),
         "start_to_close_timeout": spec.timeout,
         "retry_policy": RetryPolicy(
@@ -51,15 +63,22 @@ async def attempt(
         # The run's own queue needs no such bound: if it has no worker, nothing notices a timeout.
         options["task_queue"] = spec.task_queue
         options["schedule_to_start_timeout"] = min(spec.timeout, _LONGEST_WAIT_FOR_A_QUEUE)
+    refusals = Refusals(run.patches, run.note, call.step)
     with handing((workflow.info().run_id, call.step), tool):
-        return await journal.perform(
+        outcome = await run.journal.perform(
             (ALIAS_PREFIX if spec.aliased else "") + spec.name + suffix,
-            lambda: call,
+            # Only the last of several attempts is known to have been refused.
+            lambda: (
+                call.model_copy(update={"repeated": True}) if retries and refusals.latest else call
+            ),
             ToolOutcome,
             local=local,
             on_cancel="abandon" if reads else "wait",
+            refused=refusals,
             **options,
         )
+    refusals.ended()
+    return outcome
 
 
 def never_began(failure: FailureError) -> bool:

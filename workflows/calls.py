@@ -15,11 +15,13 @@ from surefoot.definitions.tool import Tool, ToolContext
 from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
 from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
+from surefoot.records.identity import call_digest, same
 from surefoot.records.requests import Request
 from surefoot.records.results import Write
-from surefoot.records.wire import ToolInput, ToolOutcome
+from surefoot.records.wire import Similar, ToolInput, ToolOutcome
 from surefoot.workflows import approvals, doubt
 from surefoot.workflows.attempts import attempt, explain, never_began, raised
+from surefoot.workflows.ledger import call_keys
 from surefoot.workflows.scope import Found, Scope
 from surefoot.workflows.state import blocks
 from surefoot.workflows.tasks import is_cancelled, spawn
@@ -61,7 +63,11 @@ class Call:
         """The arguments as they came, once `args` are the validated ones."""
         self.cleared: policy.Cleared | None = None
         self.approved_by: tuple[str, ...] = ()
+        self.was_approved = False
         self.edited = False
+        self.revision = 0
+        self.digest = _digest(site, tool, args)
+        """Of what was asked for. A replay must ask for the same."""
         self.execution = self.run.execution
         self.requests = 0
         self.doing = "starting"
@@ -85,6 +91,16 @@ class Call:
     def text(self) -> str:
         return call_text(self.found.spec.name, self.args)
 
+    @property
+    def keys(self) -> tuple[str, str]:
+        return call_keys(self.found.spec.name, self.args, self.given)
+
+    @property
+    def waiting(self) -> Similar:
+        """The call as others are told of it, until it begins."""
+        about: dict[str, Any] = {"tool": self.found.spec.name, "args": self.args}
+        return Similar(run_id=self.run.id, step=self.step, state="waiting", **about)
+
     def may_repeat(self) -> list[Write]:
         """In a fork: the writes of earlier runs that this call may be making again."""
         return [] if self.site.notifies else self.run.reuse.worrying(self.found.spec, self.args)
@@ -103,7 +119,7 @@ class Call:
             loose=self.found.loose,
             routed=bool(spec.task_queue),
             args=self.args,
-            given=None if self.given == self.args else self.given,
+            given=None if self.given is None or same(self.given, self.args) else self.given,
             checked=self.cleared is not None,
             effect=spec.effect,
             approved=bool(self.approved_by),
@@ -124,6 +140,7 @@ class Call:
             if not is_cancelled():
                 raise
         finally:
+            self.run.twins.remove(self.step)
             self._finish()
         if is_cancelled():
             raise asyncio.CancelledError
@@ -167,39 +184,52 @@ class Call:
             if outcome.spec:
                 self.found = Found(outcome.spec, self.found.today, self.found.loose)
             must_ask = self.found.spec.has_approval and (
-                bool(self.approved_by) or outcome.spec == spec
+                bool(self.approved_by) or (outcome.spec == spec and not outcome.reread)
             )
             self.approved_by = ()
+            self.was_approved &= outcome.status != "reset"
         raise ToolError(f"Workers disagree about {self.found.spec.name}. Finish the deploy.")
 
     async def check(self) -> None:
-        first, spec, today = self.cleared is None, self.found.spec, self.found.today
+        """Validate the arguments. If that changes them, they are a new call to every rule."""
+        run, before, spec, today = self.run, self.cleared, self.found.spec, self.found.today
         given = self.args if self.given is None else self.given
         owner, context = self.site.scope.spec.name, self.tool_context()
-        cleared = await self.run.journal.errand(
-            lambda _: policy.clear(today, owner, spec.name, given, context),
-            policy.Cleared,
-            summary=f"Check {spec.name}",
-        )
+        with run.twins.checking(spec.name):
+            cleared = await run.journal.errand(
+                lambda _: policy.clear(today, owner, spec.name, given, context),
+                policy.Cleared,
+                summary=f"Check {spec.name}",
+                id=run.check_id(self.step, self.digest),
+            )
         if cleared.problem:
             raise ToolError(cleared.problem)
+        if not same(cleared.args, self.args):
+            self.approved_by = ()
         self.cleared, self.given, self.args = cleared, given, cleared.args
-        if first and self.site.before and (reason := await self.site.before(self)):
+        if spec.once:
+            run.twins.add(self.waiting, self.keys)
+        is_new = before is None or (
+            not same(before.args, cleared.args) and run.patches.applies("repeat-checks")
+        )
+        if is_new and self.site.before and (reason := await self.site.before(self)):
             raise Rejected(f"The call was blocked: {reason}", reason=str(reason))
 
     async def _attempt(self) -> ToolOutcome:
         spec = self.found.spec
         self.run.check_open()
         if spec.effect != "read":
-            about = self.input().model_dump(include={"step", "tool", "args", "effect"})
+            about = self.input().model_dump(include={"step", "tool", "args", "given", "effect"})
+            self.run.twins.remove(self.step)
             self.run.ledger.begin(
                 Write(run_id=self.run.id, state="running", approved_by=self.approved_by, **about)
             )
             for block in blocks.get():
                 block.steps.append(self.step)
         self.doing = "running"
+        digest = self.digest if self.run.patches.applies("call-identity") else None
         try:
-            outcome = await attempt(self.run.journal, self.input(), spec, self.found.today)
+            outcome = await attempt(self.run, self.input(), spec, self.found.today, digest)
         except asyncio.CancelledError:
             if spec.effect == "idempotent":
                 self.in_doubt(
@@ -231,7 +261,9 @@ class Call:
         self.run.ledger.mark(self.step, "unknown", why)
 
     def stands(self, result: Json) -> Json:
-        self.run.ledger.stands(self.input(), self.found.spec, self.found.today, result)
+        self.run.ledger.stands(self.input(), self.found.spec, result)
+        if self.found.spec.has_undo:
+            self.run.undo_tools[self.step] = self.found.today
         return result
 
     def _finish(self) -> None:
@@ -259,3 +291,11 @@ class Call:
                 run.note(finished)
             elif run.watcher:
                 run.watcher.saw(finished)
+
+
+def _digest(site: Site, tool: Tool[..., Any], args: JsonObject) -> str:
+    if tool._spec.delegated:
+        # Its task is a prompt, which may be reworded. The steps that it takes are compared.
+        return call_digest(tool.name, {})
+    # Surefoot words a request itself, and may word it otherwise in a later version.
+    return call_digest(tool.name, {"request": args["request"]["id"]} if site.notifies else args)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Any
 
-from surefoot.activities.policy import Ruling
-from surefoot.records.base import call_text
+from surefoot.activities.policy import Ruling, Terms
+from surefoot.records.base import call_text, clock_time
 from surefoot.records.events import ApprovalDecided, DecisionCounted
+from surefoot.records.identity import same
 from surefoot.records.requests import Decision, Request
 
 
@@ -62,17 +64,40 @@ def ruled(
     )
 
 
+def too_early(request: Request, decision: Decision, sent_at: datetime) -> str | None:
+    """That a call has left no trace proves nothing while it may still take effect."""
+    until = request.may_land_until
+    if decision.happened is False and until and sent_at < until:
+        return (
+            f"The call may still take effect until {clock_time(until)}, so it is too early to say "
+            "that it did not happen. Look again after that."
+        )
+    return None
+
+
 def _with_vote(request: Request, decision: Decision, ruling: Ruling) -> Request:
-    if (edited := ruling.edited) and edited.args != request.args:
+    if (edited := ruling.edited) and not same(edited.args, request.args):
         changes = edited.model_dump(include={"args", "approvers", "signed"}) | {
             "title": call_text(request.tool or "", edited.args),
             "revision": request.revision + 1,
             "approved_by": (),
         }
         request = request.model_copy(update=changes)
+    request = _under(ruling.terms, request) if ruling.terms else request
     if _has_approved(request, decision.by):
         return request
     return request.model_copy(update={"approved_by": (*request.approved_by, decision.by)})
+
+
+def _under(terms: Terms, request: Request) -> Request:
+    """The request on today's terms, with only those votes that would count today."""
+    approvers, quorum = terms.approvers, max(request.quorum, terms.quorum)
+    votes = () if terms.signed and not request.signed else request.approved_by
+    changes = {
+        "quorum": quorum if approvers is None else min(quorum, len(approvers)),
+        "approved_by": tuple(by for by in votes if approvers is None or by in approvers),
+    }
+    return request.model_copy(update=dict(terms) | changes)
 
 
 def _has_approved(request: Request, by: str) -> bool:

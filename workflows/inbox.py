@@ -16,7 +16,7 @@ from surefoot.activities.dispatch import Activities
 from surefoot.activities.history import History
 from surefoot.activities.policy import Ruling
 from surefoot.errors import Unavailable
-from surefoot.records.base import Json, parse_json
+from surefoot.records.base import TOO_DEEP, Json, parse_json, too_deep
 from surefoot.records.events import (
     ApprovalDecided,
     ApprovalRequested,
@@ -27,7 +27,7 @@ from surefoot.records.events import (
 from surefoot.records.problems import explain
 from surefoot.records.requests import Decision, Request
 from surefoot.records.wire import DECIDE_SIGNAL
-from surefoot.workflows.decisions import misfit, ruled
+from surefoot.workflows.decisions import misfit, ruled, too_early
 from surefoot.workflows.display import Display
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.tasks import spawn
@@ -74,6 +74,16 @@ class Inbox:
                 timer.cancel()
             self._settle(waiting, ApprovalDecided(request=waiting.request, outcome="withdrawn"))
 
+    def replayed(self, event: Event) -> None:
+        """Go by the id of a question that 0.1.0 recorded. It made ids from the wording."""
+        if not isinstance(event, ApprovalRequested):
+            return
+        recorded = event.request
+        if recorded.kind == "question" and recorded.id not in self._waiting:
+            for id, waiting in list(self._waiting.items()):
+                if waiting.request.step == recorded.step:
+                    waiting.request, self._waiting[recorded.id] = recorded, self._waiting.pop(id)
+
     def receive(self, given: Json) -> None:
         self._enqueue(partial(self._take, given, self._signals))
         self._signals += 1
@@ -101,6 +111,9 @@ class Inbox:
     async def _take(self, given: Json, index: int) -> None:
         if isinstance(given, str):
             (given,) = parse_json(given) or (given,)
+        if too_deep(given):
+            self._ignore(given, f"The decision {TOO_DEEP}.")
+            return
         try:
             decision = Decision.model_validate(given)
         except ValidationError as error:
@@ -121,20 +134,18 @@ class Inbox:
             self._apply(waiting, ruled(waiting.request, decision, ruling))
 
     async def _judge(self, waiting: _Waiting, decision: Decision, index: int) -> Ruling:
-        request, info = waiting.request, workflow.info()
-        overdue = (
-            request.expires_at
-            if request.expires_at and workflow.now() >= request.expires_at
-            else None
-        )
+        request, info, now = waiting.request, workflow.info(), workflow.now()
+        overdue = request.expires_at if request.expires_at and now >= request.expires_at else None
 
         async def judge(activities: Activities) -> Ruling:
-            # If no worker was up, the signal and its timer arrive together. Temporal knows which
-            # came first.
-            if overdue:
+            # If no worker was up, the signal may be much older than it seems. Temporal knows.
+            if overdue or (decision.happened is False and request.may_land_until):
                 history = History(activities.client, info.workflow_id)
-                if await history.signal_time(info.run_id, DECIDE_SIGNAL, index) >= overdue:
+                sent_at = await history.signal_time(info.run_id, DECIDE_SIGNAL, index)
+                if overdue and sent_at >= overdue:
                     return Ruling(problem=f"Request {request.id} had already expired.")
+                if problem := too_early(request, decision, sent_at):
+                    return Ruling(problem=problem)
             return await waiting.judge(request, decision, waiting.value)
 
         try:

@@ -32,6 +32,8 @@ _BYTES_AT_ONCE = 1_500_000
 _LARGEST_INLINE_PAYLOAD = 128 * 1024
 _BYTES_AROUND_A_PAYLOAD = 300
 
+_FIRST_WAIT = timedelta(milliseconds=200)
+_LONGEST_WAIT = timedelta(minutes=5)
 _ERRAND_TIMEOUT = timedelta(minutes=2)
 _ERRAND_RETRIES = RetryPolicy(maximum_attempts=6)
 
@@ -40,7 +42,11 @@ _tokens = itertools.count()
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, replayed: Callable[[Event], None]) -> None:
+        """`replayed` gets each note that was written by itself, as the history has it."""
+        self._replayed = replayed
+        self.events = 1
+        """At least as many as a reader finds in the run so far."""
         self._loop = asyncio.get_running_loop()
         self._slots = {
             False: asyncio.Semaphore(_CALLS_AT_ONCE),
@@ -61,6 +67,7 @@ class Journal:
         go idle first.
         """
         self._noted += 1
+        self.events += 1
         self._keep([event.model_copy(update={"seq": self._noted, "at": workflow.now()})])
 
     @property
@@ -96,17 +103,20 @@ class Journal:
         *,
         local: bool = False,
         on_cancel: Literal["abandon", "wait"] = "abandon",
+        refused: Callable[[FailureError], bool],
         **options: Any,
     ) -> R:
         """Run an activity. `make_input` is called at the moment that it is scheduled.
 
         With `on_cancel="wait"`, an activity that has begun is seen to its end, and the caller
-        finds out about the cancel from `is_cancelled`.
+        finds out about the cancel from `is_cancelled`. `refused` says of a failure whether a
+        worker turned the activity away before it began. It is then offered again.
         """
         kinds = workflow.ActivityCancellationType
         options["cancellation_type"] = (
             kinds.WAIT_CANCELLATION_COMPLETED if on_cancel == "wait" else kinds.TRY_CANCEL
         )
+        is_step, wait = wire.step_of(options["activity_id"]) is not None, _FIRST_WAIT
         while True:
             async with self._slot(local=local):
                 await self._ready(local=local)
@@ -115,6 +125,7 @@ class Journal:
                 start: Any = workflow.start_local_activity if local else workflow.start_activity
                 handle = start(name, args=args, result_type=RawValue, **options)
                 self._count(*([] if local else args))
+                self.events += is_step
                 try:
                     raw = await (_to_its_end(handle) if on_cancel == "wait" else handle)
                 except (FailureError, asyncio.CancelledError) as error:
@@ -127,16 +138,22 @@ class Journal:
                         # An activity cancelled before it was sent leaves no trace of its notes.
                         self._keep(list(notes))
                         raise asyncio.CancelledError from None
-                    if not (
+                    elsewhere = (
                         isinstance(cause, ApplicationError) and cause.type == wire.WRONG_WORKER
-                    ):
+                    )
+                    if not (elsewhere or (isinstance(cause, FailureError) and refused(cause))):
                         raise cause or error from None
                 else:
                     self._count(*([raw] if local else []))
+                    self.events += is_step
                     return unpack(outcome, raw)
             if is_cancelled():
                 raise asyncio.CancelledError
-            await workflow.sleep(timedelta(milliseconds=200), summary="Find this app's worker")
+            if elsewhere:
+                await workflow.sleep(_FIRST_WAIT, summary="Find this app's worker")
+            else:
+                await workflow.sleep(wait, summary="Wait for a worker that can take the call")
+                wait = min(2 * wait, _LONGEST_WAIT)
 
     async def errand(
         self,
@@ -144,19 +161,28 @@ class Journal:
         result: type[R],
         *,
         summary: str,
+        id: str | None = None,
     ) -> R:
-        """Do `work` outside the workflow, once: on replay its recorded result is returned."""
+        """Do `work` outside the workflow, once: on replay its recorded result is returned.
+
+        Temporal compares the `id` on replay, and otherwise matches by position alone.
+        """
         # A user's task may have got over an earlier cancel, as after a failed `TaskGroup`.
         earlier = cancels()
         async with self._slot(local=True):
             await self._room()
-            found = await self.run_errand(wire.CHECK_ACTIVITY, work, result, summary=summary)
+            found = await self.run_errand(wire.CHECK_ACTIVITY, work, result, summary, id)
         if cancels() > earlier:
             raise asyncio.CancelledError
         return found
 
     async def run_errand(
-        self, name: str, work: Callable[[Activities], Awaitable[R]], result: type[R], summary: str
+        self,
+        name: str,
+        work: Callable[[Activities], Awaitable[R]],
+        result: type[R],
+        summary: str,
+        id: str | None = None,
     ) -> R:
         """An errand for the run itself: it waits for no slot, and no cancel stops it."""
         token = next(_tokens)
@@ -168,6 +194,7 @@ class Journal:
                 start_to_close_timeout=_ERRAND_TIMEOUT,
                 retry_policy=_ERRAND_RETRIES,
                 summary=summary,
+                activity_id=id,
             )
             await outlast(handle)
         try:
@@ -182,13 +209,16 @@ class Journal:
             return notes
 
         kinds = dict.fromkeys(event.type.replace("_", " ") for event in notes.events)
-        await self.run_errand(wire.NOTES_ACTIVITY, echo, wire.Notes, ", ".join(kinds) or "report")
+        summary = ", ".join(kinds) or "report"
+        for event in (await self.run_errand(wire.NOTES_ACTIVITY, echo, wire.Notes, summary)).events:
+            self._replayed(event)
 
     async def record(self, make: Callable[[], wire.Reused]) -> None:
         """Put on record a step that a fork took from its source."""
         async with self._slot(local=True):
             await self._ready(local=True)
             reused = make()
+            self.events += 2
 
             async def echo(_: Activities) -> wire.Reused:
                 return reused

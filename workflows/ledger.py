@@ -1,37 +1,40 @@
-"""What a run has changed in the world, and taking it back."""
+"""What a run has changed in the world. Pure."""
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
 
-from temporalio.exceptions import FailureError
-
-from surefoot.definitions.tool import Tool
 from surefoot.records.base import Json, JsonObject
-from surefoot.records.events import Event, ToolUndone
+from surefoot.records.identity import call_digest
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import LedgerEntry, ToolInput
-from surefoot.workflows.attempts import attempt, explain, never_began
-from surefoot.workflows.gates.loops import call_key
-from surefoot.workflows.journal import Journal
+
+
+def call_keys(tool: str, args: JsonObject, given: JsonObject | None) -> tuple[str, str]:
+    """A call is known by its validated arguments, and by those that it came with.
+
+    The second still match once a deploy has changed a validator or added a default.
+    """
+    validated = call_digest(tool, args)
+    return validated, f"given-{validated if given is None else call_digest(tool, given)}"
 
 
 class Ledger:
-    def __init__(self, journal: Journal, note: Callable[[Event], None]) -> None:
-        self._journal = journal
-        self._note = note
-        self._tools: dict[int, Tool[..., Any] | None] = {}
-        self._alike: dict[str, list[Write | int]] = {}
+    def __init__(self) -> None:
+        self._inherited: list[Write] = []
+        self._places: dict[str, list[tuple[bool, int]]] = defaultdict(list)
+        """By key: whether each write is this run's own, and its step, or else its index."""
         self.entries: dict[int, LedgerEntry] = {}
         self.undoable = 0
 
     def inherit(self, earlier: Iterable[Write], entries: Iterable[LedgerEntry]) -> None:
         """Take over the writes of the runs that this one follows, and its own from a checkpoint."""
         for write in earlier:
-            self._alike.setdefault(call_key(write.tool, write.args), []).append(write)
+            for key in _keys(write):
+                self._places[key].append((False, len(self._inherited)))
+            self._inherited.append(write)
         for entry in entries:
             self.begin(entry.write)
             self.entries[entry.write.step] = entry
@@ -41,28 +44,28 @@ class Ledger:
     def writes(self) -> tuple[Write, ...]:
         return tuple(entry.write for entry in self.entries.values())
 
-    def alike(self, tool: str, args: JsonObject) -> list[Write]:
-        """Earlier writes by the same tool with the same arguments, oldest first."""
-        found = self._alike.get(call_key(tool, args), ())
-        return [self.entries[each].write if isinstance(each, int) else each for each in found]
+    def alike(self, keys: Iterable[str]) -> list[Write]:
+        """The writes that have any of these `call_keys`, oldest first."""
+        places = sorted({place for key in keys for place in self._places.get(key, ())})
+        return [self.entries[at].write if own else self._inherited[at] for own, at in places]
 
     def begin(self, write: Write) -> None:
         self.entries[write.step] = LedgerEntry(write=write)
-        self._alike.setdefault(call_key(write.tool, write.args), []).append(write.step)
+        for key in _keys(write):
+            self._places[key].append((True, write.step))
 
     def forget(self, step: int) -> None:
         """The call is known to have changed nothing."""
         if entry := self.entries.pop(step, None):
-            self._alike[call_key(entry.write.tool, entry.write.args)].remove(step)
+            for key in _keys(entry.write):
+                self._places[key].remove((True, step))
 
     def mark(self, step: int, state: str, note: str = "", **more: object) -> None:
         if entry := self.entries.get(step):
             write = entry.write.model_copy(update={"state": state, "note": note, **more})
             self.entries[step] = entry.model_copy(update={"write": write})
 
-    def stands(
-        self, call: ToolInput, spec: ToolSpec, tool: Tool[..., Any] | None, result: Json
-    ) -> None:
+    def stands(self, call: ToolInput, spec: ToolSpec, result: Json) -> None:
         if entry := self.entries.pop(call.step, None):
             write = entry.write.model_copy(update={"state": "stands", "note": ""})
             undo = call.model_copy(update={"action": "undo", "result": result})
@@ -70,35 +73,8 @@ class Ledger:
             self.entries[call.step] = LedgerEntry(write=write)
             if spec.has_undo:
                 self.entries[call.step] = LedgerEntry(write=write, call=undo, spec=spec)
-                self._tools[call.step] = tool
                 self.undoable += 1
 
-    async def undo(self, steps: Iterable[int], execution: str) -> None:
-        """Undo those of the steps that stand and can be undone, newest first."""
-        chosen, irreversible = set(steps), None
-        for step in [step for step in reversed(self.entries) if step in chosen]:
-            entry = self.entries[step]
-            if entry.call and entry.spec and entry.write.state == "stands":
-                self.mark(step, "undo_failed", "its undo did not finish")
-                guard = {"execution": execution if entry.spec.once else None}
-                error = await self._undo(entry.call.model_copy(update=guard), entry.spec)
-                state = "undo_failed" if error else "undone"
-                self.mark(step, state, error or "", undone_past=irreversible)
-                self.undoable -= 1
-                call = entry.call
-                self._note(ToolUndone(path=call.path, step=step, tool=call.tool, error=error))
-            write = self.entries[step].write
-            if write.effect == "irreversible" and write.state not in ("undone", "not_happened"):
-                irreversible = step
 
-    async def _undo(self, call: ToolInput, spec: ToolSpec) -> str | None:
-        try:
-            outcome = await attempt(self._journal, call, spec, self._tools.pop(call.step, None))
-        except FailureError as failure:
-            unsure = "" if never_began(failure) else " The undo may or may not have taken effect."
-            return f"{explain(failure, spec)}.{unsure}"
-        except asyncio.CancelledError:
-            return "Temporal cancelled the undo."
-        if outcome.status == "reset":
-            return "The run was reset, so the undo may have been made before. It was not repeated."
-        return None if outcome.status == "ok" else outcome.error or "The undo refused."
+def _keys(write: Write) -> tuple[str, str]:
+    return call_keys(write.tool, write.args, write.given)

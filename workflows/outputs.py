@@ -9,6 +9,7 @@ from typing import Any
 from surefoot.activities.policy import Checked, check
 from surefoot.definitions.shapes import shape_of
 from surefoot.records.base import Json, JsonObject, parse_json, to_json
+from surefoot.records.numbers import is_long_number
 
 _WRAPPER = "value"
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.IGNORECASE)
@@ -67,6 +68,8 @@ def _repaired(text: str) -> list[Json]:
     import json_repair
 
     try:
-        return [*parse_json(body)] or [to_json(json_repair.loads(body))]
+        # The repair reads numbers as floats, so the model must write a long one again, validly.
+        exact = not any(map(is_long_number, re.findall(r"-?\d+\.\d+", body)))
+        return [*parse_json(body)] or ([to_json(json_repair.loads(body))] if exact else [])
     except (ValueError, RecursionError):
         return []

@@ -12,6 +12,7 @@ from surefoot.records import forks
 from surefoot.records.base import Json, JsonObject
 from surefoot.records.events import ApprovalDecided, MessageReceived
 from surefoot.records.forks import Answer, Recording
+from surefoot.records.identity import same
 from surefoot.records.messages import Message
 from surefoot.records.models import Completion, Model, Setup
 from surefoot.records.requests import Request
@@ -54,7 +55,7 @@ class Reuse:
 
     def left(self) -> Recording:
         """What the run takes along when it continues as new."""
-        answers = tuple(answer for same in self._answers.values() for answer in same)
+        answers = tuple(answer for alike in self._answers.values() for answer in alike)
         left = {"answers": answers, "accounted": tuple(self._accounted)}
         return self._recording.model_copy(update=left)
 
@@ -76,9 +77,9 @@ class Reuse:
             write
             for id, write in self._writes.items()
             if write.tool == tool.name
-            and (id not in self._accounted or (tool.once and write.args == args))
+            and (id not in self._accounted or (tool.once and same(write.args, args)))
         ]
-        return sorted(writes, key=lambda write: write.args == args)
+        return sorted(writes, key=lambda write: same(write.args, args))
 
     def turn(
         self, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]

@@ -32,6 +32,7 @@ from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.scope import Scope
 from surefoot.workflows.state import Block, Halt, RunState
 from surefoot.workflows.tasks import spawn
+from surefoot.workflows.undoing import undo
 from surefoot.workflows.watching import Watcher
 
 _CANCELLED = Halt("cancelled", "cancelled", "Someone cancelled the run.")
@@ -44,6 +45,7 @@ def workflow_for(app: App, *, shared: bool = False, guest: bool = False) -> type
     sandboxed, so that an app may import anything and is imported once. `shared` says that the
     worker has other workflows too, and `guest` that its task queue may be another app's.
     """
+    _ = app.wording  # It reads source files, which may change while the worker runs.
     members = {"app": app, "shared": shared, "guest": guest, "run": SurefootRun.run}
     bound = type(SurefootRun.__name__, (SurefootRun,), members)
     return workflow.defn(dynamic=True, sandboxed=False)(bound)
@@ -148,7 +150,9 @@ class SurefootRun:
         transcript: Sequence[Message] = [*opening.transcript, *start.history, *pictures]
         run.reuse.open(opening, start.fork.model if start.fork else None)
         run.ledger.inherit(opening.earlier_writes, carry.ledger if carry else ())
+        run.conversation = opening.conversation
         if carry:
+            run.journal.events += max(carry.events - 1, 0)
             run.steps, run.calls_done, run.budget.spent = carry.steps, carry.calls_done, carry.usage
             run.started_at, run.execution = carry.started_at, carry.reset_from or run.execution
             carried = zip_longest(carry.blocks, carry.committed)
@@ -220,6 +224,7 @@ class SurefootRun:
             sent=tuple(run.sent),
             heard=root.heard,
             task_at=root.compactor.task_at,
+            events=run.journal.events,
             started_at=run.started_at,
             reset_from=None if run.execution == info.run_id else run.execution,
         )
@@ -235,8 +240,8 @@ class SurefootRun:
         # A task that waits on something of its own never learns that it has left its block.
         left = [*run.open_blocks, *(run.carried_blocks if halt else ())]
         if steps := [step for block in left for step in block.uncommitted]:
-            undo = spawn(run.ledger.undo(steps, run.execution))
-            await self._until(lambda: undo.done() and run.quiet)
+            undoing = spawn(undo(run, steps))
+            await self._until(lambda: undoing.done() and run.quiet)
         ending = wire.Ending(
             surefoot=FORMAT,
             status=halt.status if halt else "completed",

@@ -15,7 +15,8 @@ from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.tool import Tool, missing
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import ModelError, UsageError
-from surefoot.records.base import JsonObject, Record
+from surefoot.records.base import JsonObject, Record, digest
+from surefoot.records.headers import chain, header_digests, with_headers_of
 from surefoot.records.limits import MAX_NESTING, layered
 from surefoot.records.models import Model
 from surefoot.records.specs import ToolSpec
@@ -70,6 +71,10 @@ class Scope:
             self.budgets.append(Budget(spec.limits.get("max_tokens"), limits.max_cost_usd))
         self._models: dict[str, Model] = parent._models if parent else {}
         self._models.update({k: m for k, m in manifest.models.items() if k not in self._models})
+        member = app.members.get(name)
+        may_reorder = (member and member.may_reorder) or (parent and parent.wording)
+        self.wording: str | None = run.app.wording if may_reorder else None
+        """The `code` of the fingerprints of its prompts and questions."""
         self._undeclared: dict[str, ToolSpec] = {}
         self.tools = {each.name: self._recorded(each) for each in (*spec.tools, *spec.helpers)}
 
@@ -133,7 +138,10 @@ class Scope:
                 return today._spec
 
             self._undeclared[tool.name] = await self.run.journal.errand(
-                spec, ToolSpec, summary=f"Record {tool.name}"
+                spec,
+                ToolSpec,
+                summary=f"Record {tool.name}",
+                id=self.run.check_id("tool", digest(tool.name)),
             )
         return Found(self._undeclared[tool.name], today, loose=True)
 
@@ -148,6 +156,7 @@ class Scope:
             lambda activities: describe(app, activities.models, name),
             Manifest,
             summary=f"Record {name}",
+            id=self.run.check_id("target", digest(name)),
         )
         return Scope(self.run, app, manifest, name, parent=self)
 
@@ -159,7 +168,16 @@ class Scope:
                 self._models[key] = self._models.get(key) or await self._resolve(declared)
         if any(budget.max_cost_usd for budget in self.budgets):
             check_priced(self._models[key])
+        if declared and header_digests([declared]):
+            return with_headers_of(self._models[key], chain(declared))
         return self._models[key]
+
+    def declares(self, model: Model) -> bool:
+        """Whether the model has secret headers that were not made up while the run went on."""
+        if not (digests := header_digests([model])):
+            return False
+        today = self.app.members[self.spec.name].keyed_models
+        return digests <= header_digests([*self.manifest.models.values(), *today])
 
     async def _resolve(self, declared: Model | None) -> Model:
         async def resolve(activities: Activities) -> _Resolved:

@@ -13,10 +13,13 @@ from typing import Any, NoReturn, TypeVar
 from temporalio import workflow
 
 from surefoot.definitions.app import App
+from surefoot.definitions.settings import Unreplayable
+from surefoot.definitions.tool import Tool
 from surefoot.records.base import JsonObject, canonical, digest
 from surefoot.records.deltas import DeltaWriter
 from surefoot.records.events import Event
 from surefoot.records.results import Status
+from surefoot.records.wire import Fingerprint
 from surefoot.workflows.display import Display
 from surefoot.workflows.gates.budget import Budget
 from surefoot.workflows.inbox import Inbox
@@ -24,7 +27,9 @@ from surefoot.workflows.journal import Journal
 from surefoot.workflows.ledger import Ledger
 from surefoot.workflows.patches import Patches
 from surefoot.workflows.reuse import Reuse
+from surefoot.workflows.rewording import Rewording
 from surefoot.workflows.tasks import spawn
+from surefoot.workflows.twins import Twins
 from surefoot.workflows.watching import Watcher
 
 T = TypeVar("T")
@@ -82,11 +87,16 @@ class RunState:
         self.execution = info.original_execution_run_id
         """The execution that writes may begin in. After a reset it is not the current one."""
         self.patches = Patches()
-        self.journal = Journal()
+        self.journal = Journal(lambda event: self.inbox.replayed(event))
         self.budget = Budget(None, None)
         self.display = Display(self.budget)
-        self.inbox = Inbox(self.note, self.journal, self.display)
-        self.ledger = Ledger(self.journal, self.note)
+        self.inbox: Inbox = Inbox(self.note, self.journal, self.display)
+        self.ledger = Ledger()
+        self.undo_tools: dict[int, Tool[..., Any] | None] = {}
+        """By step: today's tool, which a worker may not find by its name."""
+        self.twins = Twins()
+        self.rewording = Rewording()
+        self.conversation: str | None = None
         self.reuse = Reuse(self)
         self.prompts = DeltaWriter()
         self.setups: dict[str, int] = {}
@@ -123,6 +133,18 @@ class RunState:
     def mint(self, *parts: object) -> str:
         """An id that is the same on replay and after a reset, and different in every other run."""
         return digest(canonical([workflow.info().first_execution_run_id, *parts]))
+
+    def check_id(self, what: object, call_digest: str) -> str | None:
+        """The id of a check whose recorded result must never go to another call."""
+        return f"check-{what}-{call_digest[:10]}" if self.patches.applies("call-identity") else None
+
+    def is_reworded(self, step: int, now: Fingerprint, recorded: Fingerprint | None) -> bool:
+        """Stalls the run if the recorded answer is that to another prompt or question."""
+        try:
+            return self.rewording.answered(step, now, recorded)
+        except Unreplayable as error:
+            self.stall = self.stall or error
+            raise asyncio.CancelledError from None
 
     def launch(
         self, work: Callable[[], Coroutine[Any, Any, T]], describe: Callable[[], str]

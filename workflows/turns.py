@@ -21,13 +21,15 @@ from surefoot.records.deltas import Delta
 from surefoot.records.events import ModelFinished
 from surefoot.records.forks import Answer
 from surefoot.records.messages import Message
-from surefoot.records.models import Completion, Model, Setup, Usage
+from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.report import spent
-from surefoot.records.tokens import setup_tokens
-from surefoot.records.wire import MODEL_ACTIVITY, ModelInput, ModelOutcome
+from surefoot.records.tokens import setup_tokens, unanswered
+from surefoot.records.wire import MODEL_ACTIVITY, ModelInput, ModelOutcome, step_id
 from surefoot.workflows.display import plain
 from surefoot.workflows.gates import budget
 from surefoot.workflows.outputs import Output
+from surefoot.workflows.refusals import Refusals
+from surefoot.workflows.rewording import fingerprint
 from surefoot.workflows.scope import Scope
 from surefoot.workflows.tasks import is_cancelled
 
@@ -110,27 +112,34 @@ class _Turn:
             _TEMPLATE_TOKENS + self._setup_tokens + self._run.prompts.tokens(messages)
         )
         self._delta: Delta | None = None
+        self._used = Usage()
+        self._reworded = False
+        asked = digest(self._setup_key + self._run.prompts.key(messages))
+        self._fingerprint = fingerprint(asked, self._worded, scope.wording)
 
     async def take(self) -> Completion:
-        reservation = await self._reserve()
-        used, outcome = Usage(), None
+        reservation, outcome = await self._reserve(), None
+        self._run.rewording.asked(self.step, self._fingerprint)
         try:
-            outcome = await self._ask(reservation.output_tokens)
-            used = outcome.completion.usage if outcome.completion else used
+            answered = await self._ask(reservation, Attempts())
+            while answered.attempts:
+                reservation = await self._reserve()
+                answered = await self._ask(reservation, answered.attempts)
+            outcome = answered
         except (asyncio.CancelledError, FailureError) as error:
-            # The endpoint may have read the prompt, so that much is charged.
-            used = self._estimate() if self._delta else used
             died = isinstance(error, FailureError)
             why = f"The model call failed in the worker: {error}" if died else "cancelled"
-            self._run.note(ModelFinished(path=self._path, step=self.step, usage=used, error=why))
+            self._run.note(
+                ModelFinished(path=self._path, step=self.step, usage=self._used, error=why)
+            )
             if died:
                 raise ModelError(why) from None
             raise
         finally:
-            budget.settle(self._scope.budgets, reservation, used)
             if watcher := self._run.watcher:
-                watcher.turned(self.step, self._setup, self._messages, outcome, used)
+                watcher.turned(self.step, self._setup, self._messages, outcome, self._used)
         self._run.display.refresh()
+        self._reworded = self._run.is_reworded(self.step, self._fingerprint, outcome.fingerprint)
         if not outcome.completion:
             raise ModelError(outcome.error or "", kind=outcome.kind)
         self._remember(outcome.completion)
@@ -162,49 +171,68 @@ class _Turn:
                 await workflow.wait_condition(lambda calls=calls: budget.in_flight(budgets) < calls)  # type: ignore[misc]
         return reservation
 
-    def _input(self, max_output_tokens: int) -> ModelInput:
-        self._delta = self._run.prompts.delta(self._messages)
+    def _worded(self) -> str:
+        said = (each.content for each in self._messages if each.role in ("system", "user"))
+        return " ".join([self._setup.instructions, *said])
+
+    def _input(self, max_output_tokens: int, attempts: Attempts | None = None) -> ModelInput:
+        self._delta = self._delta or self._run.prompts.delta(self._messages)
         return ModelInput(
             step=self.step,
             path=self._path,
             prompt=self._delta,
             setup=self._run.setups.get(self._setup_key, self._setup),
             max_output_tokens=max_output_tokens,
+            fingerprint=self._fingerprint,
+            attempts=attempts,
+            owner=self._scope.spec.name if self._scope.declares(self._setup.model) else None,
         )
 
-    async def _ask(self, max_output_tokens: int) -> ModelOutcome:
-        model = self._setup.model
+    async def _ask(self, reservation: budget.Reservation, attempts: Attempts) -> ModelOutcome:
+        """Make attempts until one is paid for, and settle the reservation."""
+        run, model, used = self._run, self._setup.model, Usage()
         who = "/".join(self._path) or self._scope.spec.name
-        with handing((workflow.info().run_id, self.step), (self._setup, self._messages)):
-            return await self._run.journal.perform(
-                MODEL_ACTIVITY,
-                partial(self._input, max_output_tokens),
-                ModelOutcome,
-                activity_id=f"step-{self.step}",
-                summary=plain(one_line(f"{who} asks {model.name}", 120)),
-                start_to_close_timeout=_longest(model),
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
-                retry_policy=_AFTER_A_CRASH,
-            )
+        refusals = Refusals(run.patches, run.note, self.step)
+        key = (workflow.info().run_id, self.step, self._fingerprint)
+        try:
+            with handing(key, (self._setup, self._messages)):
+                outcome = await run.journal.perform(
+                    MODEL_ACTIVITY,
+                    partial(self._input, reservation.output_tokens, attempts),
+                    ModelOutcome,
+                    refused=refusals,
+                    activity_id=step_id(self.step),
+                    summary=plain(one_line(f"{who} asks {model.name}", 120)),
+                    start_to_close_timeout=_longest(model),
+                    heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                    retry_policy=_AFTER_A_CRASH,
+                )
+            used = outcome.usage
+        except (asyncio.CancelledError, FailureError):
+            # The endpoint may have read the prompt, so that much is charged.
+            if self._delta:
+                used = unanswered(model, self._input_tokens) + Usage(turns=1)
+            raise
+        finally:
+            budget.settle(self._scope.budgets, reservation, used)
+            self._used += used
+        refusals.ended()
+        return outcome
 
     def _remember(self, completion: Completion) -> None:
         assert self._delta
-        usage = completion.usage
+        usage, reply = completion.usage, completion.message
         tokens = max(1, usage.tokens - usage.reasoning_tokens - self._setup_tokens)
-        self._run.setups.setdefault(self._setup_key, self.step)
-        self._run.prompts.answered(
-            self.step, self._messages, self._delta, completion.message, tokens
-        )
+        # The history holds the old words, so no later prompt may refer to these.
+        stored = None if self._reworded else self._delta
+        if stored:
+            self._run.setups.setdefault(self._setup_key, self.step)
+        self._run.prompts.answered(self.step, self._messages, stored, reply, tokens)
 
     def _cost(self, output_tokens: int) -> float:
         model = self._setup.model
         prices = [each.price for each in (model, *model.fallback) if each.price]
         return max((p.ceiling(self._input_tokens, output_tokens) for p in prices), default=0.0)
-
-    def _estimate(self) -> Usage:
-        price = self._setup.model.price
-        cost = price.cost(self._input_tokens, 0) if price else None
-        return Usage(turns=1, input_tokens=self._input_tokens, cost_usd=cost, estimated=True)
 
     def _stop(self, what: str) -> None:
         tightest = min(self._scope.budgets, key=lambda b: b.room(self._input_tokens, self._cost))

@@ -4,7 +4,7 @@ A call goes: `calls` (retries, fallbacks) → `prompt` → `chat` or `responses`
 `transport` → `draft` (the reply). How endpoints differ is in `dialects` and `lessons`.
 """
 
-from surefoot.activities.endpoints.calls import Endpoints
+from surefoot.activities.endpoints.calls import BudgetNeeded, Endpoints
 from surefoot.activities.endpoints.prices import with_known_facts
 
-__all__ = ["Endpoints", "with_known_facts"]
+__all__ = ["BudgetNeeded", "Endpoints", "with_known_facts"]

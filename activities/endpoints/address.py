@@ -49,9 +49,17 @@ def stand_in(model: Model, url: str) -> Address:
 
 
 def address_of(model: Model) -> Address:
-    given = (model.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
+    setting, given = "base_url=", model.base_url
+    if given is None:
+        setting, given = "OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", OPENAI_URL)
+    if not (given := given.strip()):
+        # A missing secret leaves this behind. The key and the prompt were meant for elsewhere.
+        raise ModelError(
+            f"{setting} is set but empty, so model {model.name!r} has no endpoint. Give it a URL, "
+            "or remove it to use OpenAI's.",
+            kind="not_found",
+        )
     if not _is_http(given):
-        setting = "base_url=" if model.base_url else "OPENAI_BASE_URL"
         raise ModelError(
             f"The endpoint of model {model.name!r} is not an HTTP URL. "
             f"Set {setting} to one like http://localhost:11434/v1.",
@@ -87,7 +95,8 @@ def _headers(model: Model, dialect: Dialect) -> dict[str, str]:
     if model.header_names and not extra:
         raise ModelError(
             f"Model {model.name!r} has extra_headers=, whose values are never stored, and this "
-            "worker's app does not define it. Define the Model at the top level of the app.",
+            "worker's app does not define it with the values that the run began with. Define the "
+            "Model at the top level of the app.",
             kind="auth",
         )
     key = os.environ.get(model.api_key_env, "").strip()

@@ -10,6 +10,7 @@ import re
 
 from surefoot.activities.endpoints import loose
 from surefoot.records.base import Json, JsonObject, one_line, valid_text
+from surefoot.records.numbers import read_number
 
 _FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
 _MOST_WRAPPERS = 4
@@ -41,7 +42,7 @@ def _unwrapped(value: Json) -> JsonObject:
         source = value.strip()
         if fenced := _FENCE.fullmatch(source):
             source = fenced[1].strip()
-        value = json.loads(source, strict=False) if source else None
+        value = json.loads(source, strict=False, parse_float=read_number) if source else None
     if value is None or value == []:
         return {}
     if not isinstance(value, dict):

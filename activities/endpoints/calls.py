@@ -18,13 +18,14 @@ from surefoot.activities.endpoints import chat, lessons, responses
 from surefoot.activities.endpoints.address import Address, address_of, stand_in
 from surefoot.activities.endpoints.chat_reply import ChatReply
 from surefoot.activities.endpoints.dialects import Dialect
+from surefoot.activities.endpoints.draft import Draft
 from surefoot.activities.endpoints.failures import Failure
 from surefoot.activities.endpoints.prompt import Prompt
 from surefoot.activities.endpoints.receiving import Receiver
 from surefoot.errors import ModelError
 from surefoot.records.base import JsonObject, digest
 from surefoot.records.messages import Message
-from surefoot.records.models import Completion, Model, Setup
+from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 
 if TYPE_CHECKING:
     from surefoot.activities.endpoints.transport import Transport
@@ -52,7 +53,18 @@ class _Call:
     messages: Sequence[Message]
     max_output_tokens: int
     on_text: Callable[[int, str], None] | None
-    attempts: int = 0
+    attempts: Attempts
+    on_waste: Callable[[Usage], None] | None
+    wasted: bool = False
+
+    def waste(self, draft: Draft) -> None:
+        if self.on_waste:
+            self.on_waste(draft.wasted())
+            self.wasted = True
+
+
+class BudgetNeeded(Exception):
+    """An attempt was paid for and broke off. The next one needs a reservation of its own."""
 
 
 class Endpoints:
@@ -78,24 +90,30 @@ class Endpoints:
         *,
         max_output_tokens: int,
         on_text: Callable[[int, str], None] | None = None,
+        attempts: Attempts | None = None,
+        on_waste: Callable[[Usage], None] | None = None,
     ) -> Completion:
         """The first whole reply of the model or its fallbacks, or else a `ModelError`.
 
         `on_text` gets the attempt, from 1, and each piece of visible text. The text of an attempt
         is void once a later one begins.
+
+        `on_waste` gets the cost of an attempt that broke off. If it is given, `BudgetNeeded` is
+        raised in place of the next attempt. Call again with the same `attempts` to go on.
         """
-        call = _Call(setup, messages, max_output_tokens, on_text)
-        errors: list[ModelError] = []
-        for model in (setup.model, *setup.model.fallback):
-            if errors:
-                logger.warning("%s Falling back to %r.", errors[-1], model.name)
+        call = _Call(setup, messages, max_output_tokens, on_text, attempts or Attempts(), on_waste)
+        errors = call.attempts.errors
+        for model in (setup.model, *setup.model.fallback)[len(errors) :]:
+            if errors and not call.attempts.retries:
+                logger.warning("%s Falling back to %r.", errors[-1][0], model.name)
             try:
                 return await self._ask(model, call)
             except ModelError as error:
-                errors.append(error)
+                errors.append((str(error), error.kind))
+                call.attempts.retries = 0
                 if error.kind == "refused":
                     break
-        raise ModelError("\nFallback: ".join(map(str, errors)), kind=errors[0].kind)
+        raise ModelError("\nFallback: ".join(said for said, _ in errors), kind=errors[0][1])
 
     async def warm_up(self) -> None:
         """Does the slow imports in a thread, so that the first call need not wait for them."""
@@ -132,15 +150,14 @@ class Endpoints:
         )
         body = _body(prompt)
         refused: list[bytes] = []
-        retries = 0
         while True:
             try:
                 async with slots:
                     completion = await self._attempt(address, prompt, body, call)
             except Failure as failure:
                 if failure.kind == "unavailable":
-                    await self._wait(failure, retries, model, address)
-                    retries += 1
+                    await self._wait(failure, call.attempts.retries, model, address)
+                    call.attempts.retries += 1
                     continue
                 refused.append(body)
                 ways = ((other, _body(other)) for other in lessons.corrected(prompt, failure))
@@ -157,22 +174,27 @@ class Endpoints:
     async def _attempt(
         self, address: Address, prompt: Prompt, body: bytes, call: _Call
     ) -> Completion:
+        if call.wasted:
+            raise BudgetNeeded
         transport = await self._transport()
-        call.attempts += 1
+        number = call.attempts.count = call.attempts.count + 1
         reply = ChatReply if prompt.model.api == "chat" else responses.ResponsesReply
-        draft = reply(prompt, partial(call.on_text, call.attempts) if call.on_text else None)
+        draft = reply(prompt, partial(call.on_text, number) if call.on_text else None)
         seconds = prompt.model.timeout.total_seconds()
         try:
             async with asyncio.timeout(seconds):
-                await transport.post(address, body, Receiver(draft))
+                await transport.post(address, body, receiver := Receiver(draft))
         except TimeoutError:
+            call.waste(draft)
             what, fix = f"gave no whole reply in {seconds:g} s", "Raise the Model's timeout=."
             raise Failure("unavailable", what, fix=fix) from None
         except Failure as failure:
-            if failure.kind != "malformed":
-                raise
-            return draft.thrown_away(address.redact(failure.detail), call.attempts)
-        return draft.completion(call.attempts)
+            if failure.kind == "malformed":
+                return draft.thrown_away(address.redact(failure.detail), number)
+            if draft.begun or receiver.cut_short:
+                call.waste(draft)
+            raise
+        return draft.completion(number)
 
     async def _wait(self, failure: Failure, retries: int, model: Model, address: Address) -> None:
         """Returns when it is time to try again, or raises if it will not be."""

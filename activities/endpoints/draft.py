@@ -16,6 +16,7 @@ from surefoot.activities.endpoints.visible import VisibleText, mended
 from surefoot.records.base import Json, JsonObject, to_text, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Completion, Finish, Usage
+from surefoot.records.numbers import is_long_number
 from surefoot.records.tokens import text_tokens
 
 
@@ -72,6 +73,10 @@ class Draft(ABC):
         """The completion of a reply that the endpoint found malformed and withheld."""
         self.written += len(why)
         return self._completion(Message.assistant(why), "malformed", attempts)
+
+    def wasted(self) -> Usage:
+        """What a reply that never became whole has cost. It is no turn."""
+        return self._usage().model_copy(update={"turns": 0})
 
     def _completion(self, message: Message, finish: Finish, attempts: int) -> Completion:
         name = self.prompt.model.name
@@ -141,6 +146,7 @@ class Draft(ABC):
         if price := self.prompt.model.price:
             return price.cost(inputs, outputs, cached=cached, cache_written=cache_written)
         billed = self.usage.get("cost") if self.prompt.dialect.reports_cost else None
+        billed = float(str(billed)) if is_long_number(billed) else billed
         return billed if isinstance(billed, int | float) and 0 <= billed < math.inf else None
 
 

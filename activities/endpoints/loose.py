@@ -6,14 +6,16 @@ import json
 import math
 
 from surefoot.records.base import Json, JsonObject, valid_text
+from surefoot.records.numbers import read_number
 
 _MOST_TOKENS = 10**12
 _DEEPEST = 64
+_decoder = json.JSONDecoder(parse_float=read_number)
 
 
 def parsed(source: str) -> Json:
     try:
-        return json.loads(source)
+        return _decoder.decode(source)
     except (ValueError, RecursionError):
         return None
 

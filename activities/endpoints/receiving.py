@@ -23,6 +23,12 @@ class Receiver:
         self._event = ""
         self._size = 0
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether a reply that is not streamed has come in part."""
+        body = self._unread.decode(errors="replace")
+        return not self._streaming and body.startswith("{") and loose.parsed(body) is None
+
     def feed(self, chunk: bytes) -> None:
         self._size += len(chunk)
         if self._size > _LARGEST:

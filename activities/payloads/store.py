@@ -45,6 +45,10 @@ class StoreError(Unavailable, _PassedOn):
     """A stored payload cannot be written, or cannot be read back as it was written."""
 
 
+class PayloadUnreadable(StoreError):
+    """If an activity fails with this, its input never reached it. The name is stored."""
+
+
 class Owner(Record):
     """The run whose payloads a folder of the store holds, across continue-as-new and resets."""
 
@@ -85,7 +89,10 @@ class PayloadStore(StorageDriver):
     async def retrieve(
         self, context: StorageDriverRetrieveContext, claims: Sequence[StorageDriverClaim]
     ) -> list[Payload]:
-        return await asyncio.gather(*(self._retrieve(claim) for claim in claims))
+        try:
+            return await asyncio.gather(*(self._retrieve(claim) for claim in claims))
+        except StoreError as error:
+            raise PayloadUnreadable(str(error)) from error.__cause__
 
     async def _store(self, owner: Owner, payload: Payload) -> StorageDriverClaim:
         data = payload.SerializeToString(deterministic=True)

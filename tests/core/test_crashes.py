@@ -8,9 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from support import approve_all, failed_tasks, fleet, history, request, until
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from support import approve_all, failed_tasks, fleet, history, next_request, request, reset, until
 from temporalio.client import Client as TemporalClient
 
 import surefoot
@@ -103,17 +101,13 @@ async def test_a_changed_agent_keeps_its_open_runs_under_todays_policy(tmp_path,
         await workers.kill()
         await workers.start(DEPLOY="second")
         await run.approve(asked.id, by="ana")
-        now_gated = await until(lambda: other_request(run, asked))
+        now_gated = await next_request(run, asked)
         assert (now_gated.tool, ledger.entries) == ("notify", [("pay", 5)])
         await run.approve(now_gated.id, by="ana")
         output = (await run.result()).output
         assert not await failed_tasks(workers.client, run)
     assert output.startswith("Old.") and "has no tool audit" in output
     assert ledger.entries == [("pay", 5), "notify"]
-
-
-async def other_request(run, known):
-    return next((each for each in await run.pending() if each.id != known.id), None)
 
 
 async def test_a_flow_that_no_longer_replays_stalls_until_the_rollback(tmp_path, ledger, impatient):
@@ -173,23 +167,6 @@ async def test_another_apps_worker_on_the_queue_does_no_harm(ledger):
         assert (await run.result()).status == "completed"
         assert "WrongWorker" in (await history(client, run)).to_json()
     assert ledger.entries == list(range(16))
-
-
-async def reset(client, run, to):
-    tasks = [
-        e
-        for e in (await history(client, run)).events
-        if e.HasField("workflow_task_completed_event_attributes")
-    ]
-    await client.temporal.workflow_service.reset_workflow_execution(
-        ResetWorkflowExecutionRequest(
-            namespace=client.temporal.namespace,
-            workflow_execution=WorkflowExecution(workflow_id=run.id),
-            workflow_task_finish_event_id=tasks[to].event_id,
-            request_id=uuid.uuid4().hex,
-            reason="test",
-        )
-    )
 
 
 @pytest.mark.parametrize("to", [0, 1])

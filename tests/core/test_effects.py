@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support import approve_all, failed_tasks, history, request, until
@@ -107,7 +107,7 @@ async def test_a_write_that_timed_out_needs_approval_to_be_made_again(ledger):
 
 @pytest.mark.parametrize("happened", [True, False])
 async def test_a_person_settles_an_irreversible_call_in_doubt(ledger, happened):
-    @tool(effect="irreversible", approval=UNASKED)
+    @tool(effect="irreversible", approval=UNASKED, timeout=timedelta(seconds=1))
     def pay() -> int:
         ledger.add("began")
         raise ConnectionError
@@ -123,6 +123,7 @@ async def test_a_person_settles_an_irreversible_call_in_doubt(ledger, happened):
         run = await client.start(job)
         doubt = await request(run)
         assert (doubt.kind, doubt.tool) == ("in_doubt", "pay")
+        await until(lambda: happened or datetime.now(UTC) > doubt.may_land_until)
         await run.resolve(doubt.id, by="ana", happened=happened, result=7 if happened else None)
         if happened:
             result = await run.result()

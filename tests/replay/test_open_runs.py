@@ -7,6 +7,7 @@ import pytest
 from support import failed_tasks, request
 
 import surefoot
+from replay import open_runs
 from replay.open_runs import FLOWS, HOMES, KEY, QUEUE, opened
 from surefoot import Trajectory
 
@@ -22,7 +23,10 @@ async def stored(request, tmp_path, monkeypatch, ledger):
         yield client
 
 
-async def test_runs_that_a_release_left_open_read_as_they_did_and_go_on(stored, tmp_path, ledger):
+async def test_runs_that_a_release_left_open_read_as_they_did_and_go_on(
+    stored, tmp_path, ledger, monkeypatch
+):
+    monkeypatch.setattr(open_runs, "wording", "Shall it be shipped?")
     approval, question, doubt, _ = runs = [stored.get(each.name) for each in FLOWS]
     for run in runs:
         exported = (tmp_path / "home" / f"{run.id}.json").read_text("utf-8")

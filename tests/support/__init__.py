@@ -11,10 +11,15 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from surefoot import Client
+from surefoot.client.entry import served
+from surefoot.definitions.app import App
 from surefoot.testing import ScriptedEndpoint
+from surefoot.testing.serving import SCRIPTED
 from surefoot.workers.connection import open_throwaway
 
 TESTS = Path(__file__).parents[1]
@@ -77,6 +82,26 @@ async def request(run):
     return (await requests(run))[0]
 
 
+async def next_request(run, *known):
+    """An open request that is none of those `known`."""
+
+    async def other():
+        return next((r for r in await requests(run) if r.id not in [k.id for k in known]), None)
+
+    return await until(other)
+
+
+async def stalled(run):
+    """Why the run is stalled, once it is."""
+
+    async def why():
+        trajectory = await run.trajectory()
+        assert not trajectory.finished_at, f"the run ended: {trajectory.output}"
+        return trajectory.stalled
+
+    return await until(why)
+
+
 async def approve_all(run, by="ana"):
     """Approve every request until the run ends, and return its result."""
     async for event in run.events(live=False):
@@ -89,15 +114,52 @@ async def history(client, run):
     return await client.temporal.get_workflow_handle(run.id).fetch_history()
 
 
+async def reset(client, run, to):
+    tasks = [
+        e
+        for e in (await history(client, run)).events
+        if e.HasField("workflow_task_completed_event_attributes")
+    ]
+    await client.temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=client.temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=run.id),
+            workflow_task_finish_event_id=tasks[to].event_id,
+            request_id=uuid.uuid4().hex,
+            reason="test",
+        )
+    )
+
+
 async def failed_tasks(client, run):
     """Workflow tasks that failed, but for those that Temporal merely had to do again."""
-    again = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND
+    again = (
+        WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND,
+        # More than a hundred results came in during one task.
+        WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND,
+    )
     return [
         event.workflow_task_failed_event_attributes
         for event in (await history(client, run)).events
         if event.HasField("workflow_task_failed_event_attributes")
-        and event.workflow_task_failed_event_attributes.cause != again
+        and event.workflow_task_failed_event_attributes.cause not in again
     ]
+
+
+@asynccontextmanager
+async def deploys(model=()):
+    """`deploy(*targets)`, which serves one version of an app after another on one task queue.
+
+    Each worker starts with no run in its cache, and so replays them all.
+    """
+    connection, queue = await open_throwaway(), f"deploys-{uuid.uuid4().hex}"
+    with ScriptedEndpoint(model) as endpoint:
+
+        def deploy(*targets, **options):
+            options = {"endpoint": endpoint.url, "default_model": SCRIPTED} | options
+            return served(connection, App(targets), queue, max_cached_workflows=0, **options)
+
+        yield deploy
 
 
 class Fleet:

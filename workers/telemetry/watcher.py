@@ -83,7 +83,7 @@ class RunWatcher:
 
     def scheduled(self, activity_id: str) -> SpanContext:
         """The span that this activity of a step works in."""
-        return self._begin(activity_id.removesuffix(".reconcile")).id
+        return self._begin(wire.step_name(activity_id).removesuffix(".reconcile")).id
 
     @_harmless
     def saw(self, event: ev.Event) -> None:

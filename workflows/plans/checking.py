@@ -12,6 +12,7 @@ from typing import Final
 from pydantic import ValidationError
 
 from surefoot.records.base import Json, one_line, to_json
+from surefoot.records.numbers import read_number
 from surefoot.records.plans import Plan, PlanStep
 from surefoot.records.problems import problems
 from surefoot.workflows.plans.references import STEP_ID, BadReference, path_of, references
@@ -41,7 +42,7 @@ def parse_plan(text: str) -> Plan:
     if not start:
         raise BadPlan('the reply holds no JSON of the form {"steps": [...]}')
     try:
-        written, _ = json.JSONDecoder().raw_decode(text, start.end())
+        written, _ = json.JSONDecoder(parse_float=read_number).raw_decode(text, start.end())
     except (ValueError, RecursionError) as error:
         raise BadPlan(f"the JSON is not valid: {error}") from None
     return read_plan(written.get("steps") if isinstance(written, dict) else written)

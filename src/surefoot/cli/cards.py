@@ -10,7 +10,7 @@ from rich.panel import Panel
 from rich.table import Table
 
 from surefoot.cli.terminal import Screen, brief, command, span, text
-from surefoot.records.base import Json, to_text
+from surefoot.records.base import Json, clock_time, to_text
 from surefoot.records.requests import Request
 from surefoot.workflows.decisions import is_yes_or_no
 
@@ -74,6 +74,7 @@ def _facts(request: Request) -> dict[str, str]:
         "needs": f"{request.quorum} people; approved by {votes}" if request.quorum > 1 else "",
         "edited": f"revision {request.revision}" if request.revision else "",
         "expires": f"in {span(at - datetime.now(UTC))}" if (at := request.expires_at) else "",
+        "may land": f"until {clock_time(at)}" if (at := request.may_land_until) else "",
         "run": " › ".join([request.run_id, *request.path]),
         "request": request.id,
     }

@@ -14,6 +14,7 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 
 from surefoot.cli.shared import json_text
 from surefoot.records.base import visible
+from surefoot.records.wire import step_name
 from surefoot.workers.replaying import explain_stall
 
 logger = logging.getLogger("surefoot.worker")
@@ -127,5 +128,7 @@ class _LoggedCall(ActivityInboundInterceptor):
         result = await super().execute_activity(input)
         if info.activity_id.startswith("step-"):
             took = time.monotonic() - began
-            logger.info("%s: %s returned in %.2f s", info.activity_id, info.activity_type, took)
+            logger.info(
+                "%s: %s returned in %.2f s", step_name(info.activity_id), info.activity_type, took
+            )
         return result

@@ -26,10 +26,11 @@ _PATIENCE = timedelta(seconds=5)
 _CATCH_UP_SECONDS = 12
 
 
-def stalled(why: str) -> str:
+def stalled(run: Trajectory) -> str:
+    why = explain_stall(run.stalled or "", run)
     return (
-        f"The run is stalled: its worker's code does not replay it. {explain_stall(why)} It is "
-        "unharmed, and goes on once the deploy is rolled back."
+        f"The run is stalled: its worker's code does not replay it. {why} It is unharmed, and goes "
+        "on under code that replays it: if a deploy is the cause, roll it back."
     )
 
 
@@ -48,8 +49,8 @@ async def trouble(run: Run[Any]) -> str | None:
     description = await run._handle.describe()
     raw, overdue = description.raw_description, datetime.now(UTC) - _PATIENCE
     task = raw.pending_workflow_task
-    if task.attempt > 1 and (why := (await run.trajectory()).stalled):
-        return stalled(why)
+    if task.attempt > 1 and (trajectory := await run.trajectory()).stalled:
+        return stalled(trajectory)
     is_untaken = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
     if is_untaken and task.scheduled_time.ToDatetime(UTC) < overdue:
         return no_worker(description.task_queue)

@@ -55,11 +55,13 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, trouble: str | No
         "Fork of": run.forked_from and f"{run.forked_from}, from its step {run.forked_at}",
         "Started": f"{run.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z} ({ago(run.started_at)})",
         "Used": summary(run),
+        "Missing": run.missing_steps
+        and f"steps 1 to {run.missing_steps}, which Temporal no longer keeps",
         "Temporal": url,
     }
     for name, fact in facts.items():
         if fact:
-            screen.say((f"{name:10}", "dim"), fact)
+            screen.say((f"{name:10}", "dim"), str(fact))
     for path, plan, states in _plans(run):
         _heading(screen, "Plan", path)
         screen.row(*plan_graph(plan.steps, states))
@@ -79,7 +81,7 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, trouble: str | No
     if run.state == "completed" and run.output is not None:
         _heading(screen, "Output")
         show_output(screen, run)
-    if trouble := stalled(run.stalled) if run.stalled else trouble:
+    if trouble := stalled(run) if run.stalled else trouble:
         screen.line()
         screen.say((trouble, "yellow"))
 

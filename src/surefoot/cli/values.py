@@ -13,6 +13,7 @@ from datetime import timedelta
 from typing import Any, NoReturn
 
 from surefoot.errors import UsageError
+from surefoot.records.numbers import is_long_number, read_number
 from surefoot.workers.loading import decode_text, read_text
 
 _TYPOGRAPHIC = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
@@ -59,7 +60,12 @@ def json_of(text: str, what: str) -> Any:
     faults: list[str] = []
     for spelling in (text, text.translate(_TYPOGRAPHIC)):
         try:
-            return json.loads(spelling, object_pairs_hook=once_each, parse_constant=refuse)
+            return json.loads(
+                spelling,
+                object_pairs_hook=once_each,
+                parse_constant=refuse,
+                parse_float=read_number,
+            )
         except json.JSONDecodeError as error:
             faults.append(f"{error.msg} at line {error.lineno}, column {error.colno}")
         except RecursionError:
@@ -67,7 +73,7 @@ def json_of(text: str, what: str) -> Any:
         # To Python, `1,000` is a pair of numbers.
         if spelling.startswith(("{", "[")):
             try:
-                return _literal(ast.parse(spelling, mode="eval").body, once_each)
+                return _literal(ast.parse(spelling, mode="eval").body, once_each, spelling)
             except UsageError:
                 raise
             except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -76,18 +82,19 @@ def json_of(text: str, what: str) -> Any:
     raise UsageError(f"{what} is not JSON: {faults[0]}. {hint}.")
 
 
-def _literal(node: ast.expr | None, make_object: Callable[[list[Any]], object]) -> Any:
+def _literal(node: ast.expr | None, make_object: Callable[[list[Any]], object], source: str) -> Any:
     match node:
         case ast.Dict(keys=keys, values=items):
-            names = [str(_literal(key, make_object)) for key in keys]
-            found = (_literal(item, make_object) for item in items)
+            names = [str(_literal(key, make_object, source)) for key in keys]
+            found = (_literal(item, make_object, source) for item in items)
             return make_object(list(zip(names, found, strict=True)))
         case ast.List(elts=items):
-            return [_literal(item, make_object) for item in items]
+            return [_literal(item, make_object, source) for item in items]
         case ast.Name(id="true" | "false" | "null" as word):
             return json.loads(word)
         case ast.Constant(value=str() | int() | float() | None) | ast.UnaryOp():
-            return ast.literal_eval(node)
+            written = ast.get_source_segment(source, node)
+            return written if is_long_number(written) else ast.literal_eval(node)
     raise ValueError
 
 

@@ -58,12 +58,12 @@ async def runs(
     query += f" AND WorkflowType = {quoted(name)}" if name else ""
     wanted = to_json(dict(caller or {})).items()
     found: dict[str, RunSummary] = {}
-    unreadable: list[UsageError] = []
+    unreadable: list[Exception] = []
     try:
         async for execution in client.list_workflows(query):
             try:
                 run = await _summary(client, execution)
-            except UsageError as error:
+            except Exception as error:
                 unreadable.append(error)
                 continue
             if run and run.state in states and all(w in (run.caller or {}).items() for w in wanted):
@@ -73,15 +73,22 @@ async def runs(
                 break
     except RPCError as error:
         raise Unavailable(f"Temporal did not list the runs: {error.message}") from None
-    if unreadable and not found:
+    # With no run to show, a wrong key is the likely cause, and must not pass for an empty list.
+    if unreadable and not found and isinstance(unreadable[0], UsageError):
         raise unreadable[0]
     if unreadable:
         logger.warning("%d runs are left out. %s", len(unreadable), unreadable[0])
     slots = asyncio.Semaphore(_HISTORIES_AT_ONCE)
 
     async def whole(run: RunSummary) -> RunSummary:
-        async with slots:
-            chronicle = await History(client, run.id).read()
+        try:
+            async with slots:
+                chronicle = await History(client, run.id).read()
+        except Exception as error:
+            logger.warning(
+                "The requests of run %s are left out: it cannot be read. %s", run.id, error
+            )
+            return run
         return run.model_copy(update={"pending": tuple(chronicle.pending.values())})
 
     unindexed = [run for run in found.values() if run.state == "waiting" and not run.pending]

@@ -11,10 +11,9 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from surefoot.activities.history import History
-from surefoot.activities.scribe import step_of
 from surefoot.records import events as ev
 from surefoot.records.payloads import unpack
-from surefoot.records.wire import Live
+from surefoot.records.wire import Live, step_of
 
 _POLL_SECONDS = 0.1
 

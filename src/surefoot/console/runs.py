@@ -72,7 +72,9 @@ def view(trajectory: Trajectory, url: str | None) -> RunView:
         "steps": step_lines(trajectory),
         "plans": _plans(trajectory),
         "searches": _searches(trajectory),
-        "writes": [w.model_copy(update={"args": preview(w.args)}) for w in trajectory.writes],
+        "writes": [
+            w.model_copy(update={"args": preview(w.args), "given": None}) for w in trajectory.writes
+        ],
         "temporal_url": url,
     }
     return RunView.model_validate(dict(trajectory) | derived)

@@ -5,16 +5,19 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 from surefoot.definitions import settings
 from surefoot.definitions.agent import Agent, Target, as_tool, as_tools
-from surefoot.definitions.discovery import mentioned
+from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
+from surefoot.definitions.discovery import mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import UsageError
+from surefoot.records.headers import header_digests
 from surefoot.records.models import Model
 from surefoot.records.specs import TargetSpec
 
@@ -29,6 +32,22 @@ class Member:
     models: tuple[Model | None, ...]
     toolsets: tuple[Toolset, ...]
 
+    @cached_property
+    def keyed_models(self) -> list[Model]:
+        """Those with secret headers that it declares, or that its code names."""
+        named = (value for _, value in reachable(replayed_code(self.target)))
+        models = [each for each in (*self.models, *named) if isinstance(each, Model)]
+        return [model for model in models if header_digests([model])]
+
+    @cached_property
+    def may_reorder(self) -> bool:
+        return may_reorder(self.target)
+
+    @cached_property
+    def refusal(self) -> str | None:
+        """Why no run of it may begin."""
+        return shared_wait(self.target)
+
 
 class App:
     def __init__(self, targets: Iterable[Target]) -> None:
@@ -36,6 +55,18 @@ class App:
         self._listed = False
         for target in targets:
             self._add(target)
+
+    @cached_property
+    def wording(self) -> str | None:
+        """Changes with a deploy that may reword a prompt. Only code with sets needs to know."""
+        members = self.members.values()
+        needed = any(member.may_reorder for member in members)
+        return wording_digest(member.target for member in members) if needed else None
+
+    def hazards(self) -> list[str]:
+        """What would keep its runs from beginning, or from replaying."""
+        found = ((member.refusal, *hazards(member.target)) for member in self.members.values())
+        return [hazard for each in found for hazard in each if hazard]
 
     @property
     def toolsets(self) -> list[Toolset]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,7 +13,9 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, JsonObject, to_json
+from surefoot.records.numbers import is_long_number, rounded
 from surefoot.records.problems import problems
+from surefoot.records.sets import with_sets_sorted
 from surefoot.records.spelling import reads_its_aliases
 
 
@@ -56,6 +58,9 @@ class TypeShape(Shape):
         try:
             return self._adapter.validate_json(json.dumps(given), by_alias=True, by_name=True)
         except ValidationError as error:
+            mistyped = (fault["input"] for fault in error.errors() if fault["type"] == "float_type")
+            if shorter := _with_floats(given, mistyped):
+                return self.parse(*shorter, ignoring=ignoring)
             if found := problems(error, ignoring=ignoring):
                 raise Invalid(found) from None
             return given
@@ -66,7 +71,7 @@ class TypeShape(Shape):
         plain = self._adapter.dump_python(
             value, mode="json", by_alias=self._by_alias, round_trip=True, warnings=False
         )
-        return to_json(plain)
+        return with_sets_sorted(value, to_json(plain))
 
 
 class SchemaShape(Shape):
@@ -91,11 +96,12 @@ class SchemaShape(Shape):
         from referencing.exceptions import Unresolvable
 
         try:
-            faults = [
-                (list(map(str, f.path)), f.message) for f in self._validator.iter_errors(given)
-            ]
+            errors = list(self._validator.iter_errors(given))
         except Unresolvable as error:
             raise Invalid([f"the schema refers to {error.ref}, which it lacks"]) from None
+        if shorter := _with_floats(given, _refused_values(errors)):
+            return self.parse(*shorter, ignoring=ignoring)
+        faults = [(list(map(str, error.path)), error.message) for error in errors]
         found = [
             f"{'.'.join(path)}: {message[:300]}" if path else message[:300]
             for path, message in faults
@@ -104,6 +110,18 @@ class SchemaShape(Shape):
         if found:
             raise Invalid(found)
         return given
+
+
+def _refused_values(errors: Iterable[Any]) -> Iterator[object]:
+    for error in errors:
+        yield error.instance
+        yield from _refused_values(error.context)
+
+
+def _with_floats(given: Json, refused: Iterable[object]) -> tuple[Json] | tuple[()]:
+    """The value with floats for the long numbers that were refused as strings, if there are any."""
+    long = {str(value) for value in refused if is_long_number(value)}
+    return (shorter,) if long and (shorter := rounded(given, long)) != given else ()
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):

@@ -129,8 +129,11 @@ class Callback:
         """The parameters that it needs and would never be given."""
         return sorted(self._required.difference(available))
 
+    def takes(self, name: str) -> bool:
+        return self._takes_all or name in self._names
+
     async def __call__(self, context: object, values: dict[str, Any]) -> Any:
-        given = {k: v for k, v in values.items() if self._takes_all or k in self._names}
+        given = {k: v for k, v in values.items() if self.takes(k)}
         given |= {name: await supplied(resource) for name, resource in self.uses.items()}
         call = partial(self.function, *([context] if self._takes_context else []), **given)
         if inspect.iscoroutinefunction(self.function):

@@ -65,7 +65,7 @@ def _trajectory(given: Json, where: str) -> Trajectory:
             raise UsageError(
                 f"{where} is in format {version}, and this Surefoot reads up to {FORMAT}. Upgrade."
             )
-        return _whole(Trajectory.model_validate(to_json(given)), where)
+        return _whole(Trajectory.model_validate(to_json(given), extra="ignore"), where)
     if keys & {"messages", "traj"}:
         return _Conversation.model_validate(to_json(given)).trajectory(where)
     raise UsageError(

@@ -6,16 +6,23 @@ import hashlib
 import json
 import math
 import re
-from typing import Any, Final
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Final, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError, WrapValidator
 from pydantic_core import to_jsonable_python
 
 from surefoot.errors import UsageError
+from surefoot.records.numbers import read_number
+from surefoot.records.sets import with_sets_sorted
 from surefoot.records.spelling import dump_options
 
 FORMAT: Final = 1
 """Version of everything stored in a history or exported. See docs/architecture.md."""
+
+MAX_DEPTH: Final = 180
+"""Of lists and objects in one value. pydantic reads 200 levels, and records take some of those."""
 
 Json = Any
 JsonObject = dict[str, Any]
@@ -25,6 +32,24 @@ class Record(BaseModel):
     """Unknown fields are ignored, so that a record from a newer worker still opens."""
 
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+
+def _without_unknown(items: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(items)
+    except ValidationError as error:
+        faults = error.errors()
+        unknown = {f["loc"][0] for f in faults if f["loc"] and f["type"] in _UNKNOWN_KINDS}
+        if not unknown:
+            raise
+        return validate([item for index, item in enumerate(items) if index not in unknown])
+
+
+_UNKNOWN_KINDS = ("union_tag_invalid", "literal_error")
+
+T = TypeVar("T")
+Known = Annotated[tuple[T, ...], WrapValidator(_without_unknown)]
+"""Records, without those of a type or a kind that only a newer Surefoot knows."""
 
 
 def to_json(value: object) -> Json:
@@ -77,6 +102,11 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
 
 
+def clock_time(moment: datetime) -> str:
+    """In UTC, and rounded up, so that whoever waits until then has waited long enough."""
+    return f"{moment.astimezone(UTC) + timedelta(microseconds=999_999):%F %T} UTC"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -101,7 +131,7 @@ def call_text(tool: str, args: JsonObject, width: int = 120) -> str:
 def parse_json(text: str) -> tuple[Json] | tuple[()]:
     """The value that the text spells, in a tuple that is empty if the text is not JSON."""
     try:
-        return (to_json(json.loads(text.removeprefix("\ufeff"))),)
+        return (to_json(json.loads(text.removeprefix("\ufeff"), parse_float=read_number)),)
     except (ValueError, RecursionError):
         return ()
 
@@ -109,9 +139,25 @@ def parse_json(text: str) -> tuple[Json] | tuple[()]:
 def checked_json(value: object, what: str) -> Json:
     """`to_json` for a value that comes from a user, with an error that names the fix."""
     try:
-        return to_json(value)
+        plain = None if too_deep(value) else (to_json(value),)
     except (ValueError, RecursionError) as error:
         raise UsageError(
             f"{what} has a value with no JSON form ({error}). Use pydantic models, dataclasses or "
             "plain JSON types."
         ) from None
+    if not plain or too_deep(*plain):
+        raise UsageError(f"{what} {TOO_DEEP}.")
+    return with_sets_sorted(value, *plain)
+
+
+TOO_DEEP: Final = f"is nested more than {MAX_DEPTH} levels deep. Flatten it, or pass it as text"
+
+
+def too_deep(value: object) -> bool:
+    level: Collection[Any] = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nested = {id(part): part for part in level if isinstance(part, dict | list | tuple)}
+        if not nested:
+            return False
+        level = [i for p in nested.values() for i in (p.values() if isinstance(p, dict) else p)]
+    return True

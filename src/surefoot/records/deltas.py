@@ -90,13 +90,17 @@ class DeltaWriter:
         )
 
     def answered(
-        self, step: int, prompt: Sequence[Message], delta: Delta, reply: Message, tokens: int
+        self, step: int, prompt: Sequence[Message], delta: Delta | None, reply: Message, tokens: int
     ) -> None:
-        """Note a finished step, whose prompt and reply came to `tokens` together."""
-        self.stored(delta.new)
+        """Note a finished step, whose prompt and reply came to `tokens` together.
+
+        With no `delta`, the history holds another prompt for that step.
+        """
         prefixes = self._prefixes([*prompt, reply])
-        for prefix in prefixes[delta.kept :]:
-            self._steps.setdefault(prefix.key, step)
+        if delta:
+            self.stored(delta.new)
+            for prefix in prefixes[delta.kept :]:
+                self._steps.setdefault(prefix.key, step)
         self._counted[prefixes[-1].key] = tokens
         prefixes[-1] = _Prefix(reply, prefixes[-1].key, tokens)
 

@@ -16,6 +16,8 @@ MAX_RESULT_BYTES: Final = 32_000_000
 MAX_CALLER_BYTES: Final = 2_000
 MAX_NESTING: Final = 8
 LONGEST_WAIT: Final = timedelta(days=36_500)
+GRACE: Final = timedelta(seconds=1)
+"""How long past its timeout a write may still be at work, since clocks differ."""
 
 
 class Limits(Record):
@@ -38,6 +40,9 @@ class Limits(Record):
                 known = ", ".join(Limits.model_fields)
                 raise UsageError(f"Limits: {explain(error)}. The limits are {known}.") from None
 
+        # Tells pydantic to read stored limits without __init__, whose checks are for users' typos.
+        __init__.__pydantic_base_init__ = True
+
     def overrides(self) -> JsonObject:
         """The fields that were set, as JSON."""
         return self.model_dump(mode="json", exclude_unset=True)
@@ -46,3 +51,9 @@ class Limits(Record):
 def layered(*overrides: JsonObject) -> Limits:
     """The defaults, overridden by each layer in turn."""
     return Limits(**{name: value for layer in overrides for name, value in layer.items()})
+
+
+def layered_as_known(*overrides: JsonObject) -> Limits:
+    """`layered`, for a reader, which leaves out the limits that only a newer Surefoot has."""
+    known = Limits.model_fields
+    return layered(*({k: v for k, v in layer.items() if k in known} for layer in overrides))

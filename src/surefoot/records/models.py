@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, Record
@@ -88,10 +89,10 @@ class Usage(Record):
         )
 
 
-# Header values are often secrets, so a stored Model holds only their names. Every worker imports
-# the app that defines the Model, and so finds the values here. Models that differ only in those
-# values are told apart by the order of their definition, which a rotated secret does not change.
-_header_values: dict[tuple[str, str | None, tuple[str, ...]], list[dict[str, str]]] = {}
+# Header values are often secrets, so a stored Model holds their names and a slow digest. Every
+# worker imports the app that defines the Model, and so finds the values here, by that digest.
+_header_values: dict[tuple[str, str | None, tuple[str, ...]], dict[str, dict[str, str]]] = {}
+_DIGEST_ROUNDS = 10_000
 
 
 def _keep_headers(name: str, base_url: str | None, headers: Mapping[str, str]) -> JsonObject:
@@ -99,11 +100,14 @@ def _keep_headers(name: str, base_url: str | None, headers: Mapping[str, str]) -
     for header, value in headers.items():
         if not isinstance(value, str):
             raise UsageError(f"Model({name!r}): the value of header {header!r} must be a str.")
-    names = tuple(sorted(headers))
-    known = _header_values.setdefault((name, base_url, names), [])
-    if dict(headers) not in known:
-        known.append(dict(headers))
-    return {"header_names": names, "header_set": known.index(dict(headers))}
+    names, values = tuple(sorted(headers)), dict(headers)
+    known = _header_values.setdefault((name, base_url, names), {})
+    key = next((key for key, kept in list(known.items()) if kept == values), None)
+    if key is None:
+        secret, salt = ascii(sorted(values.items())).encode(), ascii((name, base_url)).encode()
+        key = hashlib.pbkdf2_hmac("sha256", secret, salt, _DIGEST_ROUNDS, dklen=8).hex()
+        known[key] = values
+    return {"header_names": names, "header_set": list(known).index(key), "header_digest": key}
 
 
 class Model(Record):
@@ -124,6 +128,7 @@ class Model(Record):
     extra_body: JsonObject = {}
     header_names: tuple[str, ...] = ()
     header_set: int = Field(default=0, ge=0)
+    header_digest: str | None = None
     timeout: timedelta = timedelta(minutes=10)
     retries: int = Field(default=4, ge=0)
     max_concurrency: int = Field(default=64, gt=0)
@@ -148,8 +153,11 @@ class Model(Record):
 
     @property
     def extra_headers(self) -> Mapping[str, str]:
-        known = _header_values.get((self.name, self.base_url, self.header_names), [])
-        return known[self.header_set] if self.header_set < len(known) else {}
+        known = _header_values.get((self.name, self.base_url, self.header_names), {})
+        # Runs of 0.1.0 stored no digest, and could tell only one set of values from none.
+        if self.header_digest is None and len(known) == 1:
+            return next(iter(known.values()))
+        return known.get(self.header_digest or "", {})
 
     @field_validator("base_url")
     @classmethod
@@ -194,6 +202,16 @@ class Setup(Record):
     tools: tuple[ToolSchema, ...] = ()
     output_schema: JsonObject | None = None
     """The JSON Schema that a reply without tool calls must meet. `None` asks for free text."""
+
+
+class Attempts(BaseModel):
+    """How far a model call has got through its retries and fallbacks."""
+
+    count: int = 0
+    retries: int = 0
+    """Of the model that is being asked."""
+    errors: list[tuple[str, str]] = []
+    """The message and the kind of error with which each model before it was given up."""
 
 
 class Completion(Record):

@@ -33,7 +33,7 @@ def pack_json(text: str) -> RawValue:
 
 
 def unpack(kind: type[R], raw: RawValue) -> R:
-    return kind.model_validate_json(raw.payload.data)
+    return kind.model_validate_json(raw.payload.data, extra="ignore")
 
 
 def unpack_json(raw: RawValue) -> Json:
@@ -48,6 +48,6 @@ def read_start(given: Json) -> Start:
     if given["surefoot"] > FORMAT:
         raise UsageError(f"The run is stored in format {given['surefoot']}. Upgrade Surefoot.")
     try:
-        return Start.model_validate(given)
+        return Start.model_validate(given, extra="ignore")
     except ValidationError as error:
         raise UsageError(f"The run's input cannot be read: {explain(error)}.") from None

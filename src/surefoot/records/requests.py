@@ -29,6 +29,8 @@ class Request(Record):
     caller: JsonObject | None = None
     requested_at: datetime
     expires_at: datetime | None = None
+    may_land_until: datetime | None = None
+    """Until when a call in doubt may still take effect. Only then does "did not happen" count."""
     step: int = 0
     path: tuple[str, ...] = ()
     form: JsonObject | None = None

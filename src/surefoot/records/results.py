@@ -25,6 +25,8 @@ class Write(Record):
     step: int
     tool: str
     args: JsonObject
+    given: JsonObject | None = None
+    """The arguments before they were validated, if that changed them."""
     effect: Effect
     state: Literal["running", "stands", "unknown", "not_happened", "undone", "undo_failed"]
     approved_by: tuple[str, ...] = ()

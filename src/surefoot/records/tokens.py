@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from surefoot.records.base import to_text
 from surefoot.records.messages import Message
-from surefoot.records.models import Setup
+from surefoot.records.models import Model, Setup, Usage
 
 # English runs at about four bytes a token, JSON and Chinese at about three. A budget is safer
 # with the higher count. Stored runs replay these numbers, so they cannot change.
@@ -27,3 +27,9 @@ def setup_tokens(setup: Setup) -> int:
     tools = sum(text_tokens(tool.model_dump_json()) for tool in setup.tools)
     output = text_tokens(to_text(setup.output_schema)) if setup.output_schema else 0
     return text_tokens(setup.instructions) + tools + output
+
+
+def unanswered(model: Model, input_tokens: int) -> Usage:
+    """What is charged for a prompt whose reply nobody saw."""
+    cost = model.price.cost(input_tokens, 0) if model.price else None
+    return Usage(input_tokens=input_tokens, cost_usd=cost, estimated=True)

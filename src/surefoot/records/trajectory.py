@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from surefoot.records.base import FORMAT, Json, JsonObject, Record
+from surefoot.records.base import FORMAT, Json, JsonObject, Known, Record
 from surefoot.records.events import (
     ApprovalDecided,
     CallStatus,
@@ -103,19 +103,19 @@ class Trajectory(Record):
     started_at: datetime
     finished_at: datetime | None = None
     setups: tuple[Setup, ...] = ()
-    steps: tuple[Step, ...] = ()
+    steps: Known[Step] = ()
+    missing_steps: int = 0
+    """How many of the first steps Temporal no longer keeps. `writes` and `usage` include them."""
     writes: tuple[Write, ...] = ()
-    pending: tuple[Request, ...] = ()
-    decisions: tuple[
-        Annotated[ApprovalDecided | DecisionCounted | DecisionIgnored, Field(discriminator="type")],
-        ...,
+    pending: Known[Request] = ()
+    decisions: Known[
+        Annotated[ApprovalDecided | DecisionCounted | DecisionIgnored, Field(discriminator="type")]
     ] = ()
-    notes: tuple[
+    notes: Known[
         Annotated[
             PlanMade | PlanProgress | Note | StatusSet | MessageReceived,
             Field(discriminator="type"),
-        ],
-        ...,
+        ]
     ] = ()
 
     @property

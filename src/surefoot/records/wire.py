@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Final, Literal
 
-from surefoot.records.base import Json, JsonObject, Record, digest, one_line, to_text
+from surefoot.records.base import Json, JsonObject, Known, Record, digest, one_line, to_text
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
 from surefoot.records.forks import Fork, Recording
 from surefoot.records.messages import Image, Message
-from surefoot.records.models import Completion, Model, Setup, Usage
+from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.requests import Request
 from surefoot.records.results import Result, Status, Write
 from surefoot.records.specs import Effect, TargetSpec, ToolSpec
@@ -35,10 +36,42 @@ TOOL_RAISED: Final = "ToolRaised"
 """Type of an activity failure whose details hold the tool's exception."""
 WRONG_WORKER: Final = "WrongWorker"
 """Type of an activity failure from a worker that serves another app, and so began nothing."""
+UNKNOWN_ACTIVITY: Final = "NotFoundError"
+"""Temporal's type for the failure of an activity that the worker does not have."""
+PAYLOAD_UNREADABLE: Final = "PayloadUnreadable"
+"""Type of an activity failure from a worker that could not fetch the input."""
+
+CLAIM_WORKFLOW: Final = "surefoot.claim"
+CLAIM_QUEUE: Final = "surefoot.claims"
+CLAIM_SIGNAL: Final = "claim"
+
+_STEP_ID = re.compile(r"step-(\d+)(?:-\w+)?")
+
+
+def step_id(step: int, call_digest: str | None = None) -> str:
+    """The id of a step's activity. Temporal compares it on replay, and with it the arguments."""
+    return f"step-{step}-{call_digest[:10]}" if call_digest else f"step-{step}"
+
+
+def step_of(activity_id: str) -> int | None:
+    """The step whose call this activity makes. An undo or a reconcile has more to its id."""
+    found = _STEP_ID.fullmatch(activity_id)
+    return int(found[1]) if found else None
+
+
+def step_name(activity_id: str) -> str:
+    """The id without the digest of the call."""
+    return step_id(step) if (step := step_of(activity_id)) else activity_id
 
 
 def model_key(model: Model | None) -> str:
-    return digest(model.model_dump_json(exclude_defaults=True)) if model else "default"
+    """It stays the same when a secret in the model's headers is rotated."""
+    secrets: Any = {"header_digest": True, "fallback": {"__all__": {"header_digest"}}}
+    return (
+        digest(model.model_dump_json(exclude_defaults=True, exclude=secrets))
+        if model
+        else "default"
+    )
 
 
 class Manifest(Record):
@@ -61,6 +94,8 @@ class Opening(Record):
     transcript: tuple[Message, ...] = ()
     earlier_writes: tuple[Write, ...] = ()
     recording: Recording = Recording()
+    conversation: str | None = None
+    """Names the first run that this one goes back to, through `follows` and forks."""
     patches: tuple[str, ...] = ()
     """The changes to Surefoot's own workflow code that the run goes by."""
 
@@ -96,6 +131,8 @@ class Carry(Record):
     task_at: int = 0
     started_at: datetime
     reset_from: str | None
+    events: int = 0
+    """No event so far has a higher `seq`."""
 
 
 class Start(Record):
@@ -114,6 +151,21 @@ class Start(Record):
     """The W3C trace context of whoever started the run."""
 
 
+class Fingerprint(Record):
+    """Of a prompt or a question. It comes back with the answer, so that a replay can compare."""
+
+    text: str
+    code: str | None = None
+    """The code that worded it, if that code may take things in another order each time."""
+    words: str | None = None
+    """With `code`: its words in any order, since it may list a set."""
+
+
+class Question(Record):
+    request: Request
+    fingerprint: Fingerprint
+
+
 class ModelInput(Record):
     step: int
     path: tuple[str, ...] = ()
@@ -121,12 +173,26 @@ class ModelInput(Record):
     setup: Setup | int
     """The setup, or the number of an earlier step that had the same."""
     max_output_tokens: int
+    fingerprint: Fingerprint | None = None
+    attempts: Attempts | None = None
+    """Those made so far. If given, no attempt follows one that was paid for."""
+    owner: str | None = None
+    """The agent or flow that declares the model, if it has secret headers."""
 
 
 class ModelOutcome(Record):
     completion: Completion | None = None
     error: str | None = None
     kind: str = "unavailable"
+    fingerprint: Fingerprint | None = None
+    wasted: Usage | None = None
+    """What attempts that broke off have cost."""
+    attempts: Attempts | None = None
+    """The call has not ended: it goes on from here, if the budget allows."""
+
+    @property
+    def usage(self) -> Usage:
+        return (self.completion.usage if self.completion else Usage()) + (self.wasted or Usage())
 
 
 class ToolInput(Record):
@@ -152,6 +218,8 @@ class ToolInput(Record):
     action: Literal["call", "undo", "reconcile"] = "call"
     result: Json = None
     """For an undo: what the call returned."""
+    repeated: bool = False
+    """Whether an earlier activity may have made this idempotent call."""
 
 
 class ToolOutcome(Record):
@@ -164,6 +232,8 @@ class ToolOutcome(Record):
     """The validated arguments, if they differ from those sent."""
     spec: ToolSpec | None = None
     """With `policy`: the tool as it is today, which asks for more than this call came with."""
+    reread: bool = False
+    """With `policy`: today's tool reads the arguments differently than they were checked."""
     execution: str | None = None
     """With `reset`: the execution that the run is in now."""
     call: ToolInput | None = None
@@ -175,6 +245,42 @@ class ToolOutcome(Record):
 class ToolFailure(Record):
     error: str
     attempts: int
+
+
+class Claim(Record):
+    """A run is about to make an irreversible call, or to ask for its approval."""
+
+    run_id: str
+    execution: str
+    step: int
+    call: str
+    """The `call_digest`."""
+
+
+class Similar(Record):
+    """Another call that this one may be repeating."""
+
+    run_id: str
+    step: int
+    tool: str
+    args: JsonObject
+    state: str
+    """That of a `Write`, or `waiting` if it has not begun."""
+    note: str = ""
+
+    @classmethod
+    def of(cls, write: Write) -> Similar:
+        return cls.model_validate(dict(write))
+
+
+class Claimed(Record):
+    others: tuple[Similar, ...] = ()
+
+
+class LastActive(Record):
+    """When a call of an execution that a reset left behind can last have begun."""
+
+    at: datetime | None = None
 
 
 class Reused(Record):
@@ -197,7 +303,7 @@ class Ending(Record):
     usage: Usage
     writes: tuple[Write, ...] = ()
     transcript: Delta = Delta()
-    notes: tuple[Event, ...] = ()
+    notes: Known[Event] = ()
 
     def result(self, run_id: str, restore: Callable[[Json], Any] | None) -> Result[Any]:
         """`restore` gives the output its type."""
@@ -210,7 +316,7 @@ class Ending(Record):
 class Notes(Record):
     """Events that Temporal does not record by itself. Their `seq` counts only such events."""
 
-    events: tuple[Event, ...] = ()
+    events: Known[Event] = ()
     ending: Ending | None = None
     """Of a cancelled run, which has no result to put it in."""
 
@@ -221,7 +327,7 @@ class Card(Record):
     task: str = ""
     caller: JsonObject | None = None
     waiting: int = 0
-    pending: tuple[Request, ...] = ()
+    pending: Known[Request] = ()
     """All `waiting` requests, or none if they are too many or too large."""
     status: Status | None = None
     stop_reason: str | None = None

@@ -89,6 +89,8 @@ async def replay(
 def _check(run: Trajectory) -> None:
     if not run.targets:
         raise UsageError(f"{run.run_id} records no agent or flow, so it cannot be replayed.")
+    if run.missing_steps:
+        raise UsageError(f"Run {run.run_id} lacks its first steps, so it cannot be replayed.")
     if not run.finished_at or run.stop_reason in _CUT_FROM_OUTSIDE:
         raise UsageError(
             f"Run {run.run_id} did not come to an end by itself ({run.stop_reason or run.state}), "

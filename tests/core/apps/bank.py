@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import threading
 from datetime import timedelta
 from pathlib import Path
 
@@ -26,6 +27,9 @@ def die_once(where):
     approval=Approval(timeout=timedelta(seconds=int(os.environ.get("EXPIRY", 600)))),
 )
 def pay(cents: int) -> str:
+    if cents == 777:
+        ledger.add("freezing")
+        signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
     ledger.add("pay", cents)
     if cents == 666:
         die_once("pay")
