@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import threading
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from temporalio.worker import (
     ExecuteActivityInput,
 )
 
+from surefoot.definitions.threads import Call, current_call
 from surefoot.records.payloads import pack
 from surefoot.records.wire import Live
 
@@ -33,6 +35,11 @@ class SharingHeartbeats(ActivityInboundInterceptor):
 
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         self._heartbeats.shared = input.fn == self._ours
+        if self._heartbeats.shared:
+            info = activity.info()
+            # A write must not time out, and so be in doubt, only because it was held back.
+            begin_by = info.started_time + (info.start_to_close_timeout or timedelta()) / 2
+            current_call.set(Call(info.activity_type, info.workflow_id, begin_by.timestamp()))
         return await super().execute_activity(input)
 
 

@@ -28,6 +28,11 @@ _beating: Counter[str | None] = Counter()
 """By run: how many of its calls are on this worker."""
 
 
+def longest_gap(calls: int) -> float:
+    """Seconds between a call's beats on a loop that keeps up, if its run has so many calls."""
+    return max(2 * _LONGEST_SILENCE, calls / _BEATS_PER_RUN + _TICK)
+
+
 class Pulse:
     """Beats for as long as its `with` block lasts. `write` and `say` work from any thread."""
 

@@ -27,6 +27,7 @@ from surefoot.definitions.app import App
 from surefoot.errors import RunConflict, RunError, UsageError
 from surefoot.workers import settings
 from surefoot.workers.connection import with_storage
+from surefoot.workers.keepalive import keep_alive
 from surefoot.workers.worker import Assembly
 from surefoot.workflows.run import workflow_for
 
@@ -101,6 +102,8 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
                             each.opened(worker.client, worker.task_queue)
                         )
                         self._check_activities(config)  # MCP tools have names only now.
+                        named = map(activity._Definition.must_from_callable, config["activities"])
+                        keep_alive(worker, leave={definition.name for definition in named})
             except BaseException:
                 # `async with worker` would wait for ever for a worker that never ran to stop.
                 worker._shutdown_complete_event.set()

@@ -28,6 +28,7 @@ from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE
 from surefoot.workers.builds import build_id
 from surefoot.workers.fairness import MOST_EAGER, Fairness
+from surefoot.workers.keepalive import keep_alive
 from surefoot.workers.logs import label_logs
 from surefoot.workers.telemetry import telemetry_for
 from surefoot.workflows.run import workflow_for
@@ -165,14 +166,14 @@ async def serving(
     if store and isinstance(store.blobs, Folder):
         # Above 1, the SDK starts a task for every payload, stored or not. Only a bucket repays it.
         options.setdefault("max_workflow_task_external_storage_concurrency", 1)
-    async with (
-        assembly.opened(client, task_queue),
-        Worker(
+    async with assembly.opened(client, task_queue):
+        worker = Worker(
             client,
             task_queue=task_queue,
             workflows=[assembly.workflow],
             activities=[assembly.activity],
             **TUNING | options,
-        ) as worker,
-    ):
-        yield worker
+        )
+        keep_alive(worker)
+        async with worker:
+            yield worker

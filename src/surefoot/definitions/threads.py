@@ -9,16 +9,32 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from surefoot.definitions.throttle import Throttle
 
 T = TypeVar("T")
 
-_Jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
+_Jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any], AbstractContextManager[None]]]
 
 _idle: list[_Jobs] = []
+_throttles: defaultdict[str, Throttle] = defaultdict(Throttle)
+
+
+class Call(NamedTuple):
+    activity_type: str
+    run_id: str | None
+    begin_by: float
+    """The Unix time past which it is not held back."""
+
+
+current_call: contextvars.ContextVar[Call] = contextvars.ContextVar("current_call")
 
 
 async def in_thread(call: Callable[[], T]) -> T:
@@ -29,7 +45,11 @@ async def in_thread(call: Callable[[], T]) -> T:
         threading.Thread(target=_work, args=(jobs,), name="surefoot-tool", daemon=True).start()
     context = contextvars.copy_context()
     done: Future[T] = Future()
-    jobs.put((lambda: context.run(call), done))
+    admission: AbstractContextManager[None] = nullcontext()
+    if current := current_call.get(None):
+        deadline = time.monotonic() + current.begin_by - time.time()
+        admission = _throttles[current.activity_type].admitted(deadline, done.cancelled)
+    jobs.put((lambda: context.run(call), done, admission))
     return await asyncio.wrap_future(done)
 
 
@@ -39,9 +59,15 @@ def _work(jobs: _Jobs) -> None:
         _idle.append(jobs)
 
 
-def _do(call: Callable[[], Any], done: Future[Any]) -> None:
-    if not done.set_running_or_notify_cancel():
-        return
+def _do(
+    call: Callable[[], Any], done: Future[Any], admission: AbstractContextManager[None]
+) -> None:
+    with admission:
+        if done.set_running_or_notify_cancel():
+            _settle(call, done)
+
+
+def _settle(call: Callable[[], Any], done: Future[Any]) -> None:
     try:
         done.set_result(call())
     except StopIteration as error:
