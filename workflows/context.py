@@ -9,13 +9,13 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from temporalio import workflow
 
 from surefoot.activities import policy
-from surefoot.definitions.agent import Agent, Target, as_model, as_tool
+from surefoot.definitions.agent import Agent, Strategy, Target, as_model, as_tool
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.context import Context, Reply
 from surefoot.definitions.flow import Flow
@@ -30,10 +30,10 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
-from surefoot.workflows import approvals, turns
+from surefoot.workflows import approvals, strategies, turns
 from surefoot.workflows.acting import Act, with_pager
 from surefoot.workflows.calls import Call, Site
-from surefoot.workflows.checkpoints import Checkpoints
+from surefoot.workflows.checkpoints import AgentChange, Checkpoints, Conversation, Frame
 from surefoot.workflows.compaction import Compactor
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.outputs import Output
@@ -41,6 +41,8 @@ from surefoot.workflows.scope import Scope
 from surefoot.workflows.state import Block, Halt, blocks
 from surefoot.workflows.tasks import spawn
 from surefoot.workflows.undoing import Undoing
+
+T = TypeVar("T")
 
 
 class RunContext(Context):
@@ -64,6 +66,7 @@ class RunContext(Context):
         self.scope, self._run, self._path = scope, scope.run, path
         self._hears = hears
         self._checkpoints = checkpoints
+        self._first_agent = agent
         self._hooked = "before_tool" in scope.spec.hooks
 
     async def work(self, args: JsonObject) -> Json:
@@ -80,6 +83,7 @@ class RunContext(Context):
             values = target._signature.arguments.parse(args)
             return checked_json(await target._function(self, **values), target.name)
         assert self.agent.strategy
+        self._attach(self.agent.strategy)
         async with self.undoing() if self.agent.undo_on_stop else nullcontext():
             return checked_json(await self.agent.strategy.solve(self, args["task"]), target.name)
 
@@ -279,6 +283,57 @@ class RunContext(Context):
     async def checkpoint(self, state: object) -> None:
         if self._checkpoints:
             await self._checkpoints.take(state)
+
+    @property
+    def _resumed(self) -> bool:
+        return self._checkpoints is not None and self._checkpoints.resumed
+
+    def _progress(self, fresh: T) -> T:
+        return self._checkpoints.progress(fresh) if self._checkpoints else fresh
+
+    def _nest(self, part: Context, strategy: Strategy | None = None) -> Context:
+        assert isinstance(part, RunContext)
+        part._checkpoints = self._checkpoints.nest() if self._checkpoints else None
+        part._attach(strategy)
+        return part
+
+    def _checkpoint_due(self) -> bool:
+        return self._checkpoints is not None and self._checkpoints.due()
+
+    async def _checkpoint(self) -> None:
+        if self._checkpoints:
+            await self._checkpoints.take_progress()
+
+    def _attach(self, strategy: Strategy | None) -> None:
+        if not self._checkpoints:
+            return
+        # Going by `solve` leaves out a subclass that does work of its own around the built-in's.
+        module = getattr(strategy.solve, "__module__", "") if strategy else ""
+        built_in = strategy is None or module.startswith(f"{strategies.__name__}.")
+        saved = self._checkpoints.attach(self._snapshot, built_in=built_in)
+        if saved and (change := saved.agent):
+            tools = [self.scope.tools[name] for name in change.tools]
+            self.agent = self._changed(change.model, change.instructions, tools)
+        if saved and (was := saved.conversation):
+            self.transcript, self.loop_gate, self.heard = list(was.transcript), was.loop, was.heard
+            self.compactor.task_at = was.task_at
+
+    def _snapshot(self) -> Frame | None:
+        """`None` while a hook offers a tool that a restart could not find by its name."""
+        agent, change, conversation = self.agent, None, None
+        if agent is not self._first_agent:
+            names = tuple(tool.name for tool in agent.tools)
+            if not self.scope.tools.keys() >= set(names):
+                return None
+            change = AgentChange(model=agent.model, instructions=agent.instructions, tools=names)
+        if self._path:
+            conversation = Conversation(
+                transcript=tuple(self.transcript),
+                loop=self.loop_gate,
+                heard=self.heard,
+                task_at=self.compactor.task_at,
+            )
+        return Frame(conversation=conversation, agent=change)
 
     def now(self) -> datetime:
         return workflow.now()

@@ -38,6 +38,10 @@ class Outcome:
     def complete(self) -> bool:
         return not self.skipped and self.setbacks.keys() <= self.results.keys()
 
+    def left_of(self, plan: Plan) -> list[PlanStep]:
+        ended = {*self.results, *self.setbacks, *self.skipped}
+        return [step for step in plan.steps if step.id not in ended]
+
     def trouble(self) -> str:
         lines = [f"Step {id} {what}" for id, what in self.setbacks.items()]
         return "\n".join(lines + [f"Not run: {', '.join(self.skipped)}."] * bool(self.skipped))
@@ -50,44 +54,53 @@ class Outcome:
         return f"{results}\n\n{self.trouble()}".rstrip()
 
 
+@dataclass
+class Work:
+    """What the plans of one task have done so far. A checkpoint stores it."""
+
+    finished: dict[str, PlanStep] = field(default_factory=dict)
+    results: dict[str, Json] = field(default_factory=dict)
+    writes: dict[str, str] = field(default_factory=dict)
+    """By call: the step that made it."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    earlier_steps: list[PlanStep] = field(default_factory=list)
+    earlier_writes: dict[str, str] = field(default_factory=dict)
+    """`writes`, as it was when the latest plan began."""
+    under_way: Plan | None = None
+    outcome: Outcome = field(default_factory=Outcome)
+    """That of the latest plan, so far."""
+
+
 class Executor:
     """Runs the plans of one task in turn, and remembers what must not be done again."""
 
     def __init__(
-        self, ctx: Context, do_task: DoTask | None = None, watch: Watch | None = None
+        self, ctx: Context, work: Work, do_task: DoTask | None = None, watch: Watch | None = None
     ) -> None:
-        self.finished: dict[str, PlanStep] = {}
         self._ctx = ctx
+        self._work = work
         self._do_task = do_task
         self._watch = watch
-        self._results: dict[str, Json] = {}
-        self._writes: dict[str, str] = {}
-        self._refusals: dict[str, str] = {}
-        self._earlier: list[PlanStep] = []
 
     async def run(self, plan: Plan) -> Outcome:
-        """A failed step holds back what depends on it. A stale plan starts nothing more."""
-        ctx, outcome = self._ctx, Outcome()
-        ctx.show_plan(Plan(steps=(*self.finished.values(), *plan.steps)))
-        for id in self.finished:
-            ctx.show_step(id, "done")
-        ended = {step.id: asyncio.Event() for step in plan.steps}
-        earlier_writes = dict(self._writes)
+        """A failed step holds back what depends on it. A stale plan starts nothing more.
 
-        async def take(step: PlanStep) -> None:
-            for id in step.after:
-                if id in ended:
-                    await ended[id].wait()
-            if outcome.stale or ctx.steered or any(id not in self.finished for id in step.after):
-                outcome.skipped.append(step.id)
-                ctx.show_step(step.id, "skipped")
-            else:
-                await self._take(step, outcome, earlier_writes)
-            ended[step.id].set()
-
-        await together(map(take, plan.steps))
-        self._earlier += plan.steps
-        ids = list(ended)
+        After a checkpoint, pass the plan that is `under_way`.
+        """
+        ctx, work = self._ctx, self._work
+        if not work.under_way:
+            work.under_way, work.outcome, work.earlier_writes = plan, Outcome(), dict(work.writes)
+            ctx.show_plan(Plan(steps=(*work.finished.values(), *plan.steps)))
+            for id in work.finished:
+                ctx.show_step(id, "done")
+        outcome = work.outcome
+        await self._advance(plan)
+        while outcome.left_of(plan):
+            await ctx._checkpoint()
+            await self._advance(plan)
+        work.under_way = None
+        work.earlier_steps += plan.steps
+        ids = [step.id for step in plan.steps]
         return Outcome(
             {id: outcome.results[id] for id in ids if id in outcome.results},
             {id: outcome.setbacks[id] for id in ids if id in outcome.setbacks},
@@ -95,11 +108,39 @@ class Executor:
             outcome.stale,
         )
 
-    async def _take(self, step: PlanStep, outcome: Outcome, earlier_writes: dict[str, str]) -> None:
+    async def _advance(self, plan: Plan) -> None:
+        """Take the steps that are left, or some of them if a checkpoint is due.
+
+        It pauses only when no step is running, so that none is held up by another's approval.
+        """
+        ctx, finished, outcome = self._ctx, self._work.finished, self._work.outcome
+        steps = outcome.left_of(plan)
+        ended = {step.id: asyncio.Event() for step in steps}
+        running, moved, paused = 0, False, False
+
+        async def take(step: PlanStep) -> None:
+            nonlocal running, moved, paused
+            for id in step.after:
+                if id in ended:
+                    await ended[id].wait()
+            if paused or (moved and not running and ctx._checkpoint_due()):
+                paused = True
+            elif outcome.stale or ctx.steered or any(id not in finished for id in step.after):
+                outcome.skipped.append(step.id)
+                ctx.show_step(step.id, "skipped")
+            else:
+                running += 1
+                await self._take(step, outcome)
+                running, moved = running - 1, True
+            ended[step.id].set()
+
+        await together(map(take, steps))
+
+    async def _take(self, step: PlanStep, outcome: Outcome) -> None:
         self._ctx.show_step(step.id, "running")
         try:
             if step.tool:
-                result = await self._call(step, step.tool, earlier_writes)
+                result = await self._call(step, step.tool)
             else:
                 assert self._do_task
                 result = await self._do_task(step.id, self._brief(step))
@@ -111,35 +152,37 @@ class Executor:
             outcome.setbacks[step.id] = f"{how}: {excerpt(str(error), 4_000)}"
             self._ctx.show_step(step.id, "failed")
             return
-        self.finished[step.id] = step
-        self._results[step.id] = outcome.results[step.id] = result
+        self._work.finished[step.id] = step
+        self._work.results[step.id] = outcome.results[step.id] = result
         self._ctx.show_step(step.id, "done")
         if self._watch and (change := await self._watch(step, result)):
             outcome.setbacks[step.id] = f"finished, and the plan no longer holds: {change}"
             outcome.stale = True
 
-    async def _call(self, step: PlanStep, tool: str, earlier_writes: dict[str, str]) -> Json:
-        args: JsonObject = resolve(step.args, self._results)
+    async def _call(self, step: PlanStep, tool: str) -> Json:
+        work = self._work
+        args: JsonObject = resolve(step.args, work.results)
         call = canonical([tool, args])
-        if call in self._refusals:
-            raise Rejected(f"{call_text(tool, args)} was refused before. {self._refusals[call]}")
+        if call in work.refusals:
+            raise Rejected(f"{call_text(tool, args)} was refused before. {work.refusals[call]}")
         # A planner that lists a finished write under a new id does not mean it twice. One that
         # planned it twice from the start does.
-        if call in earlier_writes and not self._was_planned(step):
-            return self._results[earlier_writes[call]]
+        if call in work.earlier_writes and not self._was_planned(step):
+            return work.results[work.earlier_writes[call]]
         try:
             result = to_json(await self._ctx.derive(step.id).call(tool, **args))
         except Rejected as error:
-            self._refusals[call] = str(error)
+            work.refusals[call] = str(error)
             raise
         if any(
             t.name == tool and t.effect in ("write", "irreversible") for t in self._ctx.agent.tools
         ):
-            self._writes[call] = step.id
+            work.writes[call] = step.id
         return result
 
     def _was_planned(self, step: PlanStep) -> bool:
-        return any((s.id, s.tool, s.args) == (step.id, step.tool, step.args) for s in self._earlier)
+        earlier = self._work.earlier_steps
+        return any((s.id, s.tool, s.args) == (step.id, step.tool, step.args) for s in earlier)
 
     def _brief(self, step: PlanStep) -> str:
         """A task's text, with the results that it names and those that it merely waits for."""
@@ -150,8 +193,8 @@ class Executor:
         text = step.task or ""
         named = [path_of(reference)[0] for reference in references(text)]
         others = [
-            f"Result of step {id}: {show(self._results[id])}"
+            f"Result of step {id}: {show(self._work.results[id])}"
             for id in step.after
             if id not in named
         ]
-        return "\n\n".join([fill(text, self._results, show), *others])
+        return "\n\n".join([fill(text, self._work.results, show), *others])

@@ -10,7 +10,7 @@ from surefoot.definitions.context import Context
 async def act_until_answer(ctx: Context) -> Any:
     """`ReAct` from where the transcript stands.
 
-    It sets no checkpoint, at which the strategy around it would start again from the top.
+    It checkpoints between turns, so a strategy that is resumed must come straight back here.
     """
     while True:
         reply = await ctx.turn(ctx.transcript, tools=ctx.agent.tools, output=ctx.agent.output)
@@ -19,3 +19,4 @@ async def act_until_answer(ctx: Context) -> Any:
             return reply.output
         ctx.transcript += await ctx.act(reply)
         await ctx.end_turn()
+        await ctx._checkpoint()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 from surefoot.definitions.context import Context
@@ -15,16 +15,25 @@ from surefoot.records.messages import Message
 from surefoot.records.notes import Draft, Lesson
 from surefoot.records.searches import Action
 from surefoot.workflows.retelling import retell
+from surefoot.workflows.strategies.acting import act_until_answer
 from surefoot.workflows.strategies.judging import REFLECT_PROMPT, none_passed, note_draft, run_check
 from surefoot.workflows.strategies.moves import (
     Move,
     actions,
+    as_move,
     as_reply,
     carry_out,
     messages,
     try_out,
 )
-from surefoot.workflows.strategies.searching import Node, Tree, as_moves, as_value, ask_value
+from surefoot.workflows.strategies.searching import (
+    Node,
+    Tree,
+    as_moves,
+    as_value,
+    ask_value,
+    root_of,
+)
 from surefoot.workflows.strategies.settings import check_counts, check_numbers, check_reads, fitting
 from surefoot.workflows.together import together
 
@@ -66,10 +75,14 @@ class LATS:
 
     async def solve(self, ctx: Context, task: str) -> Any:
         search = _Search(self, ctx, task)
-        leaf = await search.run()
-        search.tree.choose(leaf)
-        ctx.transcript.append(Message.user(task))
-        output = await carry_out(ctx, _moves(leaf))
+        if (chosen := search.progress.chosen) is None:
+            leaf = await search.run()
+            search.progress.chosen = leaf.id
+            search.tree.choose(leaf)
+            ctx.transcript.append(Message.user(task))
+            output = await carry_out(ctx, _moves(leaf))
+        else:  # The run has continued as new since the model took over from the path.
+            leaf, output = search.tree.nodes[chosen], await act_until_answer(ctx)
         untried = output is not leaf.data.answer or not all(move.real for move in _moves(leaf))
         if self.check and untried:
             verdict = await run_check(ctx, self.check, output, task=task)
@@ -96,17 +109,30 @@ class LATS:
             check_reads(self, "check", takes=["output"], may_take=["task"])
 
 
+@dataclass
+class _Progress:
+    search: str
+    nodes: list[Node[Move]]
+    drafts: list[Draft] = field(default_factory=list)
+    lessons: list[str] = field(default_factory=list)
+    rollouts: int = 0
+    chosen: int | None = None
+
+
 class _Search:
     def __init__(self, settings: LATS, ctx: Context, task: str) -> None:
         self.settings, self.ctx, self.task = settings, ctx, task
-        self.tree = Tree(ctx, "lats", task, Move(as_reply(Action(), "")))
-        self.drafts: list[Draft] = []
-        self._lessons: list[str] = []
+        root = root_of(task, Move(as_reply(Action(), "")))
+        self.progress = ctx._progress(_Progress(ctx.uuid().hex[:8], [root]))
+        self.tree = Tree(ctx, "lats", self.progress.search, self.progress.nodes)
+        self.drafts, self._lessons = self.progress.drafts, self.progress.lessons
 
     async def run(self) -> Node[Move]:
         """The leaf of the path to take."""
-        root = self.tree.root
-        for rollout in range(1, self.settings.max_rollouts + 1):
+        root, progress = self.tree.root, self.progress
+        while progress.rollouts < self.settings.max_rollouts:
+            await self.ctx._checkpoint()
+            progress.rollouts += 1
             node = self._select()
             while not self._ends(node) and (children := await self._expand(node)):
                 for answer in sorted(children, key=_value, reverse=True):
@@ -116,8 +142,8 @@ class _Search:
             self._back_propagate(node)
             if root.state == "failed":
                 break
-            if rollout < self.settings.max_rollouts:
-                await self._reflect(node, rollout)
+            if progress.rollouts < self.settings.max_rollouts:
+                await self._reflect(node, progress.rollouts)
         if self.drafts:
             raise none_passed(self.drafts)
         if answers := [node for node in self.tree.nodes[1:] if node.data.final]:
@@ -166,7 +192,7 @@ class _Search:
             ctx.turn(prompt, tools=agent.tools, output=agent.output)
             for _ in range(settings.max_branches)
         )
-        return [Move(reply) for reply in replies]
+        return [as_move(reply) for reply in replies]
 
     async def _observe_and_evaluate(self, node: Node[Move]) -> None:
         ctx, evaluate = self.tree.at(node), self.settings.evaluate

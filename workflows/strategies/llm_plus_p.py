@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Final
@@ -18,7 +18,7 @@ from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message
 from surefoot.records.pddl import GroundAction, Solution
 from surefoot.records.plans import Plan, PlanStep
-from surefoot.workflows.plans.executor import Executor
+from surefoot.workflows.plans.executor import Executor, Work
 from surefoot.workflows.plans.planning import answer, tell
 from surefoot.workflows.strategies.settings import check_counts, check_tool, refusal, settle
 
@@ -31,6 +31,12 @@ _ANSWER_PROMPT: Final = (
     "Now answer the task. Tell the plan in the task's own words and not in PDDL, step by step, "
     "adding no step and leaving none out."
 )
+
+
+@dataclass
+class _Progress:
+    work: Work = field(default_factory=Work)
+    first_step: int = 1
 
 
 @dataclass(frozen=True)
@@ -53,25 +59,31 @@ class LLMPlusP:
     answer_prompt: str = _ANSWER_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        ctx.transcript.append(Message.user(task))
-        taken = 0
-        while True:
-            solution = await self._state_and_solve(ctx)
-            found = "\n".join(map(str, solution.actions)) or "(no steps: the goal holds already)"
-            tell(ctx, f"The planner found this plan:\n{found}")
-            tools = {_plain(tool.name): tool for tool in ctx.agent.tools}
-            if not any(_plain(name) in tools for name in solution.domain_actions):
-                ctx.status(f"Found a plan of {len(solution.actions)} steps")
-                return await answer(ctx, self.answer_prompt)
-            plan = await _as_calls(ctx, solution.actions, tools, first=taken + 1)
-            outcome = await Executor(ctx).run(plan)
+        if not ctx._resumed:
+            ctx.transcript.append(Message.user(task))
+        progress = ctx._progress(_Progress())
+        while plan := progress.work.under_way or await self._plan(ctx, progress.first_step):
+            outcome = await Executor(ctx, progress.work).run(plan)
             if outcome.setbacks:
                 raise GaveUp(f"The plan broke off. {outcome.trouble()}", reason="plan_failed")
-            tell(ctx, f"It was carried out, from step {taken + 1}. {outcome.describe()}")
+            tell(ctx, f"It was carried out, from step {progress.first_step}. {outcome.describe()}")
             if not ctx.steered:
-                return await answer(ctx, self.answer_prompt)
-            taken += len(plan.steps)
+                break
+            progress.work, progress.first_step = Work(), progress.first_step + len(plan.steps)
             tell(ctx, "State the problem again, from the state that the finished steps have left.")
+            await ctx._checkpoint()
+        return await answer(ctx, self.answer_prompt)
+
+    async def _plan(self, ctx: Context, first_step: int) -> Plan | None:
+        """The planner's plan as calls, or `None` if the agent has no tools for it."""
+        solution = await self._state_and_solve(ctx)
+        found = "\n".join(map(str, solution.actions)) or "(no steps: the goal holds already)"
+        tell(ctx, f"The planner found this plan:\n{found}")
+        tools = {_plain(tool.name): tool for tool in ctx.agent.tools}
+        if not any(_plain(name) in tools for name in solution.domain_actions):
+            ctx.status(f"Found a plan of {len(solution.actions)} steps")
+            return None
+        return await _as_calls(ctx, solution.actions, tools, first=first_step)
 
     async def _state_and_solve(self, ctx: Context) -> Solution:
         instructions = (

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Final
+from typing import Annotated, Any, Final
 
+from pydantic import PlainSerializer, PlainValidator
+
+from surefoot.activities.paging import read_result
 from surefoot.definitions.context import Context, Reply
 from surefoot.definitions.tool import Tool
 from surefoot.errors import ToolError
-from surefoot.records.base import call_text, canonical, to_json, to_text
+from surefoot.records.base import JsonObject, call_text, canonical, to_json, to_text
 from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.searches import Action
@@ -20,15 +23,25 @@ from surefoot.workflows.strategies.settings import fitting
 _HELD: Final = "This call is put off until later. Go on as if it had succeeded."
 
 
+def _dump_reply(reply: Reply[Any]) -> JsonObject:
+    return {"message": to_json(reply.message), "output": to_json(reply.output)}
+
+
+def _load_reply(stored: JsonObject) -> Reply[Any]:
+    return Reply(Message.model_validate(stored["message"]), stored["output"])
+
+
 @dataclass
 class Move:
     """One turn on a path: calls with what they observed, or an answer."""
 
-    reply: Reply[Any]
+    reply: Annotated[Reply[Any], PlainValidator(_load_reply), PlainSerializer(_dump_reply)]
     results: list[Message] = field(default_factory=list)
     real: bool = True
     """Whether the results come from the world, and not from a copy of it or from an assumption."""
     feedback: str = ""
+    pages: bool = False
+    """Whether the model was offered the tool that reads on in a long result."""
 
     @property
     def final(self) -> bool:
@@ -47,6 +60,10 @@ class Move:
     def text(self) -> str:
         calls = ", ".join(call_text(call.name, call.args) for call in self.reply.calls)
         return calls or f"answer: {to_text(to_json(self.answer))}"
+
+
+def as_move(reply: Reply[Any]) -> Move:
+    return Move(reply, pages=any(tool.name == read_result.name for tool in reply.offered or ()))
 
 
 def as_reply(action: Action, call_id: str) -> Reply[Any]:
@@ -115,11 +132,19 @@ async def carry_out(ctx: Context, path: Sequence[Move]) -> Any:
         if ctx.steered:
             return await _hand_over(ctx, path[index:])
         changed = changed or not move.real
-        results = await ctx.act(move.reply) if changed else move.results
+        results = await ctx.act(_with_tools(ctx, move)) if changed else move.results
         ctx.transcript += [move.reply.message, *results]
         if [result.content for result in results] != [result.content for result in move.results]:
             return await _hand_over(ctx, path[index + 1 :])
     return path[-1].answer
+
+
+def _with_tools(ctx: Context, move: Move) -> Reply[Any]:
+    """A checkpoint does not store the tools offered: the agent's, and perhaps the pager."""
+    if move.reply.offered is None and move.pages:
+        pager = read_result._as_recorded(read_result._spec)
+        return replace(move.reply, offered=(*ctx.agent.tools, pager))
+    return move.reply
 
 
 async def _hand_over(ctx: Context, rest: Sequence[Move]) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Final
 
@@ -18,7 +18,7 @@ from surefoot.records.messages import Message
 from surefoot.records.models import Model
 from surefoot.records.plans import PlanStep
 from surefoot.workflows.plans import planning
-from surefoot.workflows.plans.executor import Executor
+from surefoot.workflows.plans.executor import Executor, Work
 from surefoot.workflows.plans.planning import REPLAN_PROMPT, answer, make_plan, tell
 from surefoot.workflows.plans.review import review_tool, reviewed
 from surefoot.workflows.strategies.react import ReAct
@@ -33,6 +33,13 @@ _STEP_PROMPT: Final = (
     "You are doing one step of a plan for the task above. Do this step and no other, and reply "
     "with its result alone. If it cannot be done, reply with FAILED: and the reason."
 )
+
+
+@dataclass
+class _Progress:
+    opening: list[Message]
+    work: Work = field(default_factory=Work)
+    replans: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,29 +63,34 @@ class PlanExecute:
     answer_prompt: str = planning.ANSWER_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        ctx.transcript.append(Message.user(task))
-        work = Executor(ctx, partial(self._do, ctx, [*ctx.transcript]), partial(self._watch, ctx))
-        replans = 0
+        if not ctx._resumed:
+            ctx.transcript.append(Message.user(task))
+        progress = ctx._progress(_Progress(opening=[*ctx.transcript]))
+        work, do_task = progress.work, partial(self._do, ctx, progress.opening)
+        executor = Executor(ctx, work, do_task, partial(self._watch, ctx))
         while True:
-            plan = await make_plan(ctx, self.plan_prompt, tasks=True, finished=work.finished)
+            plan = work.under_way or await make_plan(
+                ctx, self.plan_prompt, tasks=True, finished=work.finished
+            )
             try:
-                if isinstance(self.review, Tool) and plan.steps:
+                if isinstance(self.review, Tool) and plan.steps and not work.under_way:
                     plan = await reviewed(ctx, plan, self.review, work.finished)
             except Rejected as error:
                 trouble = str(error)
                 tell(ctx, trouble)
             else:
-                outcome = await work.run(plan)
+                outcome = await executor.run(plan)
                 tell(ctx, outcome.describe())
-                rethink = ctx.steered or (outcome.stale and replans < self.max_replans)
+                rethink = ctx.steered or (outcome.stale and progress.replans < self.max_replans)
                 if outcome.complete and not rethink:
                     return await answer(ctx, self.answer_prompt)
                 # A plan that gave way to a person's message is no setback.
                 trouble = outcome.trouble() if outcome.setbacks else ""
-            replans += bool(trouble)
-            if replans > self.max_replans:
+            progress.replans += bool(trouble)
+            if progress.replans > self.max_replans:
                 raise GaveUp(f"No replans are left. {trouble}", reason="plan_failed")
             tell(ctx, REPLAN_PROMPT)
+            await ctx._checkpoint()
 
     async def _do(self, ctx: Context, opening: list[Message], id: str, brief: str) -> str:
         step = ctx.derive(id, model=self.executor, output=str, transcript=opening)

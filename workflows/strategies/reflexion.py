@@ -26,6 +26,13 @@ class _TrialFailed(Exception):
     """Ends a trial's `undoing` block abnormally."""
 
 
+@dataclass
+class _Progress:
+    drafts: list[Draft] = field(default_factory=list)
+    lessons: list[str] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reflexion(Judged):
     """Each trial starts from a fresh transcript. A failed one's calls are undone, if they can be.
@@ -45,11 +52,11 @@ class Reflexion(Judged):
     reflect_prompt: str = REFLECT_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        drafts: list[Draft] = []
-        lessons: list[str] = []
-        writes: list[Write] = []
-        for number in range(1, self.max_trials + 1):
-            trial = ctx.derive(f"trial {number}", transcript=ctx.transcript)
+        progress = ctx._progress(_Progress())
+        drafts, lessons, writes = progress.drafts, progress.lessons, progress.writes
+        for number in range(len(drafts) + 1, self.max_trials + 1):
+            await ctx._checkpoint()
+            trial = ctx._nest(ctx.derive(f"trial {number}", transcript=ctx.transcript), self.inner)
             brief = _brief(task, lessons[-self.memory :], writes)
             with suppress(_TrialFailed):
                 async with trial.undoing() as made:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
@@ -23,13 +23,17 @@ T = TypeVar("T")
 @dataclass(eq=False)
 class Node(Generic[T]):
     id: int
-    parent: Node[T] | None = field(repr=False)
+    parent_id: int | None
     text: str
     data: T
     value: float | None = None
     visits: int = 0
     state: NodeState = "open"
-    children: list[Node[T]] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
+        # These are no fields, so that a checkpoint can store a tree as the list of its nodes.
+        self.parent: Node[T] | None = None
+        self.children: list[Node[T]] = []
 
     def lineage(self) -> Iterator[Node[T]]:
         """This node, then each ancestor up to the root."""
@@ -44,21 +48,34 @@ class Node(Generic[T]):
         return list(self.lineage())[-2::-1]
 
 
+def root_of(task: str, data: T) -> Node[T]:
+    return Node(0, None, one_line(task, 200), data)
+
+
 class Tree(Generic[T]):
-    def __init__(self, ctx: Context, method: str, task: str, data: T) -> None:
-        self.root = Node(0, None, one_line(task, 200), data)
-        self.nodes = [self.root]
+    """Grows the list of nodes that it is given: a root, or all that a checkpoint stored."""
+
+    def __init__(self, ctx: Context, method: str, id: str, nodes: list[Node[T]]) -> None:
+        self.root = nodes[0]
+        self.nodes = nodes
         self._ctx = ctx
         self._method = method
-        self._id = ctx.uuid().hex[:8]
-        self._noted: dict[int, SearchNode] = {}
+        self._id = id
+        for node in nodes:
+            self._link(node)
+        self._noted = {node.id: _record(node) for node in nodes} if ctx._resumed else {}
 
     def add(self, parent: Node[T], text: str, data: T) -> Node[T]:
-        child = Node(len(self.nodes), parent, text, data)
-        parent.children.append(child)
+        child = Node(len(self.nodes), parent.id, text, data)
+        self._link(child)
         parent.state = "expanded"
         self.nodes.append(child)
         return child
+
+    def _link(self, node: Node[T]) -> None:
+        if node.parent_id is not None:
+            node.parent = self.nodes[node.parent_id]
+            node.parent.children.append(node)
 
     def at(self, node: Node[T], **changes: Any) -> Context:
         """The context for work on a node, so that its calls can be told from the others'."""
@@ -83,7 +100,7 @@ class Tree(Generic[T]):
 def _record(node: Node[Any]) -> SearchNode:
     return SearchNode(
         id=node.id,
-        parent=node.parent.id if node.parent else None,
+        parent=node.parent_id,
         text=one_line(node.text, 500),
         value=node.value,
         visits=node.visits,

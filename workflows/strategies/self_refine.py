@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 from surefoot.definitions.context import Context
@@ -16,6 +16,12 @@ _REVISE_PROMPT: Final = (
     "That draft did not pass. Write it again, whole, so that it meets the feedback below and "
     "repeats no earlier mistake."
 )
+
+
+@dataclass
+class _Progress:
+    opening: list[Message]
+    drafts: list[Draft] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +38,12 @@ class SelfRefine(Judged):
     revise_prompt: str = _REVISE_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        opening = [*ctx.transcript]
-        ctx.transcript.append(Message.user(task))
-        drafts: list[Draft] = []
-        for number in range(1, self.max_rounds + 1):
+        progress = ctx._progress(_Progress(opening=[*ctx.transcript]))
+        opening, drafts = progress.opening, progress.drafts
+        if not ctx._resumed:
+            ctx.transcript.append(Message.user(task))
+        for number in range(len(drafts) + 1, self.max_rounds + 1):
+            await ctx._checkpoint()
             output = await act_until_answer(ctx)
             draft = note_draft(ctx, number, output, await self._judge(ctx, opening, task, output))
             if draft.passed:

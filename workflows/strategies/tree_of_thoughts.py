@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final, Literal
 
 from pydantic import BaseModel
@@ -10,14 +10,21 @@ from pydantic import BaseModel
 from surefoot.definitions.context import Context
 from surefoot.definitions.tool import Tool
 from surefoot.errors import GaveUp
-from surefoot.records.base import Json
+from surefoot.records.base import Json, canonical
 from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft
 from surefoot.records.searches import Thought
 from surefoot.workflows.strategies.acting import act_until_answer
 from surefoot.workflows.strategies.judging import none_passed, note_draft, run_check
-from surefoot.workflows.strategies.searching import Node, Tree, as_moves, as_value, ask_value
+from surefoot.workflows.strategies.searching import (
+    Node,
+    Tree,
+    as_moves,
+    as_value,
+    ask_value,
+    root_of,
+)
 from surefoot.workflows.strategies.settings import (
     check_counts,
     check_numbers,
@@ -80,8 +87,8 @@ class TreeOfThoughts:
         search = _Search(self, ctx, task)
         if await (search.depth_first() if self.search == "dfs" else search.level_by_level()):
             return search.output
-        if search.drafts:
-            raise none_passed(search.drafts)
+        if search.progress.drafts:
+            raise none_passed(search.progress.drafts)
         raise GaveUp(
             f"Every path was pruned, after {len(search.values)} evaluations. Lower prune_below, "
             "or raise max_branches.",
@@ -108,51 +115,78 @@ class TreeOfThoughts:
             settle(self, prune_below=0.1)
 
 
+@dataclass
+class _Progress:
+    search: str
+    nodes: list[Thinking]
+    values: dict[str, float] = field(default_factory=dict)
+    depths: dict[str, int] = field(default_factory=dict)
+    drafts: list[Draft] = field(default_factory=list)
+    frontier: list[int] = field(default_factory=lambda: [0])
+    """The nodes to expand: a level, or a stack."""
+    finished: list[int] = field(default_factory=list)
+    candidates: list[int] = field(default_factory=list)
+    """The finished nodes to answer from now, best first."""
+
+
 class _Search:
     def __init__(self, settings: TreeOfThoughts, ctx: Context, task: str) -> None:
         self.settings, self.ctx, self.task = settings, ctx, task
-        self.tree: Tree[tuple[str, ...]] = Tree(ctx, settings.search, task, ())
-        self.values: dict[object, float] = {}
-        self.drafts: list[Draft] = []
+        self.progress = ctx._progress(_Progress(ctx.uuid().hex[:8], [root_of(task, ())]))
+        self.tree = Tree(ctx, settings.search, self.progress.search, self.progress.nodes)
+        self.values, self._depths = self.progress.values, self.progress.depths
         self.output: Any = None
-        self._depths: dict[object, int] = {}
 
     async def level_by_level(self) -> bool:
-        frontier: list[Thinking] = [self.tree.root]
-        finished: list[Thinking] = []
-        while frontier:
-            width = self.settings.width if self.settings.search == "beam" else None
-            ended, frontier = await self._expand(frontier, width)
-            finished += ended
+        progress = self.progress
+        width = self.settings.width if self.settings.search == "beam" else None
+        while not await self._accept_any():
+            if not progress.frontier:
+                return False
+            await self.ctx._checkpoint()
+            ended, kept = await self._expand(self._nodes(progress.frontier), width)
+            progress.frontier = _ids(kept)
+            progress.finished += _ids(ended)
             # With no check to ask, only the end of the search shows which path is the best.
-            if self.settings.check or not frontier:
-                for node in _best_first(finished):
-                    if await self._accept(node):
-                        return True
-                finished.clear()
-        return False
+            if self.settings.check or not kept:
+                progress.candidates = _ids(_best_first(self._nodes(progress.finished)))
+                progress.finished.clear()
+        return True
 
     async def depth_first(self) -> bool:
-        stack = [self.tree.root]
-        while stack:
-            node = stack.pop()
-            ended, children = await self._expand([node], None)
-            if ended and await self._accept(node):
+        stack = self.progress.frontier
+        while not await self._accept_any():
+            if not stack:
+                return False
+            await self.ctx._checkpoint()
+            ended, children = await self._expand(self._nodes([stack.pop()]), None)
+            self.progress.candidates = _ids(ended)
+            stack += reversed(_ids(children))
+        return True
+
+    async def _accept_any(self) -> bool:
+        candidates = self.progress.candidates
+        while candidates:
+            await self.ctx._checkpoint()
+            if await self._accept(self.tree.nodes[candidates[0]]):
                 return True
-            stack += reversed(children)
+            del candidates[0]
         return False
+
+    def _nodes(self, ids: list[int]) -> list[Thinking]:
+        return [self.tree.nodes[id] for id in ids]
 
     async def _expand(
         self, parents: list[Thinking], keep: int | None
     ) -> tuple[list[Thinking], list[Thinking]]:
         """The parents that are finished, and the children that are worth keeping, best first."""
         proposals = await together(map(self._propose, parents))
-        children: dict[object, Thinking] = {}
-        fresh: dict[object, Thinking] = {}
+        children: dict[str, Thinking] = {}
+        fresh: dict[str, Thinking] = {}
         for parent, thoughts in zip(parents, proposals, strict=True):
             for thought in thoughts:
                 path = (*parent.data, thought.text)
-                state: object = thought.state or tuple(" ".join(text.split()) for text in path)
+                state = canonical(thought.state or [" ".join(text.split()) for text in path])
                 spent = len(self.values) + len(fresh) >= self.settings.max_evaluations
                 if len(path) >= self._depths.get(state, len(path) + 1) or spent:
                     continue
@@ -203,18 +237,20 @@ class _Search:
         answer, check = self.settings.answer, self.settings.check
         # A path that a check may yet turn down must not change anything.
         tools = [tool for tool in self.ctx.agent.tools if not check or tool.effect == "read"]
-        ctx = self.tree.at(node, tools=tools, transcript=self.ctx.transcript)
+        ctx = self.ctx._nest(self.tree.at(node, tools=tools, transcript=self.ctx.transcript))
         if not check:
             self.tree.choose(node)
         if isinstance(answer, Tool):
             self.output = await self._call(ctx, answer, node)
         else:
-            ctx.transcript.append(Message.user(self._request(node, answer)))
+            if not ctx._resumed:
+                ctx.transcript.append(Message.user(self._request(node, answer)))
             self.output = await act_until_answer(ctx)
         if not check:
             return True
         verdict = await run_check(ctx, check, self.output, task=self.task)
-        self.drafts.append(note_draft(ctx, len(self.drafts) + 1, self.output, verdict))
+        drafts = self.progress.drafts
+        drafts.append(note_draft(ctx, len(drafts) + 1, self.output, verdict))
         if verdict.passed:
             self.tree.choose(node)
         else:
@@ -232,6 +268,10 @@ class _Search:
 
 def _as_thought(said: Json) -> Thought:
     return Thought(text=said) if isinstance(said, str) else Thought.model_validate(said)
+
+
+def _ids(nodes: list[Thinking]) -> list[int]:
+    return [node.id for node in nodes]
 
 
 def _value(node: Thinking) -> float:

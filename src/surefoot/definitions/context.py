@@ -17,7 +17,7 @@ from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
 
 if TYPE_CHECKING:
-    from surefoot.definitions.agent import Agent, Target
+    from surefoot.definitions.agent import Agent, Strategy, Target
     from surefoot.definitions.flow import Flow
     from surefoot.definitions.tool import Tool
     from surefoot.definitions.toolsets import Toolset
@@ -279,7 +279,35 @@ class Context(ABC):
         If it does, the root flow or strategy starts again from the top, where `restore` gives it
         `state`. The transcript, the budget and what there is to undo carry over by themselves.
         It first waits for the flow's other tasks. Nothing happens while the history is short,
-        below the root, or while another task waits for a person, a timer or the flow itself.
+        below the root (a root `Reflexion`'s trial aside), or while another task waits for a
+        person, a timer or the flow itself.
+        """
+
+    @property
+    @abstractmethod
+    def _resumed(self) -> bool:
+        """Whether this built-in strategy goes on from a `_checkpoint`, with its transcript."""
+
+    @abstractmethod
+    def _progress(self, fresh: T) -> T:
+        """The dataclass that `_checkpoint` saves: as it was at the last one, or else `fresh`."""
+
+    @abstractmethod
+    def _nest(self, part: Context, strategy: Strategy | None = None) -> Context:
+        """Let a derived context, and the strategy that is to run in it, take checkpoints.
+
+        After a restart, the first part is taken for the one in which the checkpoint was.
+        """
+
+    @abstractmethod
+    def _checkpoint_due(self) -> bool:
+        """Whether the history is long enough that it pays to stop for a `_checkpoint`."""
+
+    @abstractmethod
+    async def _checkpoint(self) -> None:
+        """`checkpoint` for the built-in strategies, with the `_progress` of each one at work.
+
+        Nothing happens in a strategy that users' code called, since a restart would repeat that.
         """
 
     @abstractmethod
