@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import copy
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 from uuid import UUID
 
 from temporalio import workflow
@@ -25,7 +25,7 @@ from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
-from surefoot.records.base import Json, JsonObject, checked_json, valid_text
+from surefoot.records.base import Json, JsonObject, call_text, checked_json, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
@@ -35,7 +35,7 @@ from surefoot.workflows.acting import Act, with_pager
 from surefoot.workflows.calls import Call, Site
 from surefoot.workflows.checkpoints import AgentChange, Checkpoints, Conversation, Frame
 from surefoot.workflows.compaction import Compactor
-from surefoot.workflows.gates.loops import LoopGate
+from surefoot.workflows.gates.loops import LoopGate, call_key, looping_call
 from surefoot.workflows.outputs import Output
 from surefoot.workflows.scope import Scope
 from surefoot.workflows.state import Block, Halt, blocks
@@ -176,6 +176,29 @@ class RunContext(Context):
         )
         site = partial(self._site, by_model=True)
         return await self.last_act.run(site, self._after, self.loop_gate, reply.text)
+
+    def _gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
+        run, max_repeats = self._run, self.scope.limits.max_repeats
+        # The ledger also has the writes of task steps and sub-agents, which no plan shows.
+        writes = {call_key(w.tool, w.args) for w in run.ledger.writes if w.state == "stands"}
+        culprit = self.loop_gate.recurring(setbacks, len(writes), max_repeats)
+        if culprit and run.patches.applies("strategy-gates"):
+            why = f"The model met the same setback {max_repeats} times, with no new write between."
+            self._stop_loop(why, setbacks[culprit])
+
+    def _looping_call(self, path: Sequence[tuple[Reply[Any], Sequence[Message]]]) -> str | None:
+        call = looping_call(
+            [(reply.calls, results) for reply, results in path],
+            self.scope.limits.max_repeats,
+            polls=[tool.name for tool in self.agent.tools if tool._spec.polls],
+            writes=[tool.name for tool in self.agent.tools if tool.effect != "read"],
+        )
+        if call and self._run.patches.applies("strategy-gates"):
+            return call_text(call.name, call.args)
+        return None
+
+    def _stop_loop(self, why: str, stuck_at: str) -> NoReturn:
+        self._run.stop("loop", why, stuck_at)
 
     async def end_turn(self) -> None:
         hooks = self.agent.hooks

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from surefoot.records.base import JsonObject, Record, canonical, digest
+from surefoot.records.messages import Message, ToolCall
 
 
 def call_key(tool: str, args: JsonObject) -> str:
@@ -23,6 +24,9 @@ class LoopGate(Record):
     streaks: dict[str, int] = {}
     """For each call of the last turn: in how many turns in a row it was made."""
     window: list[_Seen] = []
+    setbacks: dict[str, tuple[int, int]] = {}
+    """For each: the run's number of distinct writes when it last came, and how often it has come
+    with that number."""
 
     def repeated(self, turn: Sequence[str], max_repeats: int) -> str | None:
         """Note a turn's calls. Returns one that is now made `max_repeats` turns in a row."""
@@ -42,3 +46,31 @@ class LoopGate(Record):
             if seen.new_write:
                 break
         return times >= max_repeats
+
+    def recurring(self, setbacks: Collection[str], writes: int, max_repeats: int) -> str | None:
+        """Note an attempt's setbacks. Returns one that is back again, with no new write between."""
+        for setback in setbacks:
+            then, times = self.setbacks.get(setback, (writes, 0))
+            self.setbacks[setback] = (writes, times + 1 if then == writes else 1)
+        return next((each for each in setbacks if self.setbacks[each][1] >= max_repeats), None)
+
+
+def looping_call(
+    path: Sequence[tuple[Sequence[ToolCall], Sequence[Message]]],
+    max_repeats: int,
+    *,
+    polls: Collection[str],
+    writes: Collection[str],
+) -> ToolCall | None:
+    """The call of the last turn that trips a gate which has seen this path and nothing else."""
+    gate, culprit = LoopGate(), None
+    for calls, results in path:
+        judged = {call_key(call.name, call.args): call for call in calls if call.name not in polls}
+        culprit = judged.get(gate.repeated(list(judged), max_repeats) or "")
+        for call, result in zip(calls, results, strict=False):
+            key, wrote = call_key(call.name, call.args), call.name in writes
+            if key in judged and gate.fruitless(
+                key, result.content, wrote=wrote, max_repeats=max_repeats
+            ):
+                culprit = culprit or call
+    return culprit

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Final
 
 from surefoot.definitions.context import Context
 from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
-from surefoot.records.base import Json, JsonObject, call_text, canonical, to_json, to_text
+from surefoot.records.base import (
+    Json,
+    JsonObject,
+    call_text,
+    canonical,
+    digest,
+    one_line,
+    to_json,
+    to_text,
+)
 from surefoot.records.excerpts import excerpt
 from surefoot.records.plans import Plan, PlanStep
 from surefoot.workflows.plans.references import BadReference, fill, path_of, references, resolve
@@ -107,6 +117,22 @@ class Executor:
             [id for id in ids if id in outcome.skipped],
             outcome.stale,
         )
+
+    def gate(self, plan: Plan, outcome: Outcome) -> None:
+        """Put a plan's setbacks before the loop gate. Steps are alike whatever their ids."""
+        polls = [tool.name for tool in self._ctx.agent.tools if tool._spec.polls]
+        setbacks: dict[str, str] = {}
+        for step in plan.steps:
+            if step.id not in outcome.setbacks or step.tool in polls:
+                continue
+            args, task = step.args, step.task or ""
+            with suppress(BadReference):
+                args, task = resolve(args, self._work.results), self._brief(step)
+            # A step that made the plan stale has a result, and another result is news.
+            key = digest(canonical([step.tool, args, task, outcome.results.get(step.id)]))
+            what = call_text(step.tool, args) if step.tool else one_line(task, 120)
+            setbacks[key] = f"{what}, which {one_line(outcome.setbacks[step.id], 400)}"
+        self._ctx._gate_setbacks(setbacks)
 
     async def _advance(self, plan: Plan) -> None:
         """Take the steps that are left, or some of them if a checkpoint is due.

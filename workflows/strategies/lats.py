@@ -116,6 +116,8 @@ class _Progress:
     drafts: list[Draft] = field(default_factory=list)
     lessons: list[str] = field(default_factory=list)
     rollouts: int = 0
+    loops: list[str] = field(default_factory=list)
+    """For each rollout that the loop gate ended: the call."""
     chosen: int | None = None
 
 
@@ -138,7 +140,9 @@ class _Search:
                 for answer in sorted(children, key=_value, reverse=True):
                     if answer.data.final and await self._passes(answer):
                         return answer
-                node = max(children, key=_value)
+                node = max(children, key=lambda child: (not child.data.looping, _value(child)))
+            if node.data.looping:
+                progress.loops.append(node.data.looping)
             self._back_propagate(node)
             if root.state == "failed":
                 break
@@ -148,6 +152,8 @@ class _Search:
             raise none_passed(self.drafts)
         if answers := [node for node in self.tree.nodes[1:] if node.data.final]:
             return max(answers, key=_value)
+        if len(progress.loops) == progress.rollouts:
+            self.ctx._stop_loop("The model repeated a call in every rollout.", progress.loops[-1])
         raise GaveUp(
             f"None of the {len(self.tree.nodes) - 1} actions that were tried led to an answer. "
             "Raise max_rollouts or max_depth.",
@@ -167,7 +173,7 @@ class _Search:
 
     def _ends(self, node: Node[Move]) -> bool:
         return node.parent is not None and (
-            node.data.final or len(node.path) >= self.settings.max_depth
+            node.data.final or bool(node.data.looping) or len(node.path) >= self.settings.max_depth
         )
 
     async def _expand(self, node: Node[Move]) -> list[Node[Move]]:
@@ -196,12 +202,21 @@ class _Search:
 
     async def _observe_and_evaluate(self, node: Node[Move]) -> None:
         ctx, evaluate = self.tree.at(node), self.settings.evaluate
-        await try_out(ctx, self.task, _moves(node), self.settings.simulate)
-        if isinstance(evaluate, Tool):
+        if not self._loops(node):
+            await try_out(ctx, self.task, _moves(node), self.settings.simulate)
+        if node.data.looping or self._loops(node):
+            node.value, node.data.feedback = 0.0, f"It kept repeating {node.data.looping}."
+        elif isinstance(evaluate, Tool):
             node.value = as_value(await self._call(evaluate, node), evaluate)
         else:
             node.value = await ask_value(ctx, self.ctx.transcript, self._request(evaluate, node))
         node.visits = 1
+
+    def _loops(self, node: Node[Move]) -> bool:
+        """Whether the model goes round in circles on this path. A proposer in code may repeat."""
+        if not self.settings.propose:
+            node.data.looping = self.ctx._looping_call([(m.reply, m.results) for m in _moves(node)])
+        return node.data.looping is not None
 
     async def _passes(self, node: Node[Move]) -> bool:
         """An answer that fails its check is worth what the check says, whatever the model said."""

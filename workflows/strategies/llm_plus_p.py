@@ -13,7 +13,7 @@ from surefoot.activities import pddl
 from surefoot.definitions.context import Context
 from surefoot.definitions.tool import Tool
 from surefoot.errors import GaveUp, UsageError
-from surefoot.records.base import to_json
+from surefoot.records.base import digest, one_line, to_json
 from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message
 from surefoot.records.pddl import GroundAction, Solution
@@ -89,7 +89,7 @@ class LLMPlusP:
         instructions = (
             f"{ctx.agent.instructions}\n\n{self.problem_prompt}\n\n{self.domain}".lstrip()
         )
-        for _ in range(1 + self.max_repairs):
+        for repairs in range(1 + self.max_repairs):
             reply = await ctx.turn(ctx.transcript, instructions=instructions)
             ctx.transcript.append(reply.message)
             problem = _problem_in(reply.text)
@@ -99,6 +99,9 @@ class LLMPlusP:
             solution = Solution.model_validate(to_json(said))
             if solution.fault is None:
                 return solution
+            if repairs < self.max_repairs:
+                key = digest(" ".join(problem.lower().split()))
+                ctx._gate_setbacks({key: f"the same problem: {one_line(solution.fault, 400)}"})
             tell(ctx, f"{solution.fault}\nWrite the problem again, corrected.")
         raise GaveUp(
             f"{solution.fault} The last problem was:\n{excerpt(problem, 8_000)}",

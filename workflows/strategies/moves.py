@@ -40,6 +40,8 @@ class Move:
     real: bool = True
     """Whether the results come from the world, and not from a copy of it or from an assumption."""
     feedback: str = ""
+    looping: str | None = None
+    """The call for which the loop gate ended the path here."""
     pages: bool = False
     """Whether the model was offered the tool that reads on in a long result."""
 

@@ -13,7 +13,7 @@ from surefoot.definitions.agent import as_model
 from surefoot.definitions.context import Context
 from surefoot.definitions.tool import Tool
 from surefoot.errors import GaveUp, ModelError, Rejected, ToolError
-from surefoot.records.base import Json, call_text
+from surefoot.records.base import Json, call_text, canonical, digest, to_json
 from surefoot.records.messages import Message
 from surefoot.records.models import Model
 from surefoot.records.plans import PlanStep
@@ -76,7 +76,7 @@ class PlanExecute:
                 if isinstance(self.review, Tool) and plan.steps and not work.under_way:
                     plan = await reviewed(ctx, plan, self.review, work.finished)
             except Rejected as error:
-                trouble = str(error)
+                outcome, trouble = None, str(error)
                 tell(ctx, trouble)
             else:
                 outcome = await executor.run(plan)
@@ -89,6 +89,10 @@ class PlanExecute:
             progress.replans += bool(trouble)
             if progress.replans > self.max_replans:
                 raise GaveUp(f"No replans are left. {trouble}", reason="plan_failed")
+            if outcome:
+                executor.gate(plan, outcome)
+            else:
+                ctx._gate_setbacks({digest(canonical(to_json(plan))): f"its plan: {trouble}"})
             tell(ctx, REPLAN_PROMPT)
             await ctx._checkpoint()
 

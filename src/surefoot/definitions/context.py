@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, overload
 from uuid import UUID
 
 from surefoot.records.base import JsonObject
@@ -165,6 +165,25 @@ class Context(ABC):
 
         Returns a message for each, in call order. A call that fails has the error as its message.
         """
+
+    @abstractmethod
+    def _gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
+        """Put what went wrong in one attempt before the loop gate, ahead of the next attempt.
+
+        Args:
+            setbacks: Under a key that is equal for equal setbacks, how a report names each.
+        """
+
+    @abstractmethod
+    def _looping_call(self, path: Sequence[tuple[Reply[Any], Sequence[Message]]]) -> str | None:
+        """The call of a search path's last turn at which the loop gate would stop a transcript.
+
+        Each turn comes with its results. The last has none if its calls are yet to be made.
+        """
+
+    @abstractmethod
+    def _stop_loop(self, why: str, stuck_at: str) -> NoReturn:
+        """Stop the run as the loop gate does."""
 
     @abstractmethod
     async def end_turn(self) -> None:
