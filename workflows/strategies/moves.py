@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Final
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
 from surefoot.activities.paging import read_result
 from surefoot.definitions.context import Context, Reply
@@ -31,11 +32,17 @@ def _load_reply(stored: JsonObject) -> Reply[Any]:
     return Reply(Message.model_validate(stored["message"]), stored["output"])
 
 
+def _reply_schema(*_: object) -> core_schema.CoreSchema:
+    """A reply's tools have no JSON form, so pydantic must not look into it."""
+    dump = core_schema.plain_serializer_function_ser_schema(_dump_reply)
+    return core_schema.no_info_plain_validator_function(_load_reply, serialization=dump)
+
+
 @dataclass
 class Move:
     """One turn on a path: calls with what they observed, or an answer."""
 
-    reply: Annotated[Reply[Any], PlainValidator(_load_reply), PlainSerializer(_dump_reply)]
+    reply: Annotated[Reply[Any], GetPydanticSchema(_reply_schema)]
     results: list[Message] = field(default_factory=list)
     real: bool = True
     """Whether the results come from the world, and not from a copy of it or from an assumption."""
