@@ -8,6 +8,7 @@ from datetime import timedelta
 from strategies import every
 from support import approve_all, request
 
+from replay.strategy_scenarios import strategy_scenarios
 from surefoot import (
     Agent,
     Approval,
@@ -234,6 +235,7 @@ PICTURE = ["go", Image.from_bytes(b"x" * 300, "image/png")]
 EARLIER = {"history": [{"role": "user", "content": "before " * 50}], "caller": {"user": 1}}
 
 SCENARIOS = {
+    **strategy_scenarios(Scenario),
     **{
         f"strategy-{name}": Scenario(agent, "completed", model=every.model, drive=approve_all)
         for name, agent in every.AGENTS.items()
