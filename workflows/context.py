@@ -177,6 +177,9 @@ class RunContext(Context):
         site = partial(self._site, by_model=True)
         return await self.last_act.run(site, self._after, self.loop_gate, reply.text)
 
+    def _offered(self) -> tuple[Tool[..., Any], ...]:
+        return with_pager(self.agent.tools, self.transcript)
+
     def _gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
         run, max_repeats = self._run, self.scope.limits.max_repeats
         # The ledger also has the writes of task steps and sub-agents, which no plan shows.

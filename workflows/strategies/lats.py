@@ -20,7 +20,6 @@ from surefoot.workflows.strategies.judging import REFLECT_PROMPT, none_passed, n
 from surefoot.workflows.strategies.moves import (
     Move,
     actions,
-    as_move,
     as_reply,
     carry_out,
     messages,
@@ -198,7 +197,7 @@ class _Search:
             ctx.turn(prompt, tools=agent.tools, output=agent.output)
             for _ in range(settings.max_branches)
         )
-        return [as_move(reply) for reply in replies]
+        return [Move(reply, sampled=True) for reply in replies]
 
     async def _observe_and_evaluate(self, node: Node[Move]) -> None:
         ctx, evaluate = self.tree.at(node), self.settings.evaluate

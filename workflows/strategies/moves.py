@@ -9,7 +9,6 @@ from typing import Annotated, Any, Final
 from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
 
-from surefoot.activities.paging import read_result
 from surefoot.definitions.context import Context, Reply
 from surefoot.definitions.tool import Tool
 from surefoot.errors import ToolError
@@ -49,8 +48,8 @@ class Move:
     feedback: str = ""
     looping: str | None = None
     """The call for which the loop gate ended the path here."""
-    pages: bool = False
-    """Whether the model was offered the tool that reads on in a long result."""
+    sampled: bool = False
+    """Whether the move is the model's, and not a proposer's."""
 
     @property
     def final(self) -> bool:
@@ -69,10 +68,6 @@ class Move:
     def text(self) -> str:
         calls = ", ".join(call_text(call.name, call.args) for call in self.reply.calls)
         return calls or f"answer: {to_text(to_json(self.answer))}"
-
-
-def as_move(reply: Reply[Any]) -> Move:
-    return Move(reply, pages=any(tool.name == read_result.name for tool in reply.offered or ()))
 
 
 def as_reply(action: Action, call_id: str) -> Reply[Any]:
@@ -149,10 +144,9 @@ async def carry_out(ctx: Context, path: Sequence[Move]) -> Any:
 
 
 def _with_tools(ctx: Context, move: Move) -> Reply[Any]:
-    """A checkpoint does not store the tools offered: the agent's, and perhaps the pager."""
-    if move.reply.offered is None and move.pages:
-        pager = read_result._as_recorded(read_result._spec)
-        return replace(move.reply, offered=(*ctx.agent.tools, pager))
+    """A checkpoint does not store the tools that the model was offered."""
+    if move.sampled and move.reply.offered is None:
+        return replace(move.reply, offered=ctx._offered())
     return move.reply
 
 

@@ -167,6 +167,10 @@ class Context(ABC):
         """
 
     @abstractmethod
+    def _offered(self) -> tuple[Tool[..., Any], ...]:
+        """What a turn on the transcript offers: the agent's tools, and perhaps the pager."""
+
+    @abstractmethod
     def _gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
         """Put what went wrong in one attempt before the loop gate, ahead of the next attempt.
 
