@@ -12,8 +12,7 @@ from surefoot.definitions.shapes import shape_of
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, Record, to_json
 from surefoot.records.messages import Message
-from surefoot.records.models import Model
-from surefoot.records.wire import Carry
+from surefoot.records.wire import AgentChange, Carry
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.state import Block, RunState, blocks
 from surefoot.workflows.tasks import users_tasks
@@ -32,14 +31,6 @@ class Conversation(Record):
     loop: LoopGate
     heard: int
     task_at: int
-
-
-class AgentChange(Record):
-    """The agent as `prepare_next_turn` has left it."""
-
-    model: Model | None
-    instructions: str
-    tools: tuple[str, ...]
 
 
 class Frame(Record):

@@ -30,10 +30,11 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
+from surefoot.records.wire import AgentChange
 from surefoot.workflows import approvals, strategies, turns
 from surefoot.workflows.acting import Act, with_pager
 from surefoot.workflows.calls import Call, Site
-from surefoot.workflows.checkpoints import AgentChange, Checkpoints, Conversation, Frame
+from surefoot.workflows.checkpoints import Checkpoints, Conversation, Frame
 from surefoot.workflows.compaction import Compactor
 from surefoot.workflows.gates.loops import LoopGate, call_key, looping_call
 from surefoot.workflows.outputs import Output
@@ -337,21 +338,29 @@ class RunContext(Context):
         module = getattr(strategy.solve, "__module__", "") if strategy else ""
         built_in = strategy is None or module.startswith(f"{strategies.__name__}.")
         saved = self._checkpoints.attach(self._snapshot, built_in=built_in)
-        if saved and (change := saved.agent):
-            tools = [self.scope.tools[name] for name in change.tools]
-            self.agent = self._changed(change.model, change.instructions, tools)
+        if saved and saved.agent:
+            self.change_agent(saved.agent)
         if saved and (was := saved.conversation):
             self.transcript, self.loop_gate, self.heard = list(was.transcript), was.loop, was.heard
             self.compactor.task_at = was.task_at
 
+    def agent_change(self) -> AgentChange | None:
+        if (agent := self.agent) is self._first_agent:
+            return None
+        names = tuple(tool.name for tool in agent.tools)
+        return AgentChange(model=agent.model, instructions=agent.instructions, tools=names)
+
+    def change_agent(self, change: AgentChange) -> None:
+        found = (
+            self.scope.tools.get(n) or self._run.app.tool("", n, loose=True) for n in change.tools
+        )
+        self.agent = self._changed(change.model, change.instructions, list(filter(None, found)))
+
     def _snapshot(self) -> Frame | None:
         """`None` while a hook offers a tool that a restart could not find by its name."""
-        agent, change, conversation = self.agent, None, None
-        if agent is not self._first_agent:
-            names = tuple(tool.name for tool in agent.tools)
-            if not self.scope.tools.keys() >= set(names):
-                return None
-            change = AgentChange(model=agent.model, instructions=agent.instructions, tools=names)
+        change, conversation = self.agent_change(), None
+        if change and not self.scope.tools.keys() >= set(change.tools):
+            return None
         if self._path:
             conversation = Conversation(
                 transcript=tuple(self.transcript),

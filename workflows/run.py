@@ -166,6 +166,8 @@ class SurefootRun:
         if carry:
             root.loop_gate, root.heard = LoopGate.model_validate(carry.loop), carry.heard
             root.compactor.task_at = carry.task_at
+            if carry.agent:
+                root.change_agent(carry.agent)
         if scope.limits.deadline:
             run.deadline = run.started_at + scope.limits.deadline
             spawn(self._keep_deadline())
@@ -224,6 +226,7 @@ class SurefootRun:
             sent=tuple(run.sent),
             heard=root.heard,
             task_at=root.compactor.task_at,
+            agent=root.agent_change(),
             events=run.journal.events,
             started_at=run.started_at,
             reset_from=None if run.execution == info.run_id else run.execution,

@@ -8,7 +8,7 @@ import pytest
 from support import approve_all, failed_tasks, history, request
 from temporalio.worker import Replayer
 
-from surefoot import Agent, Context, Limits, Model, UsageError, flow, tool
+from surefoot import Agent, Context, Hooks, Limits, Model, NextTurn, UsageError, flow, tool
 from surefoot.activities import models
 from surefoot.definitions.app import App
 from surefoot.testing import call, serve
@@ -266,3 +266,15 @@ async def test_a_checkpoint_is_put_off_while_a_task_waits_for_the_flow(ledger, s
     async with serve(batch) as client:
         assert (await (await client.start(batch)).result()).status == "completed"
     assert ledger.entries == list(range(15))
+
+
+async def test_a_tool_that_a_hook_took_away_stays_away_after_a_checkpoint(monkeypatch):
+    monkeypatch.setattr(checkpoints, "_LONG_EVENTS", 0)
+    hooks = Hooks(prepare_next_turn=lambda ctx, transcript: NextTurn(tools=[]))
+
+    def model(messages, body):
+        return call("page", n=0) if len(messages) == 1 else f"{len(body.get('tools', ()))} tools"
+
+    async with serve(agent := Agent("a", tools=[page], hooks=hooks), model=model) as client:
+        run = await client.start(agent, "go")
+        assert (await run.result()).output == "0 tools" and await executions(client, run) == 2

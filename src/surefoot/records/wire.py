@@ -108,6 +108,14 @@ class LedgerEntry(Record):
     spec: ToolSpec | None = None
 
 
+class AgentChange(Record):
+    """The agent as `prepare_next_turn` has left it."""
+
+    model: Model | None
+    instructions: str
+    tools: tuple[str, ...]
+
+
 class Carry(Record):
     """What a run takes along when it continues as new."""
 
@@ -131,6 +139,7 @@ class Carry(Record):
     task_at: int = 0
     started_at: datetime
     reset_from: str | None
+    agent: AgentChange | None = None
     events: int = 0
     """No event so far has a higher `seq`."""
 
