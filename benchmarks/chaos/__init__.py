@@ -1,1 +1,1 @@
-"""Kill workers, restart the server, break replies and send bad decisions; then read the ledger."""
+"""Kill, freeze and redeploy workers, break what they rely on, decide badly; then read the ledger."""

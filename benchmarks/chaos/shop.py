@@ -1,39 +1,51 @@
 """The app under attack, and its worker. Each order reserves stock, is recorded and is paid.
 
-CHAOS_DEATHS lists the moments, as "what:order", at which a worker kills itself: just after that
-effect and before its acknowledgement, or just before it.
+CHAOS_DEATHS and CHAOS_FREEZES list the moments, as "what:order", at which a worker kills or stops
+itself. CHAOS_DEPLOY counts deploys, each of which changes validators, policies and wording.
 """
-
-from __future__ import annotations
 
 import asyncio
 import os
 import signal
+import threading
 from datetime import timedelta
 from pathlib import Path
+from typing import Annotated, Any
 from unittest import mock
 
-from temporalio.common import RetryPolicy
+from pydantic import AfterValidator
 
 import surefoot
-from benchmarks.chaos.ledger import Ledger
-from surefoot import Agent, Context, GaveUp, ToolContext, flow, tool
+from benchmarks.chaos.ledger import Ledger, payment
+from benchmarks.chaos.protections import PROTECTIONS
+from surefoot import Agent, Approval, Context, GaveUp, ToolContext, flow, tool
+from surefoot.activities.payloads.blobs import Folder
 
 ledger = Ledger(Path(os.environ["CHAOS_LEDGER"]))
+STORE_IS_DOWN = Path(os.environ["CHAOS_STORE_IS_DOWN"])
 DEATHS = set(os.environ.get("CHAOS_DEATHS", "").split())
+FREEZES = set(os.environ.get("CHAOS_FREEZES", "").split())
 TIMEOUT = timedelta(seconds=float(os.environ.get("CHAOS_TIMEOUT", 300)))
 
+VERSION = int(os.environ.get("CHAOS_DEPLOY", 0)) % 3
+UNASKED_UP_TO = (100, 50, 100)[VERSION]
+WORDING = ("Pay", "Please pay", "Settle")[VERSION]
+Accounts = Annotated[list[str], AfterValidator(sorted if VERSION == 1 else list)]
+TAGS = {"eu", "b2b", "sepa", "net-30", "priority"}
 
-def perhaps_die(moment: str, order: int) -> None:
-    if f"{moment}:{order}" in DEATHS and moment not in [e.key for e in ledger.find("died", order)]:
-        ledger.add("died", order, moment)
-        os.kill(os.getpid(), signal.SIGKILL)
+
+def perhaps_fail(moment: str, order: int) -> None:
+    for planned, what, how in (DEATHS, "died", signal.SIGKILL), (FREEZES, "froze", signal.SIGSTOP):
+        if f"{moment}:{order}" in planned and not ledger.find(what, order):
+            ledger.add(what, order, moment, details=os.getpid())
+            # To this thread, or it would go on until another had taken the signal.
+            signal.pthread_kill(threading.get_ident(), how)
 
 
-def effect(what: str, order: int, ctx: ToolContext) -> str:
-    perhaps_die(f"before-{what}", order)
-    ledger.add(what, order, ctx.idempotency_key)
-    perhaps_die(what, order)
+def effect(what: str, order: int, ctx: ToolContext, details: Any = None) -> str:
+    perhaps_fail(f"before-{what}", order)
+    ledger.add(what, order, ctx.idempotency_key, ctx.run_id, details)
+    perhaps_fail(what, order)
     return what
 
 
@@ -41,16 +53,20 @@ def release(ctx: ToolContext, order: int) -> None:
     effect("released", order, ctx)
 
 
-def find_reservation(order: int) -> str | None:
-    return "reserved" if ledger.find("reserved", order) else None
+def find_reservation(ctx: ToolContext, order: int) -> str | None:
+    return look_up("reserved", order, ctx)
 
 
-def find_charge(order: int) -> str | None:
-    return "paid" if ledger.find("paid", order) else None
+def find_charge(ctx: ToolContext, order: int) -> str | None:
+    return look_up("paid", order, ctx)
+
+
+def look_up(what: str, order: int, ctx: ToolContext) -> str | None:
+    return what if any(e.key == ctx.idempotency_key for e in ledger.find(what, order)) else None
 
 
 @tool(effect="write", undo=release, reconcile=find_reservation, timeout=TIMEOUT)
-def reserve(ctx: ToolContext, order: int) -> str:
+def reserve(ctx: ToolContext, order: int, tags: set[str]) -> str:
     """Set the order's goods aside."""
     return effect("reserved", order, ctx)
 
@@ -61,37 +77,84 @@ def record(ctx: ToolContext, order: int) -> str:
     return effect("recorded", order, ctx)
 
 
-@tool(effect="irreversible", reconcile=find_charge, timeout=TIMEOUT)
-def charge(ctx: ToolContext, order: int) -> str:
-    """Charge a card. The provider can be asked whether it did."""
-    return effect("paid", order, ctx)
+def pay(
+    ctx: ToolContext, order: int, cents: int, accounts: Accounts, tags: set[str], memo: str
+) -> str:
+    return paid(ctx, order=order, cents=cents, accounts=accounts, tags=tags, memo=memo)
 
 
-@tool(effect="irreversible", timeout=TIMEOUT)
-def wire(ctx: ToolContext, order: int) -> str:
-    """Send a wire. Only a person can find out whether it went."""
-    return effect("paid", order, ctx)
+def pay_with_fee(
+    ctx: ToolContext,
+    order: int,
+    cents: int,
+    accounts: Accounts,
+    tags: set[str],
+    memo: str,
+    fee: int = 5,
+) -> str:
+    return paid(ctx, order=order, cents=cents, accounts=accounts, tags=tags, memo=memo, fee=fee)
 
 
-clerk = Agent("clerk", tools=[record, charge, wire], output=bool)
+def paid(ctx: ToolContext, **args: Any) -> str:
+    details = {"args": payment(args), "needs_approval": args["cents"] > UNASKED_UP_TO}
+    return effect("paid", args["order"], ctx, details)
+
+
+_terms: dict[str, Any] = {
+    "effect": "irreversible",
+    "approval": Approval(when=lambda cents: cents > UNASKED_UP_TO),
+    "timeout": TIMEOUT,
+}
+# The provider of cards can be asked whether it charged one. Only a person can trace a wire.
+charge = tool(name="charge", reconcile=find_charge, **_terms)(pay_with_fee if VERSION == 2 else pay)
+wire = tool(name="wire", **_terms)(pay_with_fee if VERSION == 2 else pay)
+
+clerk = Agent("clerk", instructions=f"{WORDING} orders.", tools=[record, charge, wire], output=bool)
 
 
 @flow
-async def fulfil(ctx: Context, order: int) -> None:
-    perhaps_die("thinking", order)
+async def fulfil(ctx: Context, order: int, cents: int = 900, long_memo: bool = False) -> None:
+    perhaps_fail("thinking", order)
     async with ctx.undoing():
-        await ctx.call(reserve, order=order)
-        if not await ctx.run(clerk, str(order)):
+        await ctx.call(reserve, order=order, tags=TAGS)
+        if order % 10 == 9:
+            await ctx.request(f"{WORDING} order {order}?")
+        if not await ctx.run(clerk, f"{WORDING}: {order} {cents} {int(long_memo)}"):
             raise GaveUp("The order was not paid.", reason="unpaid")
 
 
+@flow
+async def greet(ctx: Context) -> None: ...
+
+
+@tool(effect="write", approval=True)
+def stamp(tag: str) -> str:
+    return tag
+
+
+@flow
+async def stamp_all(ctx: Context) -> dict[str, str]:
+    """A mistake: each worker lists the set in an order of its own."""
+    return {tag: await ctx.call(stamp, tag=tag) for tag in TAGS}
+
+
 async def work() -> None:
-    if os.environ.get("CHAOS_UNPROTECTED"):
-        # Temporal's default, which retries every activity without limit.
-        mock.patch("surefoot.workflows.attempts.RetryPolicy", lambda **_: RetryPolicy()).start()
-    async with surefoot.serve(fulfil):
+    get = Folder.get
+
+    async def get_unless_down(self: Folder, key: str) -> bytes:
+        if STORE_IS_DOWN.exists():
+            raise OSError("it is down")
+        return await get(self, key)
+
+    mock.patch.object(Folder, "get", get_unless_down).start()
+    if without := os.environ.get("CHAOS_WITHOUT"):
+        for name, replacement in PROTECTIONS[without].patches.items():
+            mock.patch(f"surefoot.{name}", replacement).start()
+    stop = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+    async with surefoot.serve(fulfil, greet, stamp_all):
         print("serving", flush=True)
-        await asyncio.Event().wait()
+        await stop.wait()
 
 
 if __name__ == "__main__":

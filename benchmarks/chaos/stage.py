@@ -5,23 +5,28 @@ from __future__ import annotations
 import asyncio
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 from temporalio.client import Client as TemporalClient
 
 from benchmarks.chaos.ledger import Ledger
 from surefoot import Client, Message
+from surefoot.temporal import client_for
 from surefoot.testing import HttpReply, ScriptedEndpoint, Streamed, call
 from surefoot.testing.replies import Reply
 from surefoot.workers.embedded import DevServer, find_binary
 
 _ROOT = Path(__file__).parents[2]
+_WORKERS = 2
+FROZEN_SECONDS = 17
 
 
 @dataclass
@@ -33,9 +38,18 @@ class Clerk:
     broken: int = 0
 
     def __call__(self, messages: list[Message]) -> Reply:
-        order = int(next(message for message in messages if message.role == "user").content)
-        last = next((m.content for m in reversed(messages) if m.role == "tool"), "")
-        pay = call("wire" if order % 2 else "charge", order=order)
+        task = max(index for index, each in enumerate(messages) if each.role == "user")
+        order, cents, long_memo = map(int, messages[task].content.split()[-3:])
+        results = (m.content for m in reversed(messages[task:]) if m.role == "tool")
+        last = next(results, "").rpartition("\n")[2]
+        pay = call(
+            "wire" if order % 2 else "charge",
+            order=order,
+            cents=cents,
+            accounts=["savings", "current"],
+            tags=["b2b", "sepa", "eu"],
+            memo="Thanks. " * (17_000 if long_memo else 1),
+        )
         reply: Reply = [call("record", order=order), pay] if not last else pay
         if last == "paid" or last.startswith("Rejected"):
             reply = {"value": last == "paid"}
@@ -63,21 +77,32 @@ class Stage:
     workers: set[asyncio.subprocess.Process] = field(default_factory=set)
     """Those that serve."""
     deaths: int = 0
+    deploys: int = 0
+    _started: int = 0
+    _deploying: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _outages: int = 0
 
     async def keep_a_worker(self) -> None:
         """Start a worker, and another whenever it dies."""
         while True:
+            self._started += 1
+            own = {
+                "PYTHONHASHSEED": str(self._started),
+                "CHAOS_DEPLOY": str(deploy := self.deploys),
+            }
             with self.log.open("ab") as log:
                 worker = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-m", "benchmarks.chaos.shop"),
                     cwd=_ROOT,
-                    env=self.env,
+                    env=self.env | own,
                     stdout=subprocess.PIPE,
                     stderr=log,
                 )
             try:
                 if worker.stdout and await worker.stdout.readline():
                     self.workers.add(worker)
+                    if deploy < self.deploys:
+                        self._drain(worker)
                 self.deaths += await worker.wait() < 0
             finally:
                 self.workers.discard(worker)
@@ -89,9 +114,39 @@ class Stage:
         while len(self.workers) < count:
             await asyncio.sleep(0.1)
 
+    async def deploy(self) -> None:
+        """Replace the workers one by one with the next version, so that for a while both serve."""
+        async with self._deploying:
+            self.deploys += 1
+            for worker in list(self.workers):
+                self._drain(worker)
+                await worker.wait()
+                await self.serving(_WORKERS)
+
+    async def thaw(self, pid: int) -> None:
+        """Later than Temporal gives the worker up, and sooner than its calls time out."""
+        await asyncio.sleep(FROZEN_SECONDS)
+        for worker in self.workers:
+            if worker.pid == pid:
+                with suppress(ProcessLookupError):
+                    worker.send_signal(signal.SIGCONT)
+
+    async def break_store(self, seconds: float) -> None:
+        flag = Path(self.env["CHAOS_STORE_IS_DOWN"])
+        flag.touch()
+        self._outages += 1
+        await asyncio.sleep(seconds)
+        self._outages -= 1
+        if not self._outages:
+            flag.unlink()
+
+    def _drain(self, worker: asyncio.subprocess.Process) -> None:
+        with suppress(ProcessLookupError):
+            worker.terminate()
+
 
 @asynccontextmanager
-async def stage(clerk: Clerk, workers: int, settings: Mapping[str, str]) -> AsyncIterator[Stage]:
+async def stage(clerk: Clerk, settings: Mapping[str, str]) -> AsyncIterator[Stage]:
     binary = await find_binary()
     with (
         tempfile.TemporaryDirectory(prefix="chaos-") as name,
@@ -106,13 +161,15 @@ async def stage(clerk: Clerk, workers: int, settings: Mapping[str, str]) -> Asyn
             "SUREFOOT_MODEL": "clerk",
             "OPENAI_BASE_URL": endpoint.url,
             "CHAOS_LEDGER": str(folder / "ledger"),
+            "CHAOS_STORE_IS_DOWN": str(folder / "store-is-down"),
             **settings,
         }
-        client = Client(await TemporalClient.connect(server.address), "surefoot")
+        with mock.patch.dict(os.environ, env, clear=True):
+            client = client_for(await TemporalClient.connect(server.address), "surefoot")
         ready = Stage(client, server, Ledger(folder / "ledger"), env, folder / "workers.log")
-        keepers = [asyncio.create_task(ready.keep_a_worker()) for _ in range(workers)]
+        keepers = [asyncio.create_task(ready.keep_a_worker()) for _ in range(_WORKERS)]
         try:
-            await asyncio.wait_for(ready.serving(workers), 90)
+            await asyncio.wait_for(ready.serving(_WORKERS), 90)
             yield ready
         finally:
             for keeper in keepers:

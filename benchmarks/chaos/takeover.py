@@ -16,7 +16,7 @@ _CASES = {
 async def takeover() -> dict[str, float]:
     deaths = " ".join(f"{moment}:{order}" for order, moment in enumerate(_CASES))
     seconds = {}
-    async with stage(Clerk(random.Random(0), breakage=0), 2, {"CHAOS_DEATHS": deaths}) as ready:
+    async with stage(Clerk(random.Random(0), breakage=0), {"CHAOS_DEATHS": deaths}) as ready:
         for order, (moment, case) in enumerate(_CASES.items()):
             await ready.serving(2)
             run = await ready.client.start("fulfil", order)

@@ -7,7 +7,13 @@ from benchmarks.chaos.storm import storm
 
 @pytest.mark.timeout(330)
 async def test_the_promises_hold_in_a_storm():
-    outcome = await storm(12, seed=1, deaths=2, restarts=1, protected=True)
+    outcome = await storm(14, seed=1, twists=("death", "deploy", "store", "sequel"))
     assert outcome.faults == []
-    assert outcome.counts["... between an effect and its acknowledgement"] >= 1
-    assert outcome.counts["calls in doubt"] >= 1 and outcome.counts["irreversible effects"] >= 2
+    for what in (
+        "... between an effect and its acknowledgement",
+        "calls in doubt",
+        "orders paid",
+        "deploys",
+        "repeats shown to a person",
+    ):
+        assert outcome.counts[what] >= 1, what
