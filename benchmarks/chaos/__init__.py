@@ -1,1 +1,1 @@
-"""Kill, freeze and redeploy workers, break what they rely on, decide badly; then read the ledger."""
+"""Kill, freeze and redeploy workers, break what they use, decide badly; then read the ledger."""

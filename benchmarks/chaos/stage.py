@@ -103,7 +103,8 @@ class Stage:
                     self.workers.add(worker)
                     if deploy < self.deploys:
                         self._drain(worker)
-                self.deaths += await worker.wait() < 0
+                status = await worker.wait()
+                self.deaths += status == -signal.SIGKILL
             finally:
                 self.workers.discard(worker)
                 if worker.returncode is None:

@@ -128,7 +128,7 @@ function subject(request, effect, open) {
     ];
   }
   return [
-    details && el("div.notice.warn", el("strong", "This has been tried before. "), show(details)),
+    details && el("div.notice.warn", el("strong", "Read this first. "), show(details)),
     section(
       [
         open ? "What will be done" : "Details",
