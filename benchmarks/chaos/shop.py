@@ -18,7 +18,7 @@ from pydantic import AfterValidator
 import surefoot
 from benchmarks.chaos.ledger import Ledger, payment
 from benchmarks.chaos.protections import PROTECTIONS
-from surefoot import Agent, Approval, Context, GaveUp, ToolContext, flow, tool
+from surefoot import Agent, Approval, Context, GaveUp, Model, ToolContext, flow, tool
 from surefoot.activities.payloads.blobs import Folder
 
 ledger = Ledger(Path(os.environ["CHAOS_LEDGER"]))
@@ -109,7 +109,13 @@ _terms: dict[str, Any] = {
 charge = tool(name="charge", reconcile=find_charge, **_terms)(pay_with_fee if VERSION == 2 else pay)
 wire = tool(name="wire", **_terms)(pay_with_fee if VERSION == 2 else pay)
 
-clerk = Agent("clerk", instructions=f"{WORDING} orders.", tools=[record, charge, wire], output=bool)
+clerk = Agent(
+    "clerk",
+    model=Model("clerk", max_output_tokens=60_000, compact_at=10**6),
+    instructions=f"{WORDING} orders.",
+    tools=[record, charge, wire],
+    output=bool,
+)
 
 
 @flow

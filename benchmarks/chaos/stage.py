@@ -159,7 +159,6 @@ async def stage(clerk: Clerk, settings: Mapping[str, str]) -> AsyncIterator[Stag
             "TEMPORAL_ADDRESS": server.address,
             "TEMPORAL_CONFIG_FILE": str(folder / "none.toml"),
             "SUREFOOT_HOME": name,
-            "SUREFOOT_MODEL": "clerk",
             "OPENAI_BASE_URL": endpoint.url,
             "CHAOS_LEDGER": str(folder / "ledger"),
             "CHAOS_STORE_IS_DOWN": str(folder / "store-is-down"),

@@ -148,6 +148,31 @@ async def test_temporals_own_wait_and_as_completed_replay():
         assert not await failed_tasks(client, run)
 
 
+async def test_a_run_that_cannot_replay_goes_on_in_a_fork(ledger):
+    @tool(effect="write")
+    def send(name: str) -> None:
+        ledger.add(name)
+
+    def version(names):
+        @flow
+        async def job(ctx: Context) -> None:
+            for name in names:
+                await ctx.call(send, name=name)
+            await ctx.request("Go on?")
+
+        return job
+
+    async with deploys() as deploy:
+        async with deploy(version("ba")) as client:
+            asked = await request(run := await client.start("job"))
+        async with deploy(version("ab")):
+            await run.approve(asked.id, by="ana")
+            await stalled(run)
+            await client.temporal.get_workflow_handle(run.id).terminate()
+            assert (await approve_all(await run.fork())).status == "completed"
+    assert ledger.entries == ["b", "a"]
+
+
 LIMIT = asyncio.Semaphore(1)
 
 

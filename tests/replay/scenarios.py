@@ -27,7 +27,7 @@ from surefoot import (
     tool,
 )
 from surefoot.strategies import PlanExecute
-from surefoot.testing import HttpReply, call
+from surefoot.testing import HttpReply, Streamed, call
 
 MOMENT = timedelta(milliseconds=300)
 
@@ -164,6 +164,37 @@ async def backfill(ctx: Context) -> None:
         await ctx.checkpoint(n + 1)
 
 
+@tool(effect="irreversible", approval=Approval(when=lambda: False))
+def send(to: set[str]) -> None: ...
+
+
+@flow
+async def committing(ctx: Context) -> None:
+    """Twins, a recorded question, a commit, and a task that a checkpoint waits for."""
+    restarted = ctx.restore(bool)
+    async with ctx.undoing():
+        ctx.commit(after=send)
+        if not restarted:
+            await ctx.call(book, n=1)
+            await asyncio.gather(*(ctx.call(send, to={"al", "bo", "cy"}) for _ in range(2)))
+            await ctx.request("Go on?")
+            _ = asyncio.create_task(ctx.call(book, n=2))
+            await ctx.checkpoint(True)
+        raise GaveUp("Enough.")
+
+
+@flow
+async def sending(ctx: Context) -> None:
+    await ctx.call(send, to={"al"})
+
+
+async def follow(run):
+    await run.result()
+    follower = await run._client.start(sending, follows=run.id, id=f"{run.id}-2")
+    await follower.approve((await request(follower)).id, by="ana", args={"to": ["bo"]})
+    return follower
+
+
 helper = Agent("helper", instructions="helper", tools=[look], output=int)
 hooks = Hooks(before_tool=lambda ctx, call: "No." if call.args == {"n": 2} else None)
 boss = Agent("boss", instructions="boss", tools=[helper, ask_person, look], hooks=hooks)
@@ -273,6 +304,9 @@ SCENARIOS = {
     "continued-agent": Scenario(looker, "completed", model=counting, patches=SHORT),
     "continued-flow": Scenario(batches, "gave_up", None, patches=SHORT),
     "continued-at-2000-events": Scenario(backfill, "completed", None),
+    "committed": Scenario(committing, "gave_up", None, drive=approve_all, patches=SHORT),
+    "claimed-and-edited": Scenario(sending, "completed", None, drive=follow),
+    "broken-reply": Scenario(looker, "completed", model=[Streamed("a b c", break_after=2), "ok"]),
     "paused-send": Scenario(flood, "completed", None),
     "fork": Scenario(
         looker, "completed", model=counting, drive=fork, options={"limits": Limits(max_turns=3)}
