@@ -36,7 +36,9 @@ async def storm(
 ) -> Outcome:
     """`without` turns a protection off, and leaves out the twists that do not bear on it."""
     twists = PROTECTIONS[without].twists if without else twists
-    orders = make_orders(count, seed, twists, at_least=2 if without else 1)
+    orders = make_orders(
+        count, seed, twists, at_least=2 if without and "freeze" not in twists else 1
+    )
     settings = {
         "CHAOS_DEATHS": " ".join(f"{o.how}:{o.number}" for o in orders if o.twist == "death"),
         "CHAOS_FREEZES": " ".join(f"before-paid:{o.number}" for o in orders if o.twist == "freeze"),

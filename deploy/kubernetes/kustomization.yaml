@@ -13,7 +13,7 @@ resources: [namespace.yaml, worker.yaml, console.yaml, prune.yaml]
 images:
   - name: surefoot
     newName: registry.example.com/surefoot
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: surefoot

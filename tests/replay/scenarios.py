@@ -178,8 +178,9 @@ async def committing(ctx: Context) -> None:
             await ctx.call(book, n=1)
             await asyncio.gather(*(ctx.call(send, to={"al", "bo", "cy"}) for _ in range(2)))
             await ctx.request("Go on?")
-            _ = asyncio.create_task(ctx.call(book, n=2))
+            task = asyncio.create_task(ctx.call(book, n=2))
             await ctx.checkpoint(True)
+            await task
         raise GaveUp("Enough.")
 
 
