@@ -1,1 +1,1 @@
-"""All I/O: model calls, tool calls, and reading what a run has stored."""
+"""What runs as a Temporal activity: model calls, tool calls, and a run's lookups."""

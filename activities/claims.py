@@ -13,9 +13,9 @@ from temporalio.client import Client
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from surefoot.activities.history import History
-from surefoot.activities.scribe import decode
 from surefoot.errors import RunNotFound
+from surefoot.history.decoder import decode
+from surefoot.history.reader import History
 from surefoot.records import wire
 from surefoot.records.base import digest
 from surefoot.records.identity import call_digest

@@ -11,13 +11,13 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.activities.handoff import handed
-from surefoot.activities.history import History
-from surefoot.activities.models import Models
+from surefoot.activities.in_process import handed
+from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
+from surefoot.history.reader import History
 from surefoot.records import wire
 from surefoot.records.models import Model
 from surefoot.records.payloads import pack, unpack, unpack_json

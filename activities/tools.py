@@ -13,9 +13,9 @@ from pydantic_core import to_jsonable_python
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.activities.handoff import handed
-from surefoot.activities.policy import MISSING, as_shown, needs_approval
-from surefoot.activities.pulse import Pulse
+from surefoot.activities.heartbeat import Pulse
+from surefoot.activities.in_process import handed
+from surefoot.approvals.policy import MISSING, as_shown, needs_approval
 from surefoot.definitions.app import App
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import Callback

@@ -18,7 +18,7 @@ from benchmarks.compared import LOOPS, compare
 from benchmarks.contenders import CONTENDERS
 from benchmarks.report import Target, verdicts
 from benchmarks.stage import Failed
-from surefoot.workers.embedded import find_binary
+from surefoot.connection.embedded import find_binary
 
 _PACKAGES = ("surefoot", "temporalio", "openai-agents", "pydantic-ai-slim", "langgraph")
 

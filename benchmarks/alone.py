@@ -16,7 +16,7 @@ from benchmarks import script
 from benchmarks.report import Target, spread, table
 from benchmarks.stage import SECONDS_CAP, Child, Stage, check, environment, stage
 from surefoot import Client, ModelStep, ToolStep
-from surefoot.workers.embedded import TUNING, find_binary
+from surefoot.connection.embedded import TUNING, find_binary
 
 _MB = 1e6
 

@@ -19,7 +19,7 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from surefoot.workers.embedded import TUNING, DevServer, find_binary
+from surefoot.connection.embedded import TUNING, DevServer, find_binary
 
 REPEATS = 5
 

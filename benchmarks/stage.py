@@ -20,9 +20,9 @@ from temporalio.converter import DataConverter
 
 from benchmarks import script
 from surefoot import Client
-from surefoot.activities.payloads.blobs import Folder
-from surefoot.activities.payloads.store import PayloadStore, add_store
-from surefoot.workers.embedded import TUNING, DevServer, find_binary
+from surefoot.connection.embedded import TUNING, DevServer, find_binary
+from surefoot.storage.blobs import Folder
+from surefoot.storage.store import PayloadStore, add_store
 
 MEMORY_CAP = 4 * 2**30
 SECONDS_CAP = 120

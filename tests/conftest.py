@@ -1,7 +1,16 @@
+import base64
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import Ledger
+from click.testing import CliRunner
+
+from surefoot import settings
+from surefoot.cli import main
+from surefoot.connection.connect import open_throwaway
+from tests.apps import store
+from tests.support import Ledger
 
 
 @pytest.fixture(autouse=True)
@@ -18,3 +27,40 @@ def clean_environment(monkeypatch, tmp_path):
 @pytest.fixture
 def ledger(tmp_path):
     return Ledger(tmp_path / "ledger")
+
+
+@pytest.fixture
+def home(clean_environment):
+    return settings.home()
+
+
+@pytest.fixture
+async def cluster(home, monkeypatch):
+    """The throwaway server, named in the environment as a user's own Temporal would be."""
+    address = (await open_throwaway()).temporal.service_client.config.target_host
+    monkeypatch.setenv("TEMPORAL_ADDRESS", address)
+    return address
+
+
+@pytest.fixture
+def new_key():
+    return lambda: base64.b64encode(os.urandom(32)).decode()
+
+
+@pytest.fixture
+def made():
+    store.made.clear()
+    return store.made
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs `surefoot` in the test's folder, in a thread, since it starts an event loop."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*words):
+        return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda *words: thread.submit(run, *words).result()

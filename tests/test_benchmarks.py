@@ -1,7 +1,8 @@
 """The benchmark still runs, and still notices a wrong result. Nothing here is timed."""
 
 import pytest
-from support import ROOT
+
+from tests.support import ROOT
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from support import ROOT, approve_all, request, until
 
 import surefoot
 from surefoot.testing import serve
+from tests.support import ROOT, approve_all, request, until
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

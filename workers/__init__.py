@@ -1,1 +1,1 @@
-"""Processes: the worker, loading an app, the connection and the embedded server."""
+"""The worker, the plugin for your own workers, loading an app, and telemetry."""

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from temporalio import worker, workflow
 
-from surefoot.activities.pulse import HEARTBEAT_TIMEOUT
+from surefoot.activities.heartbeat import HEARTBEAT_TIMEOUT
 
 MOST_EAGER: Final = 32
 

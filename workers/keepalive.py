@@ -24,7 +24,7 @@ from temporalio.bridge.proto import ActivityHeartbeat, ActivityTaskCompletion
 from temporalio.bridge.proto.activity_task import ActivityTask
 from temporalio.worker import Worker
 
-from surefoot.activities.pulse import longest_gap
+from surefoot.activities.heartbeat import longest_gap
 from surefoot.workers.blocking import CHECK_INTERVAL, BlockingDetector
 
 logger = logging.getLogger("surefoot")

@@ -21,12 +21,12 @@ from temporalio.service import ConnectConfig, ServiceClient
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 import surefoot
-from surefoot.activities.payloads.store import find_store
+from surefoot import settings
 from surefoot.definitions.agent import Target
 from surefoot.definitions.app import App
 from surefoot.errors import RunConflict, RunError, UsageError
-from surefoot.workers import settings
-from surefoot.workers.connection import with_storage
+from surefoot.storage.converter import with_storage
+from surefoot.storage.store import find_store
 from surefoot.workers.keepalive import keep_alive
 from surefoot.workers.worker import Assembly
 from surefoot.workflows.run import workflow_for

@@ -13,21 +13,21 @@ from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
 from surefoot.activities.dispatch import Activities
-from surefoot.activities.endpoints import Endpoints
-from surefoot.activities.heartbeats import SharingHeartbeats
-from surefoot.activities.models import Models
-from surefoot.activities.opening import is_searchable
-from surefoot.activities.payloads.blobs import Folder
-from surefoot.activities.payloads.store import find_store
+from surefoot.activities.llm import Endpoints
+from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
+from surefoot.activities.run_setup.begin import is_searchable
 from surefoot.activities.tools import StandIn, Tools
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
 from surefoot.errors import SurefootError, Unavailable
 from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE
-from surefoot.workers.builds import build_id
+from surefoot.storage.blobs import Folder
+from surefoot.storage.store import find_store
+from surefoot.workers.build_id import build_id
 from surefoot.workers.fairness import MOST_EAGER, Fairness
+from surefoot.workers.heartbeat_interceptor import SharingHeartbeats
 from surefoot.workers.keepalive import keep_alive
 from surefoot.workers.logs import label_logs
 from surefoot.workers.telemetry import telemetry_for

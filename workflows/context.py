@@ -14,13 +14,13 @@ from uuid import UUID
 
 from temporalio import workflow
 
-from surefoot.activities import policy
+from surefoot.approvals import policy
 from surefoot.definitions.agent import Agent, Strategy, Target, as_model, as_tool
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.context import Context, Reply
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.hooks import Hooks
-from surefoot.definitions.settings import Unreplayable
+from surefoot.definitions.strategy_settings import Unreplayable
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
@@ -31,17 +31,19 @@ from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
 from surefoot.records.wire import AgentChange
-from surefoot.workflows import approvals, strategies, turns
-from surefoot.workflows.acting import Act, with_pager
-from surefoot.workflows.calls import Call, Site
-from surefoot.workflows.checkpoints import Checkpoints, Conversation, Frame
-from surefoot.workflows.compaction import Compactor
+from surefoot.workflows import strategies
+from surefoot.workflows.approvals import requests as approvals
 from surefoot.workflows.gates.loops import LoopGate, call_key, looping_call
-from surefoot.workflows.outputs import Output
-from surefoot.workflows.scope import Scope
-from surefoot.workflows.state import Block, Halt, blocks
-from surefoot.workflows.tasks import spawn
-from surefoot.workflows.undoing import Undoing
+from surefoot.workflows.llm import turn as turns
+from surefoot.workflows.llm.compaction import Compactor
+from surefoot.workflows.llm.outputs import Output
+from surefoot.workflows.runtime.checkpoints import Checkpoints, Conversation, Frame
+from surefoot.workflows.runtime.scope import Scope
+from surefoot.workflows.runtime.state import Block, Halt, blocks
+from surefoot.workflows.runtime.tasks import spawn
+from surefoot.workflows.tools.call import Call, Site
+from surefoot.workflows.tools.compensation import Undoing
+from surefoot.workflows.tools.tool_turn import Act, with_pager
 
 T = TypeVar("T")
 

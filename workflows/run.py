@@ -12,7 +12,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from surefoot.activities.dispatch import Activities
-from surefoot.activities.opening import open_run
+from surefoot.activities.run_setup.begin import open_run
 from surefoot.definitions.app import App
 from surefoot.definitions.flow import Flow
 from surefoot.errors import SurefootError
@@ -24,16 +24,16 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.payloads import pack, read_start, unpack_json
 from surefoot.records.report import write_report
 from surefoot.records.transcripts import closed, no_result
-from surefoot.workflows import patches
-from surefoot.workflows.checkpoints import Checkpoints
 from surefoot.workflows.context import RunContext
-from surefoot.workflows.endings import halt_for
 from surefoot.workflows.gates.loops import LoopGate
-from surefoot.workflows.scope import Scope
-from surefoot.workflows.state import Block, Halt, RunState
-from surefoot.workflows.tasks import spawn
-from surefoot.workflows.undoing import undo
-from surefoot.workflows.watching import Watcher
+from surefoot.workflows.replay import patches
+from surefoot.workflows.runtime.checkpoints import Checkpoints
+from surefoot.workflows.runtime.endings import halt_for
+from surefoot.workflows.runtime.observer import Watcher
+from surefoot.workflows.runtime.scope import Scope
+from surefoot.workflows.runtime.state import Block, Halt, RunState
+from surefoot.workflows.runtime.tasks import spawn
+from surefoot.workflows.tools.compensation import undo
 
 _CANCELLED = Halt("cancelled", "cancelled", "Someone cancelled the run.")
 

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from temporalio import activity, workflow
 
-from surefoot.activities.history import History
 from surefoot.activities.mcp.address import Address
 from surefoot.activities.mcp.failures import Expired, Failed, NotRun, Rejected, Unanswered, reason
 from surefoot.activities.mcp.listing import Unlisted, full_name, hinted_effect
@@ -28,6 +27,7 @@ from surefoot.definitions.signatures import Signature
 from surefoot.definitions.tool import DEFAULT_TIMEOUT, Tool, ToolContext, ToolOptions
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import ToolError, Unavailable, UsageError
+from surefoot.history.reader import History
 from surefoot.records.base import Json, JsonObject, canonical
 from surefoot.records.specs import Effect, ToolSpec
 

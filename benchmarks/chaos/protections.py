@@ -25,24 +25,26 @@ async def _unclaimed(*_: object) -> Claimed:
 
 PROTECTIONS = {
     "one-attempt": Protection(
-        ("death",), {"workflows.attempts.RetryPolicy": lambda **_: RetryPolicy()}
+        ("death",), {"workflows.tools.activity.RetryPolicy": lambda **_: RetryPolicy()}
     ),
     "approval": Protection(
         (),
         {
-            "activities.policy.needs_approval": _unneeded,
+            "approvals.policy.needs_approval": _unneeded,
             "activities.tools.needs_approval": _unneeded,
         },
     ),
-    "exact-arguments": Protection(("deploy",), {"activities.policy.same": lambda *_: True}),
-    "edits": Protection((), {"workflows.decisions.same": lambda *_: True}),
-    "late-no": Protection(("freeze",), {"workflows.inbox.too_early": lambda *_: None}),
-    "inherited-writes": Protection(("sequel",), {"workflows.repeats.in_ledger": lambda *_: []}),
-    "claims": Protection(("sequel",), {"workflows.repeats.claim": _unclaimed}),
-    "call-identity": Protection(("sets",), {"workflows.calls.call_digest": lambda *_: "0"}),
+    "exact-arguments": Protection(("deploy",), {"approvals.policy.same": lambda *_: True}),
+    "edits": Protection((), {"approvals.decisions.same": lambda *_: True}),
+    "late-no": Protection(("freeze",), {"workflows.approvals.inbox.too_early": lambda *_: None}),
+    "inherited-writes": Protection(
+        ("sequel",), {"workflows.approvals.repeats.in_ledger": lambda *_: []}
+    ),
+    "claims": Protection(("sequel",), {"workflows.approvals.repeats.claim": _unclaimed}),
+    "call-identity": Protection(("sets",), {"workflows.tools.call.call_digest": lambda *_: "0"}),
     "sorted-sets": Protection(
         ("deploy",), {"records.base.with_sets_sorted": lambda _, plain: plain}
     ),
-    "refusals": Protection(("store",), {"workflows.refusals.refusal": lambda _: None}),
-    "decision-record": Protection((), {"workflows.inbox.Inbox._ignore": lambda *_: None}),
+    "refusals": Protection(("store",), {"workflows.runtime.refusals.refusal": lambda _: None}),
+    "decision-record": Protection((), {"workflows.approvals.inbox.Inbox._ignore": lambda *_: None}),
 }

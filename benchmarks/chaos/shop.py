@@ -19,7 +19,7 @@ import surefoot
 from benchmarks.chaos.ledger import Ledger, payment
 from benchmarks.chaos.protections import PROTECTIONS
 from surefoot import Agent, Approval, Context, GaveUp, Model, ToolContext, flow, tool
-from surefoot.activities.payloads.blobs import Folder
+from surefoot.storage.blobs import Folder
 
 ledger = Ledger(Path(os.environ["CHAOS_LEDGER"]))
 STORE_IS_DOWN = Path(os.environ["CHAOS_STORE_IS_DOWN"])

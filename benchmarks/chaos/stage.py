@@ -19,10 +19,10 @@ from temporalio.client import Client as TemporalClient
 
 from benchmarks.chaos.ledger import Ledger
 from surefoot import Client, Message
+from surefoot.connection.embedded import DevServer, find_binary
 from surefoot.temporal import client_for
 from surefoot.testing import HttpReply, ScriptedEndpoint, Streamed, call
 from surefoot.testing.replies import Reply
-from surefoot.workers.embedded import DevServer, find_binary
 
 _ROOT = Path(__file__).parents[2]
 _WORKERS = 2

@@ -13,7 +13,8 @@ from typing import Any
 # __init__.pyi lists the same names for type checkers and editors.
 _MODULES = {
     "client.client": "Client",
-    "client.entry": "connect run run_sync serve",
+    "client.connect": "connect",
+    "runner": "run run_sync serve",
     "client.run": "Run",
     "definitions.agent": "Agent Strategy",
     "definitions.approval": "Approval",

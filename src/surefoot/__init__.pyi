@@ -1,8 +1,5 @@
 from surefoot.client.client import Client as Client
-from surefoot.client.entry import connect as connect
-from surefoot.client.entry import run as run
-from surefoot.client.entry import run_sync as run_sync
-from surefoot.client.entry import serve as serve
+from surefoot.client.connect import connect as connect
 from surefoot.client.run import Run as Run
 from surefoot.definitions.agent import Agent as Agent
 from surefoot.definitions.agent import Strategy as Strategy
@@ -50,5 +47,8 @@ from surefoot.records.trajectory import ModelStep as ModelStep
 from surefoot.records.trajectory import ToolStep as ToolStep
 from surefoot.records.trajectory import Trajectory as Trajectory
 from surefoot.records.verdict import Verdict as Verdict
+from surefoot.runner import run as run
+from surefoot.runner import run_sync as run_sync
+from surefoot.runner import serve as serve
 
 __all__: list[str]

@@ -11,10 +11,9 @@ from temporalio.client import Client as TemporalClient
 from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
 
-from surefoot.activities.payloads.store import find_store
+from surefoot import settings
 from surefoot.client.client import Client
-from surefoot.client.entry import StartOptions
-from surefoot.client.starts import check_id, make_start
+from surefoot.client.start import StartOptions, check_id, make_start
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.errors import RunConflict, UsageError
@@ -22,10 +21,10 @@ from surefoot.records import wire
 from surefoot.records.base import canonical
 from surefoot.records.payloads import pack, pack_json, unpack
 from surefoot.records.results import Result
-from surefoot.workers import settings
-from surefoot.workers.connection import with_storage
+from surefoot.storage.converter import with_storage
+from surefoot.storage.store import find_store
 from surefoot.workers.plugin import SurefootPlugin
-from surefoot.workflows.tasks import outlast
+from surefoot.workflows.runtime.tasks import outlast
 
 __all__ = ["SurefootPlugin", "client_for", "run_child"]
 

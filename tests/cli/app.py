@@ -4,9 +4,9 @@ import asyncio
 from pathlib import Path
 
 from pydantic import BaseModel
-from support import Ledger
 
 from surefoot import Agent, Approval, Context, ToolContext, flow, tool
+from tests.support import Ledger
 
 ledger = Ledger()
 

@@ -1,7 +1,7 @@
 """Opens the Temporal UI in Chromium on a demo that waits for approval, checks it, and saves the
 README's picture: two of the run's tabs, one above the other.
 
-    PYTHONPATH=tests python -m cli.temporal_ui docs/images/temporal-ui.png
+    python -m tests.cli.temporal_ui docs/images/temporal-ui.png
 """
 
 import base64
@@ -12,7 +12,7 @@ import tempfile
 
 from playwright.sync_api import sync_playwright
 
-from cli.process import spawned
+from tests.cli.process import spawned
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 WIDTH, SIDEBAR = 1200, 200

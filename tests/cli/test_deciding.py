@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from support import until
 
-from cli.conftest import APP, surefoot
 from surefoot.testing import call
+from tests.cli.conftest import APP, surefoot
+from tests.support import until
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +103,7 @@ def test_an_answer_is_read_as_its_question_needs(stage):
 
 
 def test_a_decision_waits_for_a_worker(stage, ledger, monkeypatch):
-    monkeypatch.setattr("surefoot.client.deciding._A_MOMENT", 0.2)
+    monkeypatch.setattr("surefoot.client.decisions._A_MOMENT", 0.2)
     run = stage.start("payout", ["a"])
     stage.requests(run)
     stage.stop_serving()

@@ -5,14 +5,14 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support import history, request
 
-from cli.conftest import surefoot
-from cli.process import spawned
 from surefoot import ToolContext, ToolError, demo
 from surefoot.demo.desk import find_refund
+from surefoot.records.markdown import plain
 from surefoot.testing import ScriptedEndpoint, serve
-from surefoot.workflows.display import plain
+from tests.cli.conftest import surefoot
+from tests.cli.process import spawned
+from tests.support import history, request
 
 
 def refunds(tmp_path):

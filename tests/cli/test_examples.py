@@ -3,10 +3,9 @@ import runpy
 import sys
 from pathlib import Path
 
-from support import ROOT, until
-
-from cli.conftest import surefoot
 from surefoot.testing import call
+from tests.cli.conftest import surefoot
+from tests.support import ROOT, until
 
 
 def as_script(name, monkeypatch, capsys, *words):

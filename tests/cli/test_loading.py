@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from cli.conftest import APP, surefoot
 from surefoot import UsageError
-from surefoot.workers.loading import load, load_env
+from surefoot.workers.loader import load, load_env
+from tests.cli.conftest import APP, surefoot
 
 ONE_AGENT = 'from surefoot import Agent\n\ndesk = Agent("客服", instructions="请用中文回答")\n'
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]

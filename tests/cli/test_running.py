@@ -8,12 +8,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from support import failed_tasks, request, until
 
-from cli.conftest import APP, surefoot
 from surefoot import RunNotFound, Trajectory
 from surefoot.cli import COMMANDS
 from surefoot.testing import ScriptedEndpoint, Streamed, call
+from tests.cli.conftest import APP, surefoot
+from tests.support import failed_tasks, request, until
 
 HELPER = f"{APP}:helper"
 HOSTILE = "\x1b[2J\x1b]0;title\x07[red]x[/red] \u202e :smile: 你好"

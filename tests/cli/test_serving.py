@@ -5,13 +5,13 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
-from support import until
 from temporalio.api.workflowservice.v1 import SetWorkerDeploymentCurrentVersionRequest
 from temporalio.service import RPCError
 
-from cli.conftest import APP, surefoot
-from cli.process import spawned
 from surefoot.testing import call
+from tests.cli.conftest import APP, surefoot
+from tests.cli.process import spawned
+from tests.support import until
 
 DEPLOY = """
 import time

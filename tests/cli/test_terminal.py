@@ -3,9 +3,9 @@ import shlex
 import signal
 from datetime import timedelta
 
-from cli.conftest import APP
-from cli.process import spawned
 from surefoot.testing import Streamed, call
+from tests.cli.conftest import APP
+from tests.cli.process import spawned
 
 BACKSPACE, CTRL_C, CTRL_D = "\x7f", "\x03", "\x04"
 

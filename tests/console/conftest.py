@@ -4,11 +4,11 @@ from typing import Any
 import httpx2
 import pytest
 import pytest_asyncio
-from support import request
 
-from console import shop
 from surefoot.console import serving
 from surefoot.testing import serve
+from tests.console import shop
+from tests.support import request
 
 TOKEN = "a-token-for-the-tests"
 

@@ -8,11 +8,11 @@ from typing import Literal
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from pydantic import BaseModel, Field
-from support import Ledger
 
 from surefoot import Agent, Approval, Context, Limits, Message, ToolError, flow, tool
 from surefoot.strategies import PlanExecute, TreeOfThoughts
 from surefoot.testing import call
+from tests.support import Ledger
 
 ledger = Ledger()
 KEY = Ed25519PrivateKey.generate()

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from console.conftest import TOKEN, http_client
 from surefoot import UsageError
 from surefoot.console import serving
+from tests.console.conftest import TOKEN, http_client
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

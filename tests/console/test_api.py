@@ -1,12 +1,12 @@
 """The JSON API, as a chat bot uses it."""
 
 import pytest
-from support import request, until
 
-from console import shop
-from console.conftest import TOKEN, http_client
 from surefoot import Client
 from surefoot.console import serving
+from tests.console import shop
+from tests.console.conftest import TOKEN, http_client
+from tests.support import request, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -10,15 +10,15 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 from pydantic import BaseModel, TypeAdapter
-from support import request, requests, until
 
-from console import shop
-from console.browser import CHROMIUM, Tab, launch
-from console.conftest import TOKEN
 from surefoot import Limits
 from surefoot.console import serving
 from surefoot.records.base import visible
 from surefoot.testing import serve
+from tests.console import shop
+from tests.console.browser import CHROMIUM, Tab, launch
+from tests.console.conftest import TOKEN
+from tests.support import request, requests, until
 
 pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),

@@ -11,12 +11,12 @@ import types
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, TESTS, approve_all, request
 
-from insights import store
 from surefoot import Agent, Limits, UsageError, demo
 from surefoot.insights.freezing import freeze, syntax
 from surefoot.testing import call, serve
+from tests.apps import store
+from tests.support import ROOT, approve_all, request
 
 HOSTILE = '"""\'\'\'\\ {__import__("os")} }{ \n# \u202e\x00'
 
@@ -271,7 +271,7 @@ async def test_frozen_flows_pass_ruff_and_strict_mypy(tmp_path):
         done = subprocess.run(
             [sys.executable, "-m", *command.split(), "."],
             cwd=tmp_path,
-            env=os.environ | {"MYPYPATH": os.pathsep.join([str(ROOT / "src"), str(TESTS)])},
+            env=os.environ | {"MYPYPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)])},
             capture_output=True,
             text=True,
         )

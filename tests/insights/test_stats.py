@@ -8,14 +8,14 @@ import re
 from collections import defaultdict
 
 import pytest
-from support import DATA, needs_data
 
-from insights import store
 from surefoot import Limits, UsageError
 from surefoot.insights.estimates import Chains, Rate
 from surefoot.insights.exports import load_trajectories
 from surefoot.insights.stats import summarize
 from surefoot.testing import call, load_trajectory, serve
+from tests.apps import store
+from tests.support import DATA, needs_data
 
 TAUBENCH = DATA / "taubench" / "trajectories.jsonl.gz"
 

@@ -16,14 +16,12 @@ from contextlib import asynccontextmanager, closing
 from datetime import timedelta
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-from support import Ledger, request
 from temporalio.client import Client as TemporalClient
 
 from surefoot import Approval, Context, GaveUp, flow, tool
+from surefoot.connection.embedded import DevServer, find_binary
 from surefoot.temporal import client_for
-from surefoot.workers.embedded import DevServer, find_binary
+from tests.support import Ledger, request
 
 HOMES = Path(__file__).parent / "homes"
 KEY = base64.b64encode(b"a key for the stored test runs..").decode()

@@ -4,7 +4,6 @@ import asyncio
 import gzip
 import json
 import os
-import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -80,7 +79,7 @@ async def record(name, scenario):
 
 
 async def main():
-    from replay.scenarios import SCENARIOS
+    from tests.replay.scenarios import SCENARIOS
 
     HISTORIES.mkdir(exist_ok=True)
     for name, scenario in SCENARIOS.items():
@@ -90,7 +89,6 @@ async def main():
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(Path(__file__).parents[1]))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LEDGER"] = f"{folder}/ledger"
         asyncio.run(main())

@@ -5,10 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from strategies import every
-from support import approve_all, request
-
-from replay.strategy_scenarios import strategy_scenarios
 from surefoot import (
     Agent,
     Approval,
@@ -28,6 +24,9 @@ from surefoot import (
 )
 from surefoot.strategies import PlanExecute
 from surefoot.testing import HttpReply, Streamed, call
+from tests.replay.strategy_scenarios import strategy_scenarios
+from tests.support import approve_all, request
+from tests.workflows.strategies import every
 
 MOMENT = timedelta(milliseconds=300)
 
@@ -262,7 +261,7 @@ def limited(reason, **limits):
     return Scenario(looker, reason, model=counting, options={"limits": Limits(**limits)})
 
 
-SHORT = {"surefoot.workflows.checkpoints._LONG_EVENTS": 30}
+SHORT = {"surefoot.workflows.runtime.checkpoints._LONG_EVENTS": 30}
 PICTURE = ["go", Image.from_bytes(b"x" * 300, "image/png")]
 EARLIER = {"history": [{"role": "user", "content": "before " * 50}], "caller": {"user": 1}}
 
@@ -297,7 +296,7 @@ SCENARIOS = {
         looker,
         "history_limit",
         model=counting,
-        patches={"surefoot.workflows.state._MOST_EVENTS": 30},
+        patches={"surefoot.workflows.runtime.state._MOST_EVENTS": 30},
     ),
     "sub-agents": Scenario(boss, "completed", PICTURE, delegating, once_waiting(steer), EARLIER),
     "replans": Scenario(planner, "completed", model=PLANS, drive=approve_all),

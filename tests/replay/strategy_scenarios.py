@@ -1,12 +1,11 @@
 """The loop gate and continue-as-new under strategies other than `ReAct`."""
 
-from strategies import long_runs
-from strategies.playing import plan, step
-
 from surefoot import Agent
 from surefoot.strategies import ReWOO
+from tests.workflows.strategies import long_runs
+from tests.workflows.strategies.playing import plan, step
 
-SHORT = {"surefoot.workflows.checkpoints._LONG_EVENTS": 30}
+SHORT = {"surefoot.workflows.runtime.checkpoints._LONG_EVENTS": 30}
 stubborn = Agent("stubborn", tools=[long_runs.look], strategy=ReWOO(max_repairs=5))
 
 

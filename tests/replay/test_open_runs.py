@@ -4,12 +4,12 @@ import asyncio
 import tarfile
 
 import pytest
-from support import failed_tasks, request
 
 import surefoot
-from replay import open_runs
-from replay.open_runs import FLOWS, HOMES, KEY, QUEUE, opened
 from surefoot import Trajectory
+from tests.replay import open_runs
+from tests.replay.open_runs import FLOWS, HOMES, KEY, QUEUE, opened
+from tests.support import failed_tasks, request
 
 
 @pytest.fixture(params=sorted(HOMES.iterdir()), ids=lambda path: path.name.removesuffix(".tar.xz"))

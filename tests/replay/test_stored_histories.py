@@ -7,13 +7,13 @@ from temporalio.client import WorkflowHistory
 from temporalio.converter import DataConverter
 from temporalio.worker import Replayer
 
-from replay.record import HISTORIES, patched
-from replay.scenarios import SCENARIOS
 from surefoot import Trajectory
-from surefoot.activities.accounts import trajectory_of
-from surefoot.activities.scribe import Scribe
 from surefoot.definitions.app import App
+from surefoot.history.decoder import Scribe
+from surefoot.history.summaries import trajectory_of
 from surefoot.workflows.run import workflow_for
+from tests.replay.record import HISTORIES, patched
+from tests.replay.scenarios import SCENARIOS
 
 
 def load(name):

@@ -16,14 +16,15 @@ from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from surefoot import Client
-from surefoot.client.entry import served
+from surefoot.connection.connect import open_throwaway
 from surefoot.definitions.app import App
+from surefoot.runner import served
 from surefoot.testing import ScriptedEndpoint
-from surefoot.testing.serving import SCRIPTED
-from surefoot.workers.connection import open_throwaway
+from surefoot.testing.worker import SCRIPTED
 
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
+APPS = TESTS / "apps"
 DATA = ROOT.parent / "shared" / "data"
 
 
@@ -201,7 +202,7 @@ async def fleet(app, tmp_path, *, model=(), temporal=None):
             "OPENAI_BASE_URL": endpoint.url,
             "OPENAI_API_KEY": "unused",
             "LEDGER": str(tmp_path / "ledger"),
-            "PYTHONPATH": str(TESTS),
+            "PYTHONPATH": str(ROOT),
         }
         workers = Fleet(client, app, env)
         workers.endpoint = endpoint

@@ -35,14 +35,3 @@ def exporters(signal: str) -> list[str]:
     otlp = "otlp_proto_grpc" if (protocol or "").strip() == "grpc" else "otlp_proto_http"
     names = (name.strip().lower() for name in named.split(","))
     return [otlp if name == "otlp" else name for name in names if name not in ("", "none")]
-
-
-def current_traceparent() -> str | None:
-    """The current span in W3C form, if the process traces at all."""
-    if "opentelemetry.trace" not in sys.modules:
-        return None
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-    carrier: dict[str, str] = {}
-    TraceContextTextMapPropagator().inject(carrier)
-    return carrier.get("traceparent")

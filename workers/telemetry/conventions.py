@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from surefoot.activities.endpoints.dialects import OPENAI_URL
+from surefoot.activities.llm.profiles import OPENAI_URL
 from surefoot.records.base import Json, to_text
 from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message

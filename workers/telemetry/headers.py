@@ -14,7 +14,7 @@ from temporalio.common import RawValue
 
 from surefoot.records.base import to_text
 from surefoot.records.payloads import pack_json, unpack_json
-from surefoot.workers.telemetry.sending import under
+from surefoot.workers.telemetry.span_export import under
 
 STEP_HEADER: Final = "surefoot-trace"
 TEMPORALS_HEADER: Final = "_tracer-data"

@@ -17,16 +17,16 @@ from temporalio import activity, worker, workflow
 from temporalio.client import Client
 from temporalio.converter import WorkflowSerializationContext
 
-from surefoot.activities.scribe import decode
 from surefoot.definitions.app import App
+from surefoot.history.decoder import decode
 from surefoot.records import wire
 from surefoot.records.payloads import unpack
 from surefoot.records.queries import open_on
 from surefoot.workers.telemetry import headers
 from surefoot.workers.telemetry.conventions import wants_content
-from surefoot.workers.telemetry.measures import measures_of
-from surefoot.workers.telemetry.sending import Sender
-from surefoot.workers.telemetry.watcher import RunWatcher
+from surefoot.workers.telemetry.metrics import measures_of
+from surefoot.workers.telemetry.observer import RunWatcher
+from surefoot.workers.telemetry.span_export import Sender
 from surefoot.workflows.run import SurefootRun
 
 logger = logging.getLogger("surefoot")

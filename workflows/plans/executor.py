@@ -23,7 +23,7 @@ from surefoot.records.base import (
 from surefoot.records.excerpts import excerpt
 from surefoot.records.plans import Plan, PlanStep
 from surefoot.workflows.plans.references import BadReference, fill, path_of, references, resolve
-from surefoot.workflows.together import together
+from surefoot.workflows.runtime.gather import together
 
 _ONE_RESULT: Final = 20_000
 _ALL_RESULTS: Final = 120_000

@@ -11,8 +11,8 @@ from surefoot.errors import GaveUp
 from surefoot.records.base import to_text
 from surefoot.records.messages import Message
 from surefoot.records.plans import Plan, PlanStep
-from surefoot.workflows.plans.checking import BadPlan, check_plan, parse_plan
 from surefoot.workflows.plans.references import references
+from surefoot.workflows.plans.validation import BadPlan, check_plan, parse_plan
 
 MAX_ATTEMPTS: Final = 3
 

@@ -10,8 +10,8 @@ from surefoot.definitions.tool import Tool
 from surefoot.errors import GaveUp, Rejected
 from surefoot.records.base import to_text
 from surefoot.records.plans import Plan, PlanStep
-from surefoot.workflows.plans.checking import BadPlan, read_plan
 from surefoot.workflows.plans.planning import tell, vet
+from surefoot.workflows.plans.validation import BadPlan, read_plan
 
 _STEP = {
     "type": "object",

@@ -14,9 +14,9 @@ from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft, Lesson
 from surefoot.records.searches import Action
-from surefoot.workflows.retelling import retell
-from surefoot.workflows.strategies.acting import act_until_answer
-from surefoot.workflows.strategies.judging import REFLECT_PROMPT, none_passed, note_draft, run_check
+from surefoot.records.transcript_text import retell
+from surefoot.workflows.runtime.gather import together
+from surefoot.workflows.strategies.checks import REFLECT_PROMPT, none_passed, note_draft, run_check
 from surefoot.workflows.strategies.moves import (
     Move,
     actions,
@@ -25,7 +25,7 @@ from surefoot.workflows.strategies.moves import (
     messages,
     try_out,
 )
-from surefoot.workflows.strategies.searching import (
+from surefoot.workflows.strategies.search_tree import (
     Node,
     Tree,
     as_moves,
@@ -34,7 +34,7 @@ from surefoot.workflows.strategies.searching import (
     root_of,
 )
 from surefoot.workflows.strategies.settings import check_counts, check_numbers, check_reads, fitting
-from surefoot.workflows.together import together
+from surefoot.workflows.strategies.tool_loop import act_until_answer
 
 _EVALUATE: Final = (
     "Below is an attempt at a task, perhaps unfinished. Judge how likely it is to end in a correct "

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final
 
-from surefoot.activities import pddl
+from surefoot.activities.builtin import pddl
 from surefoot.definitions.context import Context
 from surefoot.definitions.tool import Tool
 from surefoot.errors import GaveUp, UsageError

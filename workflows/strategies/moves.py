@@ -16,9 +16,9 @@ from surefoot.records.base import JsonObject, call_text, canonical, to_json, to_
 from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.searches import Action
-from surefoot.workflows.retelling import retell
-from surefoot.workflows.strategies.acting import act_until_answer
+from surefoot.records.transcript_text import retell
 from surefoot.workflows.strategies.settings import fitting
+from surefoot.workflows.strategies.tool_loop import act_until_answer
 
 _HELD: Final = "This call is put off until later. Go on as if it had succeeded."
 

@@ -15,9 +15,9 @@ from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft, Lesson
 from surefoot.records.results import Write
+from surefoot.records.transcript_text import retell
 from surefoot.records.verdict import Verdict
-from surefoot.workflows.retelling import retell
-from surefoot.workflows.strategies.judging import REFLECT_PROMPT, Judged, none_passed, note_draft
+from surefoot.workflows.strategies.checks import REFLECT_PROMPT, Judged, none_passed, note_draft
 from surefoot.workflows.strategies.react import ReAct
 from surefoot.workflows.strategies.settings import check_counts, refusal
 

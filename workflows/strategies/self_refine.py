@@ -8,9 +8,9 @@ from typing import Any, Final
 from surefoot.definitions.context import Context
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft
-from surefoot.workflows.strategies.acting import act_until_answer
-from surefoot.workflows.strategies.judging import Judged, none_passed, note_draft
+from surefoot.workflows.strategies.checks import Judged, none_passed, note_draft
 from surefoot.workflows.strategies.settings import check_counts
+from surefoot.workflows.strategies.tool_loop import act_until_answer
 
 _REVISE_PROMPT: Final = (
     "That draft did not pass. Write it again, whole, so that it meets the feedback below and "

@@ -15,9 +15,9 @@ from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft
 from surefoot.records.searches import Thought
-from surefoot.workflows.strategies.acting import act_until_answer
-from surefoot.workflows.strategies.judging import none_passed, note_draft, run_check
-from surefoot.workflows.strategies.searching import (
+from surefoot.workflows.runtime.gather import together
+from surefoot.workflows.strategies.checks import none_passed, note_draft, run_check
+from surefoot.workflows.strategies.search_tree import (
     Node,
     Tree,
     as_moves,
@@ -33,7 +33,7 @@ from surefoot.workflows.strategies.settings import (
     refusal,
     settle,
 )
-from surefoot.workflows.together import together
+from surefoot.workflows.strategies.tool_loop import act_until_answer
 
 _PROPOSE: Final = (
     "Propose different next thoughts, each one small step towards solving the task, the most "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from surefoot.approvals.decisions import is_yes_or_no
 from surefoot.cli import values
 from surefoot.cli.keyboard import forget_typing, read_line
 from surefoot.cli.options import Decider
@@ -13,7 +14,6 @@ from surefoot.client.run import Run
 from surefoot.errors import DecisionError, UsageError
 from surefoot.records.base import JsonObject, visible
 from surefoot.records.requests import Request
-from surefoot.workflows.decisions import is_yes_or_no
 
 
 def may_decide(decider: Decider, request: Request) -> bool:

@@ -9,10 +9,10 @@ from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 
+from surefoot.approvals.decisions import is_yes_or_no
 from surefoot.cli.terminal import Screen, brief, command, span, text
 from surefoot.records.base import Json, clock_time, to_text
 from surefoot.records.requests import Request
-from surefoot.workflows.decisions import is_yes_or_no
 
 _HEADINGS = {
     "approval": "Approval needed",

@@ -22,7 +22,7 @@ from surefoot.client.client import Client
 from surefoot.definitions.agent import Agent
 from surefoot.errors import UsageError
 from surefoot.records.limits import Limits
-from surefoot.workers.loading import Loaded
+from surefoot.workers.loader import Loaded
 
 
 class Conversation:
@@ -54,7 +54,7 @@ class Conversation:
             async with hosting(self._loaded.app) as client:
                 await check_start(client, self._agent, "Hello", self._limits)
                 if self._latest:
-                    await client.get(self._latest)._check_ended()
+                    await client.check_ended(self._latest)
                 if has_keyboard():
                     self._screen.say((f"Talking with {name}. Ctrl-D leaves.", "dim"))
                 with suppress(EOFError):

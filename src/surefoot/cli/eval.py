@@ -14,7 +14,7 @@ from surefoot.cli import NOT_COMPLETED
 from surefoot.cli.shared import asynchronous, json_option, json_text, print_json
 from surefoot.cli.values import duration_of
 from surefoot.errors import UsageError
-from surefoot.workers import loading
+from surefoot.workers import loader as loading
 
 if TYPE_CHECKING:
     from surefoot.testing.results import Evaluation

@@ -13,7 +13,7 @@ import click
 
 from surefoot.cli.shared import asynchronous, connected, json_option, print_json
 from surefoot.errors import UsageError
-from surefoot.workers import loading
+from surefoot.workers import loader as loading
 
 if TYPE_CHECKING:
     from surefoot.records.trajectory import Trajectory

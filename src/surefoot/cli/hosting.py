@@ -10,22 +10,22 @@ from typing import Any
 
 import click
 
-from surefoot.activities.endpoints import Endpoints
-from surefoot.activities.models import Models
-from surefoot.activities.opening import open_run
+from surefoot.activities.llm import Endpoints
+from surefoot.activities.llm.activity import Models
+from surefoot.activities.run_setup.begin import open_run
 from surefoot.cli import INTERRUPTED, WORDS
 from surefoot.cli.following import Follower
 from surefoot.cli.interrupts import first_of
 from surefoot.cli.terminal import Screen, command
 from surefoot.client.client import Client
-from surefoot.client.entry import served
-from surefoot.client.starts import make_start
+from surefoot.client.start import make_start
+from surefoot.connection.connect import open_connection
 from surefoot.definitions.agent import Target
 from surefoot.definitions.app import App
 from surefoot.errors import UsageError
 from surefoot.records.limits import Limits
 from surefoot.records.trajectory import Trajectory
-from surefoot.workers.connection import open_connection
+from surefoot.runner import served
 
 
 @asynccontextmanager

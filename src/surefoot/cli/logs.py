@@ -13,9 +13,9 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from surefoot.cli.shared import json_text
+from surefoot.history.stalls import explain_stall
 from surefoot.records.base import visible
 from surefoot.records.wire import step_name
-from surefoot.workers.replaying import explain_stall
 
 logger = logging.getLogger("surefoot.worker")
 

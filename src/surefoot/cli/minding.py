@@ -15,8 +15,8 @@ from temporalio.service import RPCError
 from surefoot.client.client import Client
 from surefoot.client.run import Run, no_worker
 from surefoot.errors import Unavailable, UsageError
+from surefoot.history.stalls import explain_stall
 from surefoot.records.trajectory import Trajectory
-from surefoot.workers.replaying import explain_stall
 
 logger = logging.getLogger("surefoot")
 

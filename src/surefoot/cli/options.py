@@ -14,7 +14,7 @@ from surefoot.cli import values
 from surefoot.errors import UsageError
 
 if TYPE_CHECKING:
-    from surefoot.client.deciding import Key
+    from surefoot.client.decisions import Key
     from surefoot.definitions.agent import Target
     from surefoot.records.limits import Limits
 
@@ -117,7 +117,7 @@ def user() -> str:
 def _key(path: str | None) -> Key:
     if path is None:
         return None
-    from surefoot.records.signatures import PassphraseNeeded, private_key
+    from surefoot.approvals.signatures import PassphraseNeeded, private_key
 
     try:
         return private_key(path)

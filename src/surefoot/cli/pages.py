@@ -21,7 +21,7 @@ from surefoot.records.plans import Plan
 from surefoot.records.results import RunSummary
 from surefoot.records.searches import SearchUpdate, search_trees
 from surefoot.records.trajectory import ModelStep, Step, Trajectory
-from surefoot.workers.replaying import Findings
+from surefoot.workers.replay_check import Findings
 
 
 def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:

@@ -91,7 +91,7 @@ async def check(app: str, as_json: bool) -> int:
         from surefoot.cli.logs import log_briefly
         from surefoot.cli.pages import show_findings
         from surefoot.cli.terminal import Screen
-        from surefoot.workers.replaying import check_app
+        from surefoot.workers.replay_check import check_app
 
         log_briefly(Screen(stderr=True).say)
         async with connected() as client:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 import click
 
-from surefoot.workers import loading
+from surefoot.workers import loader as loading
 
 if TYPE_CHECKING:
     from surefoot.client.client import Client
@@ -44,7 +44,7 @@ def asynchronous(body: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable
 
 def prestart() -> None:
     """Have the embedded server, if it is the one to be used, start during the slow imports."""
-    from surefoot.workers import embedded
+    from surefoot.connection import embedded
 
     embedded.prestart()
 
@@ -60,7 +60,7 @@ def open_app(spec: str) -> loading.Loaded:
 async def connected() -> AsyncIterator[Client]:
     """A client with no worker."""
     prestart()
-    from surefoot.client.entry import connect
+    from surefoot.client.connect import connect
 
     client = await connect()
     try:

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import click
 
+from surefoot import settings
 from surefoot.cli.shared import asynchronous, connected, json_option, print_json
 from surefoot.errors import UsageError
-from surefoot.workers import settings
 
 
 @click.command()
@@ -33,8 +33,8 @@ from surefoot.workers import settings
 async def prune(hours: int, only_temporal: bool, dry_run: bool, as_json: bool) -> None:
     """Remove the stored payloads of runs that Temporal no longer has."""
     async with connected() as client:
-        from surefoot.activities.payloads.prune import prune
         from surefoot.records.base import count
+        from surefoot.storage.prune import prune
 
         pruned = await prune(
             client.temporal,
@@ -95,11 +95,11 @@ async def codec(
     import secrets
 
     from surefoot.cli.interrupts import interrupts
-    from surefoot.workers.connection import with_storage
+    from surefoot.storage.converter import with_storage
 
     try:
-        from surefoot.activities.payloads.endpoint import Access, codec_app
         from surefoot.console.server import listening
+        from surefoot.storage.codec_server import Access, codec_app
     except ImportError as error:
         raise UsageError("`surefoot codec` needs an extra. Install surefoot[console].") from error
 
@@ -120,7 +120,7 @@ async def codec(
 
 
 def _usual_origins() -> list[str]:
-    from surefoot.workers.embedded.folder import ServerFolder
+    from surefoot.connection.embedded.folder import ServerFolder
 
     if url := settings.ui_url():
         return [url]

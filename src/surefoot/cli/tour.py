@@ -12,7 +12,7 @@ from surefoot.cli.interrupts import interrupts
 from surefoot.cli.options import Decider, user
 from surefoot.cli.progress import Progress
 from surefoot.cli.terminal import Screen, command, text
-from surefoot.client.entry import connect
+from surefoot.client.connect import connect
 from surefoot.client.run import Run
 from surefoot.definitions.app import App
 from surefoot.demo import refund_desk, shop, stand_in, task_for

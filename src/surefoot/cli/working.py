@@ -15,10 +15,10 @@ from surefoot.cli.interrupts import interrupts
 from surefoot.cli.logs import CallLog, logger
 from surefoot.cli.terminal import Screen, command
 from surefoot.client.client import Client
-from surefoot.client.entry import served
+from surefoot.connection.connect import open_connection
 from surefoot.definitions.app import App
 from surefoot.errors import UsageError
-from surefoot.workers.connection import open_connection
+from surefoot.runner import served
 from surefoot.workers.health import Health
 
 _CONSOLE_PORT = 8400

@@ -15,9 +15,9 @@ from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError
 
-from surefoot.activities.history import History
-from surefoot.activities.scribe import decode
 from surefoot.errors import Unavailable, UsageError
+from surefoot.history.decoder import decode
+from surefoot.history.reader import History
 from surefoot.records.base import to_json
 from surefoot.records.payloads import unpack
 from surefoot.records.queries import quoted

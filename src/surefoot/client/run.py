@@ -6,21 +6,21 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
-from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.activities.accounts import trajectory_of
-from surefoot.activities.chronicle import Chronicle
-from surefoot.activities.history import History
-from surefoot.client.deciding import Key, Receipt, decide
-from surefoot.client.forking import make_fork
+from surefoot.client.base import BaseClient
+from surefoot.client.decisions import Key, Receipt, decide
+from surefoot.client.fork import make_fork
 from surefoot.client.listing import polled
-from surefoot.client.live import with_live_text
+from surefoot.client.live_events import with_live_text
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
+from surefoot.history.projection import Chronicle
+from surefoot.history.reader import History
+from surefoot.history.summaries import trajectory_of
 from surefoot.records.base import Json, canonical, valid_text
 from surefoot.records.events import Event, TextDelta, ToolProgress
 from surefoot.records.forks import fork_id
@@ -33,9 +33,6 @@ from surefoot.records.results import Result
 from surefoot.records.trajectory import Trajectory
 from surefoot.records.wire import SEND_SIGNAL
 
-if TYPE_CHECKING:
-    from surefoot.client.client import Client
-
 T_co = TypeVar("T_co", covariant=True)
 
 logger = logging.getLogger("surefoot")
@@ -46,7 +43,7 @@ _PATIENCE_SECONDS = 2
 class Run(Generic[T_co]):
     """All that it reads comes from Temporal, so it works with no worker up."""
 
-    def __init__(self, client: Client, id: str, output: Shape | None = None) -> None:
+    def __init__(self, client: BaseClient, id: str, output: Shape | None = None) -> None:
         self.id = id
         self._client = client
         self._temporal = client._temporal
@@ -178,8 +175,8 @@ class Run(Generic[T_co]):
         """
         source = await self._read()
         fork, start = await make_fork(self._temporal, source, at, model, instructions, limits)
-        started = await self._client._start(source.name, start, fork_id(fork.origin, fork.number))
-        return Run(self._client, started.id, self._output)
+        id = await self._client.submit(source.name, start, fork_id(fork.origin, fork.number))
+        return Run(self._client, id, self._output)
 
     async def _decide(self, request_id: str, key: Key, **fields: Any) -> Receipt:
         return await decide(self._temporal, self.id, request_id, key, **fields)
@@ -198,11 +195,6 @@ class Run(Generic[T_co]):
             await History(self._temporal, self.id).start()
             return False
         return True
-
-    async def _check_ended(self) -> None:
-        await History(self._temporal, self.id).start()
-        if (await self._handle.describe()).status == WorkflowExecutionStatus.RUNNING:
-            raise UsageError(f"Run {self.id} is still open. Steer it with send(), or wait for it.")
 
     @asynccontextmanager
     async def _minding_workers(self) -> AsyncIterator[None]:

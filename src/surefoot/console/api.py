@@ -12,7 +12,7 @@ from starlette.responses import Response
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.client import Client
-from surefoot.client.deciding import Receipt
+from surefoot.client.decisions import Receipt
 from surefoot.client.run import Run
 from surefoot.console import inbox, reliability, runs
 from surefoot.console.bodies import Posted, read_decision

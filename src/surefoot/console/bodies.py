@@ -12,7 +12,7 @@ from starlette.requests import Request
 
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, JsonObject, Record, to_json
-from surefoot.records.problems import explain
+from surefoot.records.validation_errors import explain
 
 _MOST_BYTES = 1_000_000
 

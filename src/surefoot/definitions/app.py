@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from surefoot.definitions import settings
+from surefoot.definitions import strategy_settings as settings
 from surefoot.definitions.agent import Agent, Target, as_tool, as_tools
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
 from surefoot.definitions.discovery import mentioned, reachable, replayed_code

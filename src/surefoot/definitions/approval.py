@@ -48,7 +48,7 @@ def check_approvers(approvers: object, quorum: int) -> None:
     if len(set(approvers)) < quorum:
         raise UsageError(f"A quorum of {quorum} needs at least {quorum} approvers.")
     if isinstance(approvers, Mapping):
-        from surefoot.records.signatures import public_key
+        from surefoot.definitions.public_keys import public_key
 
         keys = {public_key(key, name).public_bytes_raw() for name, key in approvers.items()}
         if len(keys) < len(approvers):

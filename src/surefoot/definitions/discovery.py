@@ -12,7 +12,7 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from surefoot.definitions import settings
+from surefoot.definitions import strategy_settings as settings
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.tool import Tool

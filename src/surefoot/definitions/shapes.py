@@ -14,9 +14,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, JsonObject, to_json
 from surefoot.records.numbers import is_long_number, rounded
-from surefoot.records.problems import problems
+from surefoot.records.serialization import reads_its_aliases
 from surefoot.records.sets import with_sets_sorted
-from surefoot.records.spelling import reads_its_aliases
+from surefoot.records.validation_errors import problems
 
 
 class Invalid(Exception):

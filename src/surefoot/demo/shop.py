@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from surefoot import settings
 from surefoot.errors import UsageError
-from surefoot.workers import settings
 
 _MODEL_ORDER = 1001
 

@@ -13,10 +13,10 @@ from surefoot.insights.files import json_values, read_file
 from surefoot.records.base import FORMAT, Json, JsonObject, Record, parse_json, to_json
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
-from surefoot.records.problems import explain
 from surefoot.records.specs import Effect
 from surefoot.records.trajectory import ModelStep, Step, ToolStep, Trajectory
 from surefoot.records.transcripts import imported, no_result
+from surefoot.records.validation_errors import explain
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)

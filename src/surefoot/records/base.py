@@ -15,8 +15,8 @@ from pydantic_core import to_jsonable_python
 
 from surefoot.errors import UsageError
 from surefoot.records.numbers import read_number
+from surefoot.records.serialization import dump_options
 from surefoot.records.sets import with_sets_sorted
-from surefoot.records.spelling import dump_options
 
 FORMAT: Final = 1
 """Version of everything stored in a history or exported. See docs/architecture.md."""

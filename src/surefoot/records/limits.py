@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, Record
-from surefoot.records.problems import explain
+from surefoot.records.validation_errors import explain
 
 MAX_TASK_BYTES: Final = 16_000_000
 MAX_RESULT_BYTES: Final = 32_000_000

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, Record
 from surefoot.records.messages import Message
-from surefoot.records.problems import explain
+from surefoot.records.validation_errors import explain
 
 Finish = Literal["stop", "length", "refused", "malformed"]
 

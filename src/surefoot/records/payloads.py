@@ -14,7 +14,7 @@ from temporalio.common import RawValue
 
 from surefoot.errors import UsageError
 from surefoot.records.base import FORMAT, Json, parse_json
-from surefoot.records.problems import explain
+from surefoot.records.validation_errors import explain
 from surefoot.records.wire import ModelInput, ModelOutcome, Start, ToolInput, ToolOutcome
 
 R = TypeVar("R", bound=BaseModel)

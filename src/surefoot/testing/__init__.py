@@ -3,11 +3,11 @@
 from surefoot.insights.exports import load_trajectory
 from surefoot.testing.checks import expect
 from surefoot.testing.endpoint import ScriptedEndpoint
-from surefoot.testing.evaluating import evaluate
+from surefoot.testing.evals import evaluate
 from surefoot.testing.replaying import replay
 from surefoot.testing.replies import HttpReply, Streamed, call
 from surefoot.testing.results import Evaluation, Trial
-from surefoot.testing.serving import serve
+from surefoot.testing.worker import serve
 
 __all__ = [
     "Evaluation",

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, StrictStr, ValidationError, model_v
 from surefoot.errors import UsageError
 from surefoot.insights.files import Placed, json_values, read_file, yaml_values
 from surefoot.records.base import Json, JsonObject, checked_json, one_line, to_json, to_text
-from surefoot.records.problems import explain
+from surefoot.records.validation_errors import explain
 from surefoot.testing.checks import Expected, Written, one_or_many
 
 Cases: TypeAlias = str | Path | Iterable[Mapping[str, Any]]

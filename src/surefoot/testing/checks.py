@@ -22,10 +22,10 @@ from surefoot.errors import UsageError
 from surefoot.records.base import Json, JsonObject, Record, call_text, one_line, to_json, to_text
 from surefoot.records.events import CallStatus
 from surefoot.records.messages import ToolCall
-from surefoot.records.problems import explain
 from surefoot.records.results import Status
 from surefoot.records.specs import ToolSpec
 from surefoot.records.trajectory import ToolStep, Trajectory
+from surefoot.records.validation_errors import explain
 from surefoot.testing.schemas import misfits
 
 Order: TypeAlias = Literal["in_order", "any", "exact"]

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from temporalio import activity
 
-from surefoot.activities.prompts import Prompts
+from surefoot.activities.llm.prompt_cache import Prompts
 from surefoot.client.run import Run
 from surefoot.errors import DecisionError, ToolError, UsageError
 from surefoot.records.base import Json, JsonObject, call_text

@@ -14,9 +14,8 @@ from typing import Any
 from temporalio import activity, worker, workflow
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.activities.pulse import Pulse
+from surefoot.activities.heartbeat import Pulse
 from surefoot.client.client import Client
-from surefoot.client.entry import app_of
 from surefoot.client.run import Run
 from surefoot.definitions.agent import Target
 from surefoot.definitions.tool import Tool, ToolContext
@@ -27,10 +26,11 @@ from surefoot.records.base import FORMAT, JsonObject
 from surefoot.records.limits import layered
 from surefoot.records.payloads import pack, unpack
 from surefoot.records.trajectory import Trajectory
+from surefoot.runner import app_of
 from surefoot.testing.endpoint import ScriptedEndpoint
 from surefoot.testing.playback import Doubted, Playback
-from surefoot.testing.rehearsal import rehearsal
-from surefoot.testing.serving import SCRIPTED
+from surefoot.testing.stubs import rehearsal
+from surefoot.testing.worker import SCRIPTED
 
 _CUT_FROM_OUTSIDE = ("cancelled", "terminated", "deadline", "refused")
 
@@ -110,7 +110,7 @@ async def _play(
         history=before.history,
     )
     run = playback.run = Run[Any](client, f"replay-{uuid.uuid4().hex[:12]}")
-    await client._start(target, start, run.id)
+    await client.submit(target.name, start, run.id)
 
     async def stop_where_it_differs() -> None:
         await playback.diverged.wait()

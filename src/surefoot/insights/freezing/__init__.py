@@ -7,9 +7,9 @@ from types import ModuleType
 from typing import Any
 
 from surefoot.definitions.agent import Agent
-from surefoot.insights.freezing.reading import check_freezable, read_run
+from surefoot.insights.freezing.codegen import Writer
+from surefoot.insights.freezing.reader import check_freezable, read_run
 from surefoot.insights.freezing.recipe import Ask
-from surefoot.insights.freezing.writing import Writer
 from surefoot.records.trajectory import Trajectory
 
 __all__ = ["Frozen", "check_freezable", "freeze"]

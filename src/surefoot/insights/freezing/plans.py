@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from surefoot.errors import UsageError
-from surefoot.insights.freezing.drafting import Draft
+from surefoot.insights.freezing.builder import Draft
 from surefoot.insights.freezing.hints import hints_of
 from surefoot.insights.freezing.recipe import Ask, Named, Part, Path, Step, Text, Value
 from surefoot.records.base import Json

@@ -1,0 +1,90 @@
+"""The model activity, and filling in what a declared model leaves open."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Sequence
+
+from temporalio import activity
+from temporalio.client import Client
+
+from surefoot.activities.heartbeat import Pulse
+from surefoot.activities.in_process import handed
+from surefoot.activities.llm import BudgetNeeded, Endpoints, with_known_facts
+from surefoot.activities.llm.prompt_cache import Prompts
+from surefoot.errors import ModelError
+from surefoot.records.headers import with_rotated_headers
+from surefoot.records.messages import Message
+from surefoot.records.models import Model, Setup, Usage
+from surefoot.records.tokens import message_tokens, setup_tokens, unanswered
+from surefoot.records.wire import ModelInput, ModelOutcome, model_key
+
+
+class Models:
+    def __init__(self, endpoints: Endpoints, default: Model | None = None) -> None:
+        self.endpoints = endpoints
+        self._default = default
+        self._resolved: dict[str, Model] = {}
+        self._prompts = Prompts()
+
+    async def resolve(self, declared: Model | None) -> Model:
+        """The model with its name, price and context window, as far as they can be known."""
+        name = os.environ.get("SUREFOOT_MODEL", "").strip()
+        model = declared or self._default or (Model(name) if name else None)
+        if model is None:
+            raise ModelError(
+                'No model is named. Pass model="gpt-5-mini", say, or set SUREFOOT_MODEL.',
+                kind="not_found",
+            )
+        key = model_key(model)
+        if key not in self._resolved:
+            self._resolved[key] = await asyncio.to_thread(with_known_facts, model)
+        return self._resolved[key]
+
+    async def call(
+        self, client: Client, asked: ModelInput, declared: Sequence[Model]
+    ) -> ModelOutcome:
+        """Errors are returned, not raised: `Endpoints` has retried them, so Temporal must not.
+
+        `declared` are the models with secret headers that the call's owner has today.
+        """
+        lost = activity.info().attempt - 1
+        attempts = asked.attempts and asked.attempts.model_copy(deep=True)
+        with Pulse() as pulse:
+            setup, messages = await self._prompt(client, asked)
+            if declared:
+                model = with_rotated_headers(setup.model, declared)
+                setup = setup.model_copy(update={"model": model})
+            wasted = [_prompt_alone(setup, messages)] * lost if lost and attempts else []
+            try:
+                completion = await self.endpoints.complete(
+                    setup,
+                    messages,
+                    max_output_tokens=asked.max_output_tokens,
+                    on_text=lambda attempt, text: pulse.write(1000 * lost + attempt, text),
+                    attempts=attempts,
+                    on_waste=wasted.append if attempts else None,
+                )
+                outcome = ModelOutcome(completion=completion)
+            except BudgetNeeded:
+                outcome = ModelOutcome(attempts=attempts)
+            except ModelError as error:
+                outcome = ModelOutcome(error=str(error), kind=error.kind)
+        waste = sum(wasted, Usage()) if wasted else None
+        return outcome.model_copy(update={"fingerprint": asked.fingerprint, "wasted": waste})
+
+    async def _prompt(self, client: Client, asked: ModelInput) -> tuple[Setup, list[Message]]:
+        info = activity.info()
+        run_id, execution = info.workflow_id or "", info.workflow_run_id or ""
+        # A run that was replayed may hold another prompt than the one that this call was made for.
+        prompt: tuple[Setup, list[Message]] | None = handed(
+            (execution, asked.step, asked.fingerprint)
+        )
+        return prompt or await self._prompts.of(client, run_id, execution, asked.step)
+
+
+def _prompt_alone(setup: Setup, messages: Sequence[Message]) -> Usage:
+    """An attempt that was lost with its worker. The endpoint may have read that much."""
+    tokens = setup_tokens(setup) + sum(map(message_tokens, messages))
+    return unanswered(setup.model, tokens)

@@ -1,0 +1,74 @@
+"""A request to `/chat/completions`."""
+
+from __future__ import annotations
+
+from pydantic_core import to_json
+
+from surefoot.activities.llm.prompt import Prompt
+from surefoot.activities.llm.transcript import Entry
+from surefoot.records.base import Json, JsonObject
+
+# What Google documents for a call that Gemini did not make.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def request(prompt: Prompt) -> JsonObject:
+    model = prompt.model
+    body: JsonObject = {"model": model.name}
+    if tools := prompt.tools():
+        body["tools"] = [{"type": "function", "function": tool} for tool in tools]
+    if prompt.output_mode == "json_object":
+        body["response_format"] = {"type": "json_object"}
+    elif prompt.output_mode != "prompt":
+        body["response_format"] = {"type": "json_schema", "json_schema": prompt.output_format()}
+    body["messages"] = [_message(entry, prompt) for entry in prompt.entries()]
+    body[prompt.dialect.limit_field] = prompt.limit
+    if prompt.streamed:
+        body["stream"] = True
+        if prompt.dialect.stream_options:
+            body["stream_options"] = {"include_usage": True}
+    if model.temperature is not None:
+        body["temperature"] = model.temperature
+    if model.reasoning_effort is not None:
+        body["reasoning_effort"] = model.reasoning_effort
+    return body
+
+
+def _message(entry: Entry, prompt: Prompt) -> JsonObject:
+    if entry.role == "tool":
+        return {"role": "tool", "tool_call_id": entry.answers, "content": entry.text}
+    if entry.role != "assistant":
+        return {"role": entry.role, "content": _content(entry)}
+    message = {"role": "assistant", "content": entry.text or None}
+    message |= entry.carried.get("fields", {})
+    if entry.calls:
+        message["tool_calls"] = _calls(entry, prompt)
+    if prompt.dialect.needs_reasoning and prompt.setup.tools:
+        message.setdefault("reasoning_content", "")
+    return message
+
+
+def _content(entry: Entry) -> Json:
+    if not entry.images:
+        return entry.text
+    text = [{"type": "text", "text": entry.text}] if entry.text else []
+    return [*text, *({"type": "image_url", "image_url": {"url": i.url}} for i in entry.images)]
+
+
+def _calls(entry: Entry, prompt: Prompt) -> Json:
+    carried = entry.carried.get("calls", {})
+    calls = [
+        {
+            "id": sent,
+            "type": "function",
+            "function": {
+                "name": prompt.names.outward(call.name),
+                "arguments": to_json(call.args).decode(),
+            },
+            **carried.get(call.id, {}),
+        }
+        for sent, call in entry.calls
+    ]
+    if prompt.dialect.needs_signature and not (carried or entry.carried.get("fields")):
+        calls[0]["extra_content"] = _NO_SIGNATURE
+    return calls

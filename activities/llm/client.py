@@ -1,0 +1,242 @@
+"""A model call from start to end. This is the only layer that retries."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pydantic_core import to_json
+
+from surefoot.activities.llm import chat, responses
+from surefoot.activities.llm import negotiation as lessons
+from surefoot.activities.llm.address import Address, address_of, stand_in
+from surefoot.activities.llm.chat_reply import ChatReply
+from surefoot.activities.llm.failures import Failure
+from surefoot.activities.llm.profiles import Dialect
+from surefoot.activities.llm.prompt import Prompt
+from surefoot.activities.llm.reply_builder import Draft
+from surefoot.activities.llm.stream import Receiver
+from surefoot.errors import ModelError
+from surefoot.records.base import JsonObject, digest
+from surefoot.records.messages import Message
+from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
+
+if TYPE_CHECKING:
+    from surefoot.activities.llm.transport import Transport
+
+logger = logging.getLogger("surefoot.models")
+
+_FIRST_WAIT = 0.5
+_FIRST_WAIT_IN_TESTS = 0.005
+_MOST_DOUBLINGS = 6
+_LONGEST_RETRY_AFTER = 60.0
+_MOST_CORRECTIONS = 12
+
+
+@dataclass
+class _Known:
+    """What a worker keeps about one model at one endpoint."""
+
+    dialect: Dialect | None = None
+    slots: dict[int, asyncio.Semaphore] = field(default_factory=dict)
+
+
+@dataclass
+class _Call:
+    setup: Setup
+    messages: Sequence[Message]
+    max_output_tokens: int
+    on_text: Callable[[int, str], None] | None
+    attempts: Attempts
+    on_waste: Callable[[Usage], None] | None
+    wasted: bool = False
+
+    def waste(self, draft: Draft) -> None:
+        if self.on_waste:
+            self.on_waste(draft.wasted())
+            self.wasted = True
+
+
+class BudgetNeeded(Exception):
+    """An attempt was paid for and broke off. The next one needs a reservation of its own."""
+
+
+class Endpoints:
+    """A worker's connections to models, its caps on them, and what it has learned of them.
+
+    `override` is a base URL that stands in for every model's. No key is then read or sent.
+    """
+
+    def __init__(self, *, override: str | None = None) -> None:
+        self._override = override
+        self._known: defaultdict[tuple[str, str], _Known] = defaultdict(_Known)
+        self._opening: asyncio.Future[Transport] | None = None
+
+    def check(self, model: Model) -> None:
+        """Raises `ModelError` if the model or a fallback lacks a key or a valid URL. No I/O."""
+        for each in (model, *model.fallback):
+            self._address(each)
+
+    async def complete(
+        self,
+        setup: Setup,
+        messages: Sequence[Message],
+        *,
+        max_output_tokens: int,
+        on_text: Callable[[int, str], None] | None = None,
+        attempts: Attempts | None = None,
+        on_waste: Callable[[Usage], None] | None = None,
+    ) -> Completion:
+        """The first whole reply of the model or its fallbacks, or else a `ModelError`.
+
+        `on_text` gets the attempt, from 1, and each piece of visible text. The text of an attempt
+        is void once a later one begins.
+
+        `on_waste` gets the cost of an attempt that broke off. If it is given, `BudgetNeeded` is
+        raised in place of the next attempt. Call again with the same `attempts` to go on.
+        """
+        call = _Call(setup, messages, max_output_tokens, on_text, attempts or Attempts(), on_waste)
+        errors = call.attempts.errors
+        for model in (setup.model, *setup.model.fallback)[len(errors) :]:
+            if errors and not call.attempts.retries:
+                logger.warning("%s Falling back to %r.", errors[-1][0], model.name)
+            try:
+                return await self._ask(model, call)
+            except ModelError as error:
+                errors.append((str(error), error.kind))
+                call.attempts.retries = 0
+                if error.kind == "refused":
+                    break
+        raise ModelError("\nFallback: ".join(said for said, _ in errors), kind=errors[0][1])
+
+    async def warm_up(self) -> None:
+        """Does the slow imports in a thread, so that the first call need not wait for them."""
+        with suppress(ModelError):  # The first call reports it.
+            await self._transport()
+
+    async def aclose(self) -> None:
+        opening, self._opening = self._opening, None
+        if opening is not None:
+            with suppress(ModelError):
+                await (await opening).aclose()
+
+    def _address(self, model: Model) -> Address:
+        return stand_in(model, self._override) if self._override else address_of(model)
+
+    async def _transport(self) -> Transport:
+        if self._opening is None:
+            self._opening = asyncio.ensure_future(asyncio.to_thread(_open, not self._override))
+        return await asyncio.shield(self._opening)
+
+    async def _ask(self, model: Model, call: _Call) -> Completion:
+        address = self._address(model)
+        known = self._known[model.base_url or address.shown, f"{model.api} {model.name}"]
+        slots = known.slots.setdefault(
+            model.max_concurrency, asyncio.Semaphore(model.max_concurrency)
+        )
+        prompt = first = Prompt(
+            call.setup,
+            call.messages,
+            model,
+            author=digest(f"{model.base_url} {model.api} {model.name}")[:8],
+            dialect=known.dialect or address.dialect,
+            asked=min(call.max_output_tokens, model.max_output_tokens),
+        )
+        body = _body(prompt)
+        refused: list[bytes] = []
+        while True:
+            try:
+                async with slots:
+                    completion = await self._attempt(address, prompt, body, call)
+            except Failure as failure:
+                if failure.kind == "unavailable":
+                    await self._wait(failure, call.attempts.retries, model, address)
+                    call.attempts.retries += 1
+                    continue
+                refused.append(body)
+                ways = ((other, _body(other)) for other in lessons.corrected(prompt, failure))
+                untried = next((way for way in ways if way[1] not in refused), None)
+                if untried is None or len(refused) > _MOST_CORRECTIONS:
+                    raise ModelError(failure.explain(model, address), kind=failure.kind) from None
+                prompt, body = untried
+            else:
+                # A lesson is kept only once it has worked: the request may have been at fault.
+                if prompt is not first:
+                    known.dialect = prompt.dialect
+                return completion
+
+    async def _attempt(
+        self, address: Address, prompt: Prompt, body: bytes, call: _Call
+    ) -> Completion:
+        if call.wasted:
+            raise BudgetNeeded
+        transport = await self._transport()
+        number = call.attempts.count = call.attempts.count + 1
+        reply = ChatReply if prompt.model.api == "chat" else responses.ResponsesReply
+        draft = reply(prompt, partial(call.on_text, number) if call.on_text else None)
+        seconds = prompt.model.timeout.total_seconds()
+        try:
+            async with asyncio.timeout(seconds):
+                await transport.post(address, body, receiver := Receiver(draft))
+        except TimeoutError:
+            call.waste(draft)
+            what, fix = f"gave no whole reply in {seconds:g} s", "Raise the Model's timeout=."
+            raise Failure("unavailable", what, fix=fix) from None
+        except Failure as failure:
+            if failure.kind == "malformed":
+                return draft.thrown_away(address.redact(failure.detail), number)
+            if draft.begun or receiver.cut_short:
+                call.waste(draft)
+            raise
+        return draft.completion(number)
+
+    async def _wait(self, failure: Failure, retries: int, model: Model, address: Address) -> None:
+        """Returns when it is time to try again, or raises if it will not be."""
+        wait = failure.retry_after
+        too_long = wait is not None and wait > _LONGEST_RETRY_AFTER
+        if too_long:
+            failure.what += f" and asked for a wait of {wait:.0f} s"
+        elif retries and retries >= model.retries:
+            failure.what += f" (attempt {retries + 1} of {retries + 1})"
+        if too_long or retries >= model.retries:
+            raise ModelError(failure.explain(model, address)) from None
+        if wait is None:
+            wait = _FIRST_WAIT_IN_TESTS if self._override else _FIRST_WAIT
+            wait *= 2 ** min(retries, _MOST_DOUBLINGS)
+        # Calls that failed together should not come back together.
+        wait *= random.uniform(1, 1.25)
+        logger.warning("Model %r %s. Trying again in %.1f s.", model.name, failure.what, wait)
+        await asyncio.sleep(wait)
+
+
+def _open(use_proxies: bool) -> Transport:
+    from surefoot.activities.llm.transport import Transport
+
+    try:
+        return Transport(use_proxies=use_proxies)
+    except (ImportError, OSError, ValueError) as error:
+        # Its text could quote a proxy's password.
+        raise ModelError(
+            f"No HTTP client could be made ({type(error).__name__}). Check HTTPS_PROXY, ALL_PROXY "
+            "and SSL_CERT_FILE. A SOCKS proxy needs the socksio package."
+        ) from None
+
+
+def _body(prompt: Prompt) -> bytes:
+    body = chat.request(prompt) if prompt.model.api == "chat" else responses.request(prompt)
+    return to_json(_merged(body, prompt.model.extra_body))
+
+
+def _merged(body: JsonObject, extra: JsonObject) -> JsonObject:
+    merged = body | extra
+    for key, value in extra.items():
+        if isinstance(value, dict) and isinstance(body.get(key), dict):
+            merged[key] = _merged(body[key], value)
+    return merged

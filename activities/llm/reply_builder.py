@@ -1,0 +1,154 @@
+"""A reply as it arrives, in either wire format, and the `Completion` that it makes."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm.arguments import read_arguments
+from surefoot.activities.llm.names import PLAIN_CALL_ID, fresh_call_id
+from surefoot.activities.llm.prompt import Prompt
+from surefoot.activities.llm.reasoning_filter import VisibleText, mended
+from surefoot.records.base import Json, JsonObject, to_text, valid_text
+from surefoot.records.messages import Message, ToolCall
+from surefoot.records.models import Completion, Finish, Usage
+from surefoot.records.numbers import is_long_number
+from surefoot.records.tokens import text_tokens
+
+
+@dataclass
+class DraftCall:
+    id: str = ""
+    name: str = ""
+    arguments: Json = ""
+    carried: JsonObject = field(default_factory=dict)
+
+
+class Draft(ABC):
+    def __init__(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> None:
+        self.prompt = prompt
+        self.text = VisibleText(on_text)
+        self.calls: list[DraftCall] = []
+        self.refusal = ""
+        self.carried: JsonObject = {}
+        """What the model needs back on later turns."""
+        self.usage: JsonObject = {}
+        self.written = 0
+        """An estimate of the output's bytes, reasoning included."""
+        self.begun = False
+        self.finish: Finish | None = None
+        """`None` until the endpoint says that the reply is whole."""
+
+    @abstractmethod
+    def read_whole(self, body: JsonObject) -> None:
+        """Take a reply that was not streamed."""
+
+    @abstractmethod
+    def read_event(self, event: JsonObject) -> None:
+        """Take the next event of a stream."""
+
+    def read_end(self) -> None:  # noqa: B027
+        """Take the marker that a stream ended in good order."""
+
+    def completion(self, attempts: int) -> Completion:
+        finish = "refused" if self.refusal else self.finish or "stop"
+        text = self.text.close()
+        calls: tuple[ToolCall, ...] = ()
+        if finish == "malformed":
+            text = "The endpoint could not read the tool call."
+        elif finish == "refused":
+            text = mended(self.refusal) or "The endpoint's content filter stopped the reply."
+        else:
+            calls = self._tool_calls(cut_off=finish == "length")
+        message = Message(
+            role="assistant", content=text, tool_calls=calls, provider=self._provider(calls)
+        )
+        return self._completion(message, finish, attempts)
+
+    def thrown_away(self, why: str, attempts: int) -> Completion:
+        """The completion of a reply that the endpoint found malformed and withheld."""
+        self.written += len(why)
+        return self._completion(Message.assistant(why), "malformed", attempts)
+
+    def wasted(self) -> Usage:
+        """What a reply that never became whole has cost. It is no turn."""
+        return self._usage().model_copy(update={"turns": 0})
+
+    def _completion(self, message: Message, finish: Finish, attempts: int) -> Completion:
+        name = self.prompt.model.name
+        usage = self._usage()
+        return Completion(
+            message=message, usage=usage, model=name, finish=finish, attempts=attempts
+        )
+
+    def _tool_calls(self, *, cut_off: bool) -> tuple[ToolCall, ...]:
+        calls, taken = [], set[str]()
+        for call in self.calls:
+            call_id = valid_text(call.id)
+            if not call_id.strip() or call_id in taken:
+                call_id = fresh_call_id(f"{len(self.prompt.messages)}.{len(taken)}", taken)
+            taken.add(call_id)
+            given = mended(call.arguments) if isinstance(call.arguments, str) else call.arguments
+            args, problem = read_arguments(given, cut_off=cut_off and call is self.calls[-1])
+            name = self.prompt.names.inward(valid_text(call.name).strip())
+            calls.append(ToolCall(id=call_id, name=name, args=args, problem=problem))
+        return tuple(calls)
+
+    def _provider(self, calls: tuple[ToolCall, ...]) -> JsonObject:
+        provider = dict(self.carried)
+        pairs = zip(calls, self.calls, strict=False)
+        if by_call := {call.id: draft.carried for call, draft in pairs if draft.carried}:
+            provider["calls"] = by_call
+        # An odd id may mean something to its endpoint, which then needs it back as it is.
+        if provider or not all(PLAIN_CALL_ID.fullmatch(call.id) for call in calls):
+            with suppress(ValueError):
+                return {"author": self.prompt.author, **loose.storable(provider)}
+        return {}
+
+    def _usage(self) -> Usage:
+        given = self.usage
+        read = loose.fields(given.get("prompt_tokens_details") or given.get("input_tokens_details"))
+        wrote = given.get("completion_tokens_details") or given.get("output_tokens_details")
+        inputs = _first(given, "prompt_tokens", "input_tokens")
+        outputs = _first(given, "completion_tokens", "output_tokens")
+        # Gemini and xAI bill reasoning as output, but count it only in the total.
+        unlisted = max(_first(given, "total_tokens") - inputs - outputs, 0) if inputs else 0
+        outputs += unlisted
+        estimated = not (inputs and outputs)
+        inputs = inputs or max(self.prompt.input_tokens, 1)
+        outputs = outputs or max(min(self._output_estimate(), self.prompt.limit), 1)
+        cached = _first(read, "cached_tokens") or _first(
+            given, "prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"
+        )
+        cached = min(cached, inputs)
+        cache_written = min(_first(read, "cache_write_tokens"), inputs - cached)
+        return Usage(
+            turns=1,
+            input_tokens=inputs,
+            output_tokens=outputs,
+            cached_tokens=cached,
+            reasoning_tokens=min(
+                _first(loose.fields(wrote), "reasoning_tokens") or unlisted, outputs
+            ),
+            cost_usd=self._cost(inputs, outputs, cached, cache_written),
+            estimated=estimated,
+        )
+
+    def _output_estimate(self) -> int:
+        calls = "".join(call.name + to_text(call.arguments) for call in self.calls)
+        return text_tokens("." * self.written + valid_text(calls))
+
+    def _cost(self, inputs: int, outputs: int, cached: int, cache_written: int) -> float | None:
+        if price := self.prompt.model.price:
+            return price.cost(inputs, outputs, cached=cached, cache_written=cache_written)
+        billed = self.usage.get("cost") if self.prompt.dialect.reports_cost else None
+        billed = float(str(billed)) if is_long_number(billed) else billed
+        return billed if isinstance(billed, int | float) and 0 <= billed < math.inf else None
+
+
+def _first(counts: JsonObject, *names: str) -> int:
+    return next(filter(None, (loose.count(counts.get(name)) for name in names)), 0)

@@ -1,0 +1,1 @@
+"""The local activity with which every run begins: its definitions, and what it inherits."""

@@ -1,0 +1,90 @@
+"""What a run looks up once, at its start."""
+
+from __future__ import annotations
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from surefoot.activities.llm.activity import Models
+from surefoot.activities.run_setup.follows import inherited
+from surefoot.activities.run_setup.fork import forking
+from surefoot.definitions.agent import Agent
+from surefoot.definitions.app import App
+from surefoot.errors import ModelError, RunNotFound, UsageError
+from surefoot.records.base import checked_json
+from surefoot.records.limits import layered
+from surefoot.records.models import Model
+from surefoot.records.wire import WAITING_ATTRIBUTE, Manifest, Opening, Start, model_key
+
+
+async def is_searchable(client: Client) -> bool:
+    """Asked with a query, since not every client may list a namespace's search attributes."""
+    try:
+        await client.count_workflows(f"{WAITING_ATTRIBUTE} = true AND WorkflowId = 'surefoot'")
+    except RPCError:
+        return False
+    return True
+
+
+async def open_run(
+    client: Client, app: App, models: Models, name: str, start: Start, *, searchable: bool
+) -> Opening:
+    opening = Opening(manifest=Manifest())
+    try:
+        # First, so that a run that is refused still passes the conversation on.
+        opening = await inherited(client, start) if start.follows else opening
+        if name not in app.members:
+            known = ", ".join(sorted(app.members))
+            raise UsageError(
+                f"The worker has no agent or flow named {name!r}. It has: {known}. Use one of "
+                "those, or give each app a task queue of its own with SUREFOOT_TASK_QUEUE."
+            )
+        manifest = await describe(app, models, name)
+        await _check_start(app, models, name, start, manifest)
+        begun = opening.model_copy(update={"manifest": manifest, "searchable": searchable})
+        return await forking(client, start.fork, begun) if start.fork else begun
+    except (UsageError, ModelError, RunNotFound) as error:
+        return opening.model_copy(update={"manifest": Manifest(refusal=str(error))})
+
+
+async def describe(app: App, models: Models, name: str) -> Manifest:
+    members = app.reachable(name)
+    resolved = {}
+    for declared in (model for member in members for model in member.models):
+        try:
+            resolved[model_key(declared)] = await models.resolve(declared)
+        except ModelError:
+            continue  # It is reported if and when the model is needed.
+    return Manifest(targets={m.spec.name: m.spec for m in members}, models=resolved)
+
+
+def check_priced(model: Model) -> None:
+    for each in (model, *model.fallback):
+        if each.price is None:
+            raise UsageError(
+                f"max_cost_usd cannot be enforced, since the price of {each.name} is not known. "
+                f"Give it with Model({each.name!r}, price=Price(input=..., output=...)), in "
+                "dollars per million tokens."
+            )
+
+
+async def _check_start(
+    app: App, models: Models, name: str, start: Start, manifest: Manifest
+) -> None:
+    target, spec = app.members[name].target, manifest.targets[name]
+    if refusal := next(filter(None, (each.refusal for each in app.reachable(name))), None):
+        raise UsageError(refusal)
+    checked_json(start.task, "The task")
+    if isinstance(target, Agent):
+        if not isinstance(start.task, str):
+            raise UsageError(f"The task of agent {name} must be a string.")
+        if start.task == "" and not start.images:
+            raise UsageError(f"The task of agent {name} is empty. Say what it should do.")
+        model = (start.fork and start.fork.model) or target.model
+        if target.strategy is None or model:
+            models.endpoints.check(await models.resolve(model))
+    else:
+        target._arguments(start.task)
+    if layered(spec.strategy_limits, spec.limits, start.limits).max_cost_usd is not None:
+        for model in manifest.models.values():
+            check_priced(model)

@@ -1,0 +1,165 @@
+"""What a fork takes from its source: the answers that it may reuse, and the writes to beware of."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+
+from temporalio.client import Client
+
+from surefoot.activities.run_setup.follows import conversation_of
+from surefoot.errors import UsageError
+from surefoot.history.forks import (
+    STEP_BEGINS,
+    check_ended,
+    first_new_step,
+    later_forks,
+    step_of_event,
+)
+from surefoot.history.projection import Chronicle
+from surefoot.history.reader import History
+from surefoot.records import events as ev
+from surefoot.records import forks
+from surefoot.records.base import JsonObject
+from surefoot.records.deltas import DeltaWriter
+from surefoot.records.forks import Answer, Fork, Recording
+from surefoot.records.limits import MAX_RESULT_BYTES
+from surefoot.records.models import Completion
+from surefoot.records.wire import Opening
+
+
+async def forking(client: Client, fork: Fork, opening: Opening) -> Opening:
+    source = await History(client, fork.source).read()
+    at = first_new_step(source, fork.at)
+    others, _ = await later_forks(client, source)
+    others = [o for o in others if o.start.fork and o.start.fork.number < fork.number]
+    check_ended(others)
+    targets, before = dict(opening.manifest.targets), source.opening
+    if fork.instructions is not None:
+        targets[source.name] = targets[source.name].model_copy(
+            update={"instructions": fork.instructions}
+        )
+    reworded = any(
+        name in targets and targets[name].instructions != spec.instructions
+        for name, spec in before.manifest.targets.items()
+    )
+    family = [source, *others]
+    recording = Recording(
+        answers=await asyncio.to_thread(tuple, _Source(source, at, reworded).answers()),
+        reworded=reworded,
+        family=(*before.recording.family, *(run.run_id for run in family)),
+    )
+    if (size := len(recording.model_dump_json())) > MAX_RESULT_BYTES:
+        raise UsageError(
+            f"The steps before {at} hold {size:,} bytes, and a fork can reuse {MAX_RESULT_BYTES:,}."
+            " Fork at an earlier step."
+        )
+    made = [write for run in family for write in run.writes if not write.reused]
+    inherited = {
+        "manifest": opening.manifest.model_copy(update={"targets": targets}),
+        "transcript": before.transcript,
+        "earlier_writes": (*before.earlier_writes, *made),
+        "recording": recording,
+        "conversation": await conversation_of(client, source),
+    }
+    return opening.model_copy(update=inherited)
+
+
+class _Source:
+    """The steps of a run before `at`, as answers."""
+
+    def __init__(self, chronicle: Chronicle, at: int, reworded: bool) -> None:
+        self._run, self._at, self._reworded = chronicle, at, reworded
+        self._prompts = DeltaWriter()
+        self._decided: dict[int, ev.ApprovalDecided] = {}
+        self._finished: dict[int, int] = {}
+        """By step: the `seq` of the event that ended it."""
+        self._began: dict[int, int] = {}
+        self._asked_with = dict(chronicle.asked_with)
+        shown: dict[int, JsonObject] = {}
+        for event in chronicle.events:
+            if isinstance(event, ev.ApprovalRequested) and event.request.kind == "approval":
+                shown.setdefault(event.request.step, event.request.args)
+            if isinstance(event, STEP_BEGINS):
+                self._began.setdefault(step_of_event(event), event.seq)
+            if isinstance(event, ev.ModelFinished | ev.ToolFinished | ev.ApprovalDecided):
+                self._finished[step_of_event(event)] = event.seq
+            if isinstance(event, ev.ApprovalDecided) and event.request.kind != "in_doubt":
+                self._decided[step := event.request.step] = event
+                if event.request.revision:
+                    self._asked_with[step] = shown[step]
+        self._last_began = max(self._began.values(), default=0)
+
+    def answers(self) -> Iterator[Answer]:
+        steps = sorted(step for step in self._finished if step < self._at)
+        answers = [answer for answer in map(self._answer, steps) if answer]
+        heard = self._heard({answer.step for answer in answers})
+        for answer in answers:
+            yield answer.model_copy(update={"heard": tuple(heard[answer.step])})
+        slept = [Answer(step=n, key=forks.sleep_key(d), sleep=True) for n, d in self._run.sleeps]
+        skipped = [answer for answer in self._run.opening.recording.answers if answer.sleep]
+        yield from (answer for answer in (*skipped, *slept) if answer.step < self._at)
+
+    def _answer(self, step: int) -> Answer | None:
+        # What the run ended on is tried again, unless it is a result that can be built on.
+        went_on = self._finished[step] < self._last_began or self._run.state == "completed"
+        decided = self._decided.get(step)
+        if step in self._run.models:
+            return self._turn(step) if went_on else None
+        if call := self._run.tools.get(step):
+            settled = call.status == "ok" or (went_on and call.status != "cancelled")
+            return self._call(step) if settled and call.finished_at and not call.delegated else None
+        if decided and (
+            decided.outcome == "answered" or (went_on and decided.outcome != "withdrawn")
+        ):
+            asked = decided.request
+            key = forks.question_key(asked.path, asked.title, asked.details)
+            return Answer(step=step, key=key, decided=decided)
+        return None
+
+    def _turn(self, step: int) -> Answer | None:
+        run, turn = self._run, self._run.models[step]
+        prompt = self._prompts.key(run.prompt(step))
+        key = forks.turn_key(turn.path, run.setups[turn.setup], prompt, reworded=self._reworded)
+        if turn.reused:
+            return run.answers[turn.reused].model_copy(update={"step": step, "key": key})
+        if turn.reply:
+            said = Completion(
+                message=turn.reply, usage=turn.usage, model=turn.model, finish=turn.finish
+            )
+            return Answer(step=step, key=key, completion=said)
+        if turn.error_kind:
+            return Answer(step=step, key=key, error=turn.error, error_kind=turn.error_kind)
+        return None
+
+    def _call(self, step: int) -> Answer:
+        run, call = self._run, self._run.tools[step]
+        if call.reused:
+            return run.answers[call.reused].model_copy(update={"step": step})
+        wrote = call.effect != "read" and call.status in ("ok", "unknown")
+        return Answer(
+            step=step,
+            key=forks.tool_key(call.path, call.tool, self._asked_with.get(step, call.args)),
+            call=call,
+            write=forks.write_id(run.run_id, step) if wrote else None,
+            decided=self._decided.get(step),
+        )
+
+    def _heard(self, kept: set[int]) -> dict[int, list[str]]:
+        """Each message goes with the step that ended last before a model could see it."""
+        heard: dict[int, list[str]] = defaultdict(list)
+        waiting: list[str] = []
+        ends = {seq: step for step, seq in self._finished.items() if step in kept}
+        latest = 0
+        for event in self._run.events:
+            if isinstance(event, ev.MessageReceived):
+                waiting.append(event.text)
+            latest = ends.get(event.seq, latest)
+            if latest and (event.seq in ends or isinstance(event, ev.ModelStarted)):
+                heard[latest] += waiting
+                waiting = []
+            if event.seq == self._began.get(self._at):
+                break
+        heard[latest] += waiting
+        return heard

@@ -1,0 +1,253 @@
+"""Users' validators and approval policies.
+
+They run in local activities, whose results a run records, so they may do I/O and may change.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any
+
+from surefoot.definitions.approval import Approval, Approvers, check_approvers
+from surefoot.definitions.shapes import Invalid, Shape
+from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.errors import UsageError
+from surefoot.records.base import TOO_DEEP, Json, JsonObject, Record, too_deep, valid_text
+from surefoot.records.identity import same
+from surefoot.records.requests import Decision, Request
+from surefoot.records.sets import with_sets_sorted
+
+logger = logging.getLogger("surefoot")
+
+MISSING = (
+    "This worker has no tool {tool} for {owner}. Deploy a worker that has it; a flow that picks "
+    "its tools at run time lists them in @flow(tools=[...])."
+)
+_PATIENCE = 30
+
+rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
+"""Set by an eval or a replay, on its own throwaway server: there a rule decides, not approvers."""
+
+
+class Checked(Record):
+    problems: tuple[str, ...] = ()
+    value: Json = None
+
+
+class AllChecked(Record):
+    each: tuple[Checked, ...] = ()
+
+
+class Cleared(Record):
+    """A call's validated arguments, and the terms on which people decide about it."""
+
+    problem: str | None = None
+    args: JsonObject = {}
+    needs_approval: bool = False
+    quorum: int = 1
+    approvers: tuple[str, ...] | None = None
+    signed: bool = False
+    timeout: timedelta | None = None
+    on_request: str | None = None
+
+
+class Terms(Record):
+    """Whose approvals a call needs."""
+
+    quorum: int = 1
+    approvers: tuple[str, ...] | None = None
+    signed: bool = False
+
+
+class Ruling(Record):
+    """Whether a decision counts, and what it comes to once validated."""
+
+    problem: str | None = None
+    value: Json = None
+    edited: Cleared | None = None
+    terms: Terms | None = None
+    """Today's, for the arguments that the decision leaves."""
+
+
+async def check(shape: Shape, given: Json, *, ignoring: Collection[str] = ()) -> Checked:
+    if too_deep(given):
+        return Checked(problems=(f"the value {TOO_DEEP}",))
+    try:
+        shape.parse(given, ignoring=ignoring)
+    except Invalid as error:
+        return Checked(problems=tuple(map(valid_text, error.problems)))
+    return Checked()
+
+
+def as_shown(
+    shape: Shape,
+    shown: JsonObject,
+    readings: Sequence[JsonObject],
+    *,
+    only: Collection[str] | None = None,
+) -> tuple[JsonObject, dict[str, Any]]:
+    """The first reading that validates to exactly what people were shown, and its values.
+
+    A validator may change its input each time, and a default may differ each time. So it takes the
+    arguments as they came to reproduce the one, and as they were shown to reproduce the other.
+    With `only`, just the arguments of those names are compared.
+    """
+    problems = ["the tool now reads these arguments differently than when they were checked"]
+    for reading in readings:
+        try:
+            values = shape.parse(reading)
+        except Invalid as error:
+            problems = error.problems
+            continue
+        both = shape.dump(values), with_sets_sorted(values, shown)
+        if same(*({k: v for k, v in args.items() if only is None or k in only} for args in both)):
+            return reading, values
+    raise Invalid(problems)
+
+
+async def clear(
+    tool: Tool[..., Any] | None, owner: str, name: str, given: JsonObject, context: ToolContext
+) -> Cleared:
+    if tool is None:
+        return Cleared(problem=MISSING.format(tool=name, owner=owner))
+    try:
+        values = tool._signature.arguments.parse(given)
+    except Invalid as error:
+        return Cleared(problem=valid_text(f"Invalid arguments: {error}"))
+    approval = _approval(tool)
+    try:
+        approvers = await _approvers(tool, context, values)
+    except UsageError:
+        approvers = None
+    return Cleared(
+        args=tool._signature.arguments.dump(values),
+        needs_approval=await needs_approval(tool, context, values),
+        **dict(_terms(tool, approvers)),
+        timeout=approval.timeout,
+        on_request=approval.on_request.name if approval.on_request else None,
+    )
+
+
+def _approval(tool: Tool[..., Any]) -> Approval:
+    return tool._approval if tool._approval and not rehearsing.get() else Approval()
+
+
+def _terms(tool: Tool[..., Any], approvers: Approvers | None) -> Terms:
+    return Terms(
+        quorum=_approval(tool).quorum,
+        approvers=None if approvers is None else tuple(sorted(approvers)),
+        signed=isinstance(approvers, Mapping),
+    )
+
+
+async def needs_approval(tool: Tool[..., Any], context: ToolContext, values: JsonObject) -> bool:
+    when = tool._callbacks.get("when")
+    if when is None:
+        return tool._approval is not None
+    try:
+        said = await asyncio.wait_for(when(context, values), _PATIENCE)
+        return said is None or bool(said)
+    except Exception:
+        logger.warning("`when` of %s raised, so the call needs approval", tool.name, exc_info=True)
+        return True
+
+
+async def judge_call(
+    tool: Tool[..., Any] | None,
+    context: ToolContext,
+    namespace: str,
+    request: Request,
+    decision: Decision,
+    given: JsonObject,
+) -> Ruling:
+    """A decision about a call, by today's policy: someone who has since left no longer counts.
+
+    `given` are the request's arguments before they were validated. Once they have been edited, so
+    is the ruling's value.
+    """
+    if tool is None:
+        # Nothing can run without the tool, so a decision can only let the run move on.
+        allowed = request.approvers is None or decision.by in request.approvers
+        return Ruling(problem=None if allowed else f"{decision.by} is not an approver.")
+    shape = tool._signature.arguments
+    try:
+        readings = [as_shown(shape, request.args, [given, request.args])[1]]
+    except Invalid:
+        readings = [shape.restore(request.args)]
+    edited = None
+    if decision.approved and decision.args:
+        try:
+            given, values = _edit(shape, request.args, given, decision.args)
+        except Invalid as error:
+            return Ruling(problem=valid_text(f"The edit was refused. Invalid arguments: {error}"))
+        edited = await clear(tool, "", tool.name, given, context)
+        if edited.problem:
+            return Ruling(problem=f"The edit was refused. {edited.problem}")
+        readings.append(values)
+    try:
+        for values in readings:
+            approvers = await _approvers(tool, context, values)
+            _authorize(approvers, namespace, request, decision)
+    except UsageError as error:
+        return Ruling(problem=valid_text(str(error)))
+    if decision.happened and decision.result is not None:
+        return await judge_value(tool._signature.returns, decision.result, "result")
+    value = given if edited or request.revision else None
+    return Ruling(edited=edited, value=value, terms=_terms(tool, approvers))
+
+
+def _edit(
+    shape: Shape, shown: JsonObject, given: JsonObject, edit: JsonObject
+) -> tuple[JsonObject, dict[str, Any]]:
+    """The edited arguments and their values. Those that it leaves alone stay as they were shown."""
+    kept = {name: value for name, value in shown.items() if same(edit.get(name, value), value)}
+    as_they_came = {name: given[name] for name in kept if name in given}
+    return as_shown(shape, kept, [shown | edit, shown | edit | as_they_came], only=kept)
+
+
+async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:
+    if problems := (await check(shape, given)).problems:
+        return Ruling(problem=f"The {what} does not fit: {'; '.join(problems)}.")
+    return Ruling(value=given)
+
+
+async def _approvers(
+    tool: Tool[..., Any], context: ToolContext, values: JsonObject
+) -> Approvers | None:
+    if tool._approval is None or rehearsing.get():
+        return None
+    if not callable(tool._approval.approvers):
+        return tool._approval.approvers
+    try:
+        found: Approvers = await asyncio.wait_for(
+            tool._callbacks["approvers"](context, values), _PATIENCE
+        )
+        check_approvers(found, tool._approval.quorum)
+    except Exception as error:
+        logger.warning("`approvers` of %s raised", tool.name, exc_info=True)
+        raise UsageError(
+            f"Who may approve could not be found out ({error!r}). Try again."
+        ) from None
+    return found
+
+
+def _authorize(
+    approvers: Approvers | None, namespace: str, request: Request, decision: Decision
+) -> None:
+    if approvers is None:
+        return
+    if decision.by not in approvers:
+        raise UsageError(f"{decision.by} is not an approver. Ask {', '.join(sorted(approvers))}.")
+    if isinstance(approvers, Mapping):
+        from surefoot.approvals.signatures import statement, verifies
+        from surefoot.definitions.public_keys import public_key
+
+        if not decision.signature:
+            raise UsageError(f"This needs the signature of {decision.by}. Pass --key FILE or key=.")
+        key = public_key(approvers[decision.by], decision.by)
+        if not verifies(statement(namespace, request, decision), decision.signature, key):
+            raise UsageError(f"The signature is not that of {decision.by} on this decision.")

@@ -1,0 +1,52 @@
+"""Checking what a fork is to be started with."""
+
+from __future__ import annotations
+
+from temporalio.client import Client as TemporalClient
+
+from surefoot.definitions.agent import as_model
+from surefoot.definitions.flow import check_limits
+from surefoot.errors import UsageError
+from surefoot.history.forks import check_ended, first_new_step, later_forks
+from surefoot.history.projection import Chronicle
+from surefoot.records.base import valid_text
+from surefoot.records.forks import Fork
+from surefoot.records.limits import Limits
+from surefoot.records.models import Model
+from surefoot.records.wire import Start
+
+
+async def make_fork(
+    temporal: TemporalClient,
+    source: Chronicle,
+    at: int | None,
+    model: str | Model | None,
+    instructions: str | None,
+    limits: Limits | None,
+) -> tuple[Fork, Start]:
+    check_limits(limits, "a fork")
+    at = first_new_step(source, at)
+    if not isinstance(instructions, str | None):
+        raise UsageError("The instructions of a fork must be a string.")
+    if instructions is not None and source.opening.manifest.targets[source.name].kind == "flow":
+        raise UsageError(
+            f"{source.name} is a flow, which has no instructions. Change its code, then fork."
+        )
+    others, number = await later_forks(temporal, source)
+    check_ended(others)
+    before = source.start.fork or Fork(source="", at=0, origin=source.run_id, number=0)
+    fork = Fork(
+        source=source.run_id,
+        at=at,
+        origin=before.origin,
+        number=number,
+        model=as_model(model) or before.model,
+        instructions=before.instructions if instructions is None else valid_text(instructions),
+    )
+    changes = {
+        "fork": fork,
+        "follows": None,
+        "caller": source.start.caller or source.opening.caller,
+        "limits": source.start.limits | (limits.overrides() if limits else {}),
+    }
+    return fork, source.start.model_copy(update=changes)

@@ -1,0 +1,1 @@
+"""Reaching Temporal: your own, or the embedded dev server."""

@@ -1,0 +1,82 @@
+"""Where a run can be forked, and which forks it has. The client and the worker both ask."""
+
+from __future__ import annotations
+
+from itertools import count
+
+from temporalio.client import Client
+
+from surefoot.errors import RunNotFound, UsageError
+from surefoot.history.projection import Chronicle
+from surefoot.history.reader import History
+from surefoot.records import events as ev
+from surefoot.records import forks
+from surefoot.records.base import call_text
+
+STEP_BEGINS = (ev.ModelStarted, ev.ToolStarted, ev.ToolFinished, ev.ApprovalRequested)
+
+
+def first_new_step(source: Chronicle, at: int | None) -> int:
+    """Where a fork of this run begins: at `at`, or as late as it can. Raises `UsageError`."""
+    run = f"Run {source.run_id}"
+    if not source.ending:
+        raise UsageError(f"{run} is still open, and a fork would race it. Cancel it, or wait.")
+    if source.start.carry:
+        raise UsageError(f"{run} cannot be forked: Temporal no longer keeps its first steps.")
+    if source.name not in source.opening.manifest.targets:
+        raise UsageError(f"{run} never began, so there is nothing to fork. Start a new run.")
+    end = 1 + max(
+        (step_of_event(e) for e in source.events if isinstance(e, STEP_BEGINS)), default=0
+    )
+    if at is not None and (type(at) is not int or not 1 <= at <= end):
+        raise UsageError(
+            f"{run} has no step {at!r}. Choose from 1 to {end}, which is after its last."
+        )
+    gone = [w for w in source.writes if w.state in ("undone", "undo_failed")]
+    undone = min(gone, key=lambda write: write.step, default=None)
+    if at and undone and at > undone.step:
+        how = "was undone" if undone.state == "undone" else "may have been undone"
+        raise UsageError(
+            f"{run} cannot be forked at step {at}: step {undone.step}, "
+            f"{call_text(undone.tool, undone.args)}, {how}, and later steps rest on it. "
+            f"Fork at step {undone.step} or before."
+        )
+    if source.ending.stop_reason == "loop":
+        # The turn that closed the loop would only close it again.
+        end = max(source.models, default=end)
+    return at or min(end, undone.step if undone else end)
+
+
+async def later_forks(client: Client, source: Chronicle) -> tuple[list[Chronicle], int]:
+    """The forks of the same origin that the source does not know of, and the first free number."""
+    fork = source.start.fork
+    origin, found = fork.origin if fork else source.run_id, []
+    for number in count(fork.number + 1 if fork else 1):
+        try:
+            other = await History(client, forks.fork_id(origin, number)).read()
+        except RunNotFound:
+            break
+        if other.start.fork and other.start.fork.origin == origin:
+            found.append(other)
+    return found, number
+
+
+def check_ended(others: list[Chronicle]) -> None:
+    for other in others:
+        if not other.ending:
+            raise UsageError(
+                f"The fork {other.run_id} is still open, and another could repeat its effects. "
+                "Cancel it, or wait."
+            )
+
+
+def step_of_event(
+    event: ev.ModelStarted
+    | ev.ModelFinished
+    | ev.ToolStarted
+    | ev.ToolFinished
+    | ev.ApprovalRequested
+    | ev.ApprovalDecided,
+) -> int:
+    asks = isinstance(event, ev.ApprovalRequested | ev.ApprovalDecided)
+    return event.request.step if asks else event.step  # type: ignore[union-attr]

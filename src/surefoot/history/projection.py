@@ -1,0 +1,307 @@
+"""The story of a run, folded from its stored records: events, steps, requests, transcript."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from surefoot.history.summaries import abrupt_ending
+from surefoot.records import events as ev
+from surefoot.records import wire
+from surefoot.records.base import FORMAT, Json, JsonObject, to_text
+from surefoot.records.deltas import long_texts
+from surefoot.records.forks import Answer
+from surefoot.records.identity import same
+from surefoot.records.messages import Message
+from surefoot.records.models import Setup, Usage
+from surefoot.records.requests import Request
+from surefoot.records.results import State, Write
+from surefoot.records.trajectory import ModelStep, ToolStep, prompt_of
+from surefoot.records.transcripts import closed, no_result
+
+
+class Chronicle:
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.name = ""
+        self.start = wire.Start(surefoot=FORMAT)
+        self.opening = wire.Opening(manifest=wire.Manifest())
+        self.ending: wire.Ending | None = None
+        self.stalled: str | None = None
+        self.events: list[ev.Event] = []
+        self.pending: dict[str, Request] = {}
+        self.models: dict[int, ModelStep] = {}
+        self.tools: dict[int, ToolStep] = {}
+        self.setups: list[Setup] = []
+        self.texts: dict[str, str] = {}
+        self.asked_with: dict[int, JsonObject] = {}
+        """By step: a call's arguments before they were validated."""
+        self.sleeps: list[tuple[int, timedelta]] = []
+        """Each sleep that came to its end, behind the last step that had begun by then."""
+        self.answers: dict[int, Answer] = {}
+        """What a fork was given, by the step of its source."""
+        self.first_execution = ""
+        self._carried: dict[int, Write] = {}
+        """By step: the writes of executions that Temporal no longer keeps."""
+        self._seq = 0
+        self._cancelled: wire.Ending | None = None
+        self._noted: set[int] = set()
+
+    def started(self, at: datetime, name: str, start: wire.Start, stored: Json) -> None:
+        self.texts.update(long_texts(stored))
+        self._noted.clear()
+        if not self.events:
+            self.name, self.start = name, start
+            if start.carry:
+                self.opened(start.carry.opening)
+                self._carried = {each.write.step: each.write for each in start.carry.ledger}
+                at = start.carry.started_at
+            self._add(ev.RunStarted(at=at, name=name, task=start.task, caller=start.caller))
+        # So that an event keeps its `seq` once the executions before it are gone.
+        self._seq = max(self._seq, start.carry.events if start.carry else 0)
+
+    def opened(self, opening: wire.Opening) -> None:
+        self.opening = opening
+        self.answers = {each.step: each for each in opening.recording.answers if not each.sleep}
+        self.texts.update(long_texts([m.model_dump() for m in opening.transcript]))
+
+    def model_asked(self, at: datetime, asked: wire.ModelInput) -> None:
+        if asked.step in self.models:
+            return
+        if isinstance(asked.setup, int):
+            setup = self.models[asked.setup].setup
+        else:
+            if asked.setup not in self.setups:
+                self.setups.append(asked.setup)
+            setup = self.setups.index(asked.setup)
+        self.texts.update(long_texts(asked.prompt.new))
+        model = self.setups[setup].model.name
+        self.models[asked.step] = ModelStep(
+            number=asked.step,
+            path=asked.path,
+            started_at=at,
+            model=model,
+            setup=setup,
+            continues=asked.prompt.continues,
+            kept=asked.prompt.kept,
+            new_messages=asked.prompt.messages(self.texts),
+        )
+        self._add(ev.ModelStarted(at=at, path=asked.path, step=asked.step, model=model))
+
+    def model_answered(
+        self, at: datetime, step: int, outcome: wire.ModelOutcome, reused: int | None = None
+    ) -> None:
+        if self._is_over(step):
+            return
+        turn = self.models[step]
+        usage = turn.usage + outcome.usage
+        if outcome.attempts:
+            _change(self.models, step, usage=usage, attempts=outcome.attempts.count)
+            return
+        finished = ev.ModelFinished(
+            at=at, path=turn.path, step=step, usage=usage, error=outcome.error, reused=reused
+        )
+        _change(self.models, step, reused=reused, error_kind=outcome.error and outcome.kind)
+        if done := outcome.completion:
+            reply = done.message
+            how = done.model_dump(include={"model", "attempts", "finish"})
+            _change(self.models, step, reply=reply, **how)
+            said = {"text": reply.content, "calls": reply.tool_calls}
+            finished = finished.model_copy(update=said)
+        self._add(finished)
+
+    def tool_asked(self, at: datetime, call: wire.ToolInput) -> None:
+        if call.action == "call":
+            self.asked_with[call.step] = call.args if call.given is None else call.given
+            about = call.model_dump(include={"path", "step", "tool", "args", "effect"})
+            self._add(ev.ToolStarted(at=at, **about))
+
+    def tool_answered(self, at: datetime, step: int, outcome: wire.ToolOutcome) -> None:
+        if outcome.status != "ok" and outcome.status != "error":
+            return
+        if outcome.call:
+            self.tool_asked(outcome.started_at or at, outcome.call)
+        self.texts.update(long_texts(to_text(outcome.result)))
+        call = self.tools[step]
+        self._add(
+            ev.ToolFinished(
+                at=outcome.finished_at or at,
+                path=call.path,
+                step=step,
+                tool=call.tool,
+                args=call.args if outcome.args is None else outcome.args,
+                effect=call.effect,
+                status=outcome.status,
+                result=outcome.result,
+                error=outcome.error or None,
+                attempts=outcome.attempts,
+            )
+        )
+
+    def reused(self, at: datetime, reused: wire.Reused) -> None:
+        answer = self.answers[reused.answer]
+        if reused.turn:
+            free = {"usage": Usage(), "attempts": 0}
+            outcome = wire.ModelOutcome(
+                completion=answer.completion and answer.completion.model_copy(update=free),
+                error=answer.error,
+                kind=answer.error_kind or "",
+            )
+            self.model_asked(at, reused.turn)
+            self.model_answered(at, reused.turn.step, outcome, answer.step)
+        elif reused.call and (call := answer.call):
+            about = call.model_dump(include={"path", "tool", "args", "effect"})
+            how = call.model_dump(include={"status", "result", "error"})
+            self.texts.update(long_texts(to_text(call.result)))
+            self._add(ev.ToolStarted(at=at, step=reused.call, **about))
+            self._add(ev.ToolFinished(at=at, step=reused.call, reused=answer.step, **about, **how))
+            _change(self.tools, reused.call, reused=answer.step, approved_by=call.approved_by)
+
+    def slept(self, duration: timedelta) -> None:
+        last = (next(reversed(steps), 0) for steps in (self.models, self.tools))
+        self.sleeps.append((max(last), duration))
+
+    def noted(self, notes: wire.Notes) -> None:
+        self._cancelled = notes.ending or self._cancelled
+        for event in notes.events:
+            if event.seq not in self._noted:
+                self._noted.add(event.seq)
+                self._add(event)
+
+    def ended(
+        self,
+        at: datetime,
+        ending: wire.Ending | None,
+        otherwise: Literal["failed", "cancelled", "terminated"],
+    ) -> None:
+        self.ending = ending = ending or self._cancelled or abrupt_ending(self, otherwise)
+        self.noted(wire.Notes(events=ending.notes))
+        self.pending.clear()
+        about = ending.model_dump(include={"status", "stop_reason", "report", "usage"})
+        self._add(ev.RunFinished(at=at, **about))
+
+    def _add(self, event: ev.Event) -> None:
+        match event:
+            case ev.ModelFinished() if event.step not in self.models:
+                return
+            case ev.ModelFinished(step=step) | ev.ToolFinished(step=step) if self._is_over(step):
+                return
+            case ev.ModelFinished(step=step, usage=usage, error=error):
+                _change(self.models, step, finished_at=event.at, usage=usage, error=error)
+            case ev.ToolStarted() | ev.ToolFinished():
+                self._track(event)
+            case ev.ToolInDoubt(step=step, reason=reason) if step in self.tools:
+                _change(self.tools, step, status="unknown", error=reason)
+            case ev.ToolUndone(step=step, error=error) if step in self.tools:
+                _change(self.tools, step, undone=error is None)
+            case ev.ToolUndone(step=step, error=error) if step in self._carried:
+                _change(self._carried, step, state="undo_failed" if error else "undone")
+            case ev.ApprovalRequested(request=request) | ev.DecisionCounted(request=request):
+                self.pending[request.id] = request
+                if request.kind == "approval":
+                    self._set(request.step, event, request, status="waiting")
+            case ev.ApprovalDecided(request=request, outcome=outcome):
+                self.pending.pop(request.id, None)
+                if outcome == "approved":
+                    self._set(request.step, event, request, approved_by=request.approved_by)
+        self._seq += 1
+        self.events.append(event.model_copy(update={"seq": self._seq}))
+
+    def _is_over(self, step: int) -> bool:
+        """A call that the run gives up may yet be answered, and it ends only once."""
+        found = self.models.get(step) or self.tools.get(step)
+        return found is not None and found.finished_at is not None
+
+    def _track(self, event: ev.ToolStarted | ev.ToolFinished) -> None:
+        if isinstance(event, ev.ToolStarted):
+            state = {"status": "running", "started_at": event.at, "delegated": event.delegated}
+        else:
+            state = {"finished_at": event.at, "result": event.result}
+            state |= event.model_dump(include={"status", "error", "attempts"})
+        self._set(event.step, event, event, effect=event.effect, **state)
+
+    def _set(
+        self,
+        step: int,
+        event: ev.BaseEvent,
+        call: Request | ev.ToolStarted | ev.ToolFinished,
+        **state: Any,
+    ) -> None:
+        if step not in self.tools:
+            self.tools[step] = ToolStep(
+                number=step,
+                path=call.path,
+                started_at=event.at,
+                tool=call.tool or "",
+                status="waiting",
+            )
+        _change(self.tools, step, args=call.args, **state)
+
+    @property
+    def state(self) -> State:
+        return self.ending.status if self.ending else "waiting" if self.pending else "running"
+
+    @property
+    def usage(self) -> Usage:
+        before = self.start.carry.usage if self.start.carry else Usage()
+        return sum((step.usage for step in self.models.values()), before)
+
+    @property
+    def writes(self) -> tuple[Write, ...]:
+        if self.ending:
+            return self.ending.writes
+        made = (
+            Write(
+                run_id=self.run_id,
+                step=step.number,
+                tool=step.tool,
+                args=step.args,
+                given=None
+                if same(given := self.asked_with.get(step.number, step.args), step.args)
+                else given,
+                effect=step.effect,
+                state="undone" if step.undone else _WRITE_STATES[step.status],
+                approved_by=step.approved_by,
+                reused=step.reused is not None,
+            )
+            for step in self.tools.values()
+            if step.effect != "read" and not step.delegated and step.status in _WRITE_STATES
+        )
+        return (*self._carried.values(), *made)
+
+    def prompt(self, step: int) -> list[Message]:
+        return prompt_of(self.models[step], self.models)
+
+    def transcript(self) -> list[Message]:
+        """The root's conversation: as the run left it, or as far as its last turn has got."""
+        if self.ending and (delta := self.ending.transcript).kept + len(delta.new):
+            before = self._exchange(delta.continues)[: delta.kept] if delta.continues else []
+            return [*before, *delta.messages(self.texts)]
+        if turns := [step.number for step in self.models.values() if not step.path]:
+            return self._exchange(max(turns))
+        if (carry := self.start.carry) and carry.conversing:
+            return list(carry.transcript)
+        return [*(carry.transcript if carry else self.opening.transcript), *self.own_messages()]
+
+    def own_messages(self) -> list[Message]:
+        """What the run was started with."""
+        task = Message.user(to_text(self.start.task), images=self.start.images)
+        return [*self.start.history, *([task] if task.content or task.images else [])]
+
+    def _exchange(self, step: int) -> list[Message]:
+        reply = self.models[step].reply
+        return [*self.prompt(step), *([reply] if reply else [])]
+
+    def closed_transcript(self) -> list[Message]:
+        return closed(self.transcript(), no_result)
+
+
+_WRITE_STATES: dict[str, Literal["stands", "running", "unknown"]] = {
+    "ok": "stands",
+    "running": "running",
+    "unknown": "unknown",
+}
+
+
+def _change(steps: dict[int, Any], step: int, **changes: Any) -> None:
+    steps[step] = steps[step].model_copy(update=changes)

@@ -1,0 +1,87 @@
+"""`serve` for tests."""
+
+from __future__ import annotations
+
+import copy
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from surefoot.client.client import Client
+from surefoot.connection.connect import open_throwaway
+from surefoot.definitions.agent import Target
+from surefoot.definitions.app import App
+from surefoot.definitions.resources import Resource
+from surefoot.definitions.tool import Tool, callback
+from surefoot.errors import UsageError
+from surefoot.records.models import Model, Price
+from surefoot.runner import app_of, served
+from surefoot.testing.endpoint import ScriptedEndpoint
+from surefoot.testing.replies import Script
+
+SCRIPTED = Model("scripted", price=Price(input=0, output=0))
+
+
+@asynccontextmanager
+async def serve(
+    *targets: Target,
+    model: Script = (),
+    tools: Mapping[str, Callable[..., Any]] | None = None,
+    resources: Mapping[Resource[Any], object] | None = None,
+    **worker_options: Any,
+) -> AsyncIterator[Client]:
+    """A client and a worker on a throwaway Temporal server, whatever the environment names.
+
+    Args:
+        targets: The agents and flows under test.
+        model: Answers for every model: a list of replies, or a function of the messages.
+        tools: Functions to call in place of the tools of these names. The tools' effects and
+            approvals stay; their `undo` and `reconcile` are not called.
+        resources: Values to give tools in place of these resources, which are then not opened.
+        worker_options: Passed to Temporal's `Worker`.
+    """
+    app = app_of(targets)
+    await app.list_tools()
+    stand_ins = _checked(app, tools or {})
+    connection = await open_throwaway()
+    with ScriptedEndpoint(model) as endpoint:
+        async with served(
+            connection,
+            app,
+            f"test-{uuid.uuid4().hex}",
+            endpoint=endpoint.url,
+            default_model=SCRIPTED,
+            stand_in=partial(_standing_in, stand_ins),
+            resources=resources,
+            **{"graceful_shutdown_timeout": timedelta(0)} | worker_options,
+        ) as client:
+            yield client
+
+
+def _checked(app: App, given: Mapping[str, Callable[..., Any]]) -> Mapping[str, Callable[..., Any]]:
+    """A misspelt name would let the real tool run."""
+    tools = [t for member in app.members.values() for t in member.tools.values() if not t._target]
+    for name, function in given.items():
+        if not (named := [tool for tool in tools if tool.name == name]):
+            known = ", ".join(sorted({tool.name for tool in tools})) or "none"
+            raise UsageError(f"There is no tool {name} to replace. The tools are: {known}.")
+        for tool in named:
+            callback(tool._spec, "stand-in", function)
+    return given
+
+
+def _standing_in(
+    stand_ins: Mapping[str, Callable[..., Any]], tool: Tool[..., Any]
+) -> Tool[..., Any]:
+    if tool.name not in stand_ins:
+        return tool
+    function, replaced = stand_ins[tool.name], copy.copy(tool)
+    replaced._body = callback(tool._spec, "stand-in", function)
+    own = function._callbacks if isinstance(function, Tool) else {}
+    replaced._callbacks = {r: c for r, c in tool._callbacks.items() if r != "reconcile"}
+    replaced._callbacks["undo"] = callback(tool._spec, "undo", lambda: None)
+    replaced._callbacks |= {role: own[role] for role in ("undo", "reconcile") if role in own}
+    return replaced

@@ -1,0 +1,1 @@
+"""Waiting for people: requests, the inbox, and the repeated calls that they are shown."""

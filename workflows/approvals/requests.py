@@ -1,0 +1,180 @@
+"""Asking people: before a call, about a call in doubt, or a question."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from temporalio import workflow
+
+from surefoot.approvals import policy
+from surefoot.definitions.shapes import shape_of
+from surefoot.errors import Rejected
+from surefoot.records.base import Json, digest, one_line
+from surefoot.records.events import ApprovalDecided
+from surefoot.records.requests import Decision, Request
+from surefoot.records.wire import Question, Similar
+from surefoot.workflows.approvals import repeats
+from surefoot.workflows.approvals.inbox import Judge
+from surefoot.workflows.replay.rewording import fingerprint
+from surefoot.workflows.runtime.scope import Scope
+from surefoot.workflows.runtime.tasks import spawn
+
+if TYPE_CHECKING:
+    from surefoot.workflows.tools.call import Call, Site
+
+_LONGEST_REASON = 2_000
+_ASKED_AGAIN = "This step was approved before, but not as it stands now, so it has not run."
+
+
+async def obtain(call: Call, *, regardless: bool) -> None:
+    """Wait until the call may be made as it stands. Raises `Rejected`.
+
+    An approval holds for the arguments that were shown, and beside the calls that were shown. So
+    it is asked for anew if an edit, a deploy or another call has changed either meanwhile.
+    """
+    run, shown = call.run, set[tuple[str, int]]()
+    while True:
+        assert call.cleared
+        thorough = run.patches.applies("repeat-checks")
+        if call.approved_by and not thorough:
+            return
+        keys = call.keys if thorough else call.keys[:1]
+        elsewhere = await repeats.in_other_branches(call) if thorough else []
+        # Nothing is awaited from here until the call is in the ledger, or a twin could slip by.
+        earlier = [*elsewhere, *repeats.in_ledger(call, keys)]
+        if call.approved_by:
+            if all((each.run_id, each.step) in shown for each in earlier):
+                return
+        elif not (regardless or earlier or call.cleared.needs_approval):
+            return
+        call.doing = "waiting for approval"
+        if thorough:
+            await run.twins.all_checked(call.found.spec.name)
+            earlier = [*elsewhere, *repeats.in_ledger(call, keys), *run.twins.of(call.step, keys)]
+        shown, regardless = {(each.run_id, each.step) for each in earlier}, True
+        if await _approve(call, earlier) and run.patches.applies("repeat-checks"):
+            shown = set()
+            await call.check()
+
+
+async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
+    """Ask for approval. Returns whether the arguments were edited."""
+    assert call.cleared
+    spec, again = call.found.spec, [_ASKED_AGAIN] * call.was_approved
+    call.approved_by = ()
+    decided = await about_call(
+        call,
+        call.cleared.timeout,
+        kind="approval",
+        title=call.text,
+        reason=one_line(call.reason, _LONGEST_REASON),
+        details="\n".join([*again, *repeats.describe(earlier, call.args)]),
+        form=spec.parameters,
+        quorum=call.cleared.quorum,
+        revision=call.revision,
+    )
+    _raise_if_refused(decided, f"The call of {spec.name} was not made.")
+    call.approved_by, call.was_approved = decided.request.approved_by, True
+    if decided.request.revision == call.revision:
+        return False
+    call.edited, call.revision, call.args = True, decided.request.revision, decided.request.args
+    call.given = call.args if decided.value is None else decided.value
+    return True
+
+
+async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> ApprovalDecided:
+    assert call.cleared
+    call.requests += 1
+    tool, context, namespace = call.found.today, call.tool_context(), workflow.info().namespace
+    name = call.found.spec.name
+    request = _request(
+        call.site,
+        call.step,
+        call.run.mint(call.step, call.requests, call.execution, name, call.args),
+        timeout,
+        tool=name,
+        args=call.args,
+        approvers=call.cleared.approvers,
+        signed=call.cleared.signed,
+        **about,
+    )
+
+    async def judge(request: Request, decision: Decision, edited: Json) -> policy.Ruling:
+        given = edited or call.given or {}
+        return await policy.judge_call(tool, context, namespace, request, decision, given)
+
+    return await _ask(call.site, request, judge, call.cleared.on_request)
+
+
+async def question(
+    site: Site, step: int, title: str, details: str, output: Any, timeout: timedelta | None
+) -> Any:
+    shape = shape_of(output)
+    run = site.scope.run
+    key = run.mint(step, title, details)
+    request = _request(
+        site, step, key, timeout, kind="question", title=title, details=details, form=shape.schema
+    )
+
+    async def judge(request: Request, decision: Decision, _: Json) -> policy.Ruling:
+        if decision.approved is not None:
+            return policy.Ruling()
+        return await policy.judge_value(shape, decision.answer, "answer")
+
+    if run.patches.applies("recorded-questions"):
+        request = await _as_recorded(site, request)
+    decided = run.reuse.decision(request) or await _ask(site, request, judge, None)
+    _raise_if_refused(decided, "The question was not answered.")
+    return shape.restore(decided.value)
+
+
+async def _as_recorded(site: Site, request: Request) -> Request:
+    """The question as people were first asked it, so that a deploy may reword it."""
+    run, text = site.scope.run, f"{request.title}\n{request.details}"
+    now = fingerprint(digest(text), lambda: text, site.scope.wording)
+
+    async def record(_: object) -> Question:
+        return Question(request=request, fingerprint=now)
+
+    run.rewording.asked(request.step, now)
+    recorded = await run.journal.errand(record, Question, summary="Record a question")
+    run.is_reworded(request.step, now, recorded.fingerprint)
+    return recorded.request
+
+
+def _request(site: Site, step: int, key: str, timeout: timedelta | None, **about: Any) -> Request:
+    run, now = site.scope.run, workflow.now()
+    return Request(
+        id=f"req-{key[:12]}",
+        run_id=run.id,
+        caller=run.caller,
+        requested_at=now,
+        expires_at=now + timeout if timeout else None,
+        step=step,
+        path=site.path,
+        **about,
+    )
+
+
+async def _ask(site: Site, request: Request, judge: Judge, notifier: str | None) -> ApprovalDecided:
+    notifiers = [(site.scope, notifier)] if notifier else []
+    scope: Scope | None = site.scope
+    while scope:
+        if scope.spec.on_request and scope.spec.on_request not in (n for _, n in notifiers):
+            notifiers.append((scope, scope.spec.on_request))
+        scope = scope.parent
+    for scope, name in notifiers:
+        spawn(site.notify(scope, name, request))
+    return await site.scope.run.inbox.ask(request, judge)
+
+
+def _raise_if_refused(decided: ApprovalDecided, consequence: str) -> None:
+    if decided.outcome == "expired":
+        raise Rejected(f"Nobody decided in time. {consequence}", reason="expired")
+    if decided.outcome == "rejected":
+        why = f": {decided.reason.rstrip('.')}" if decided.reason else ""
+        raise Rejected(
+            f"Rejected by {decided.by}{why}. {consequence}", by=decided.by, reason=decided.reason
+        )

@@ -1,0 +1,1 @@
+"""Keeping replay right across deploys, and what a fork reuses from its source."""

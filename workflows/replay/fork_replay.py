@@ -1,0 +1,154 @@
+"""A fork's reuse of what its source got. In any other run there is nothing to reuse."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from surefoot.errors import InDoubt, ModelError, Rejected, ToolError
+from surefoot.records import forks
+from surefoot.records.base import Json, JsonObject
+from surefoot.records.events import ApprovalDecided, MessageReceived
+from surefoot.records.forks import Answer, Recording
+from surefoot.records.identity import same
+from surefoot.records.messages import Message
+from surefoot.records.models import Completion, Model, Setup
+from surefoot.records.requests import Request
+from surefoot.records.results import Write
+from surefoot.records.specs import ToolSpec
+from surefoot.records.wire import ModelInput, Opening, Reused
+
+if TYPE_CHECKING:
+    from surefoot.workflows.runtime.state import Block, RunState
+    from surefoot.workflows.tools.call import Call
+
+
+class Reuse:
+    """Requests are matched by what they ask, since parallel ones may come in another order."""
+
+    def __init__(self, run: RunState) -> None:
+        self._run = run
+        self._recording = Recording()
+        self._answers: dict[str, deque[Answer]] = defaultdict(deque)
+        self._tools: set[tuple[tuple[str, ...], str]] = set()
+        self._writes: dict[str, Write] = {}
+        self._accounted: dict[str, None] = {}
+        self.sleepless = False
+        """Set by an offline replay, which has nothing to wait for."""
+        self.model: Model | None = None
+        """Stands in for every model that the run's code names."""
+
+    def open(self, opening: Opening, model: Model | None) -> None:
+        self._recording, self.model = opening.recording, model
+        self._accounted = dict.fromkeys(self._recording.accounted)
+        for answer in self._recording.answers:
+            self._answers[answer.key].append(answer)
+            if answer.call:
+                self._tools.add((answer.call.path, answer.call.tool))
+        self._writes = {
+            forks.write_id(write.run_id, write.step): write
+            for write in opening.earlier_writes
+            if write.run_id in self._recording.family and write.state != "not_happened"
+        }
+
+    def left(self) -> Recording:
+        """What the run takes along when it continues as new."""
+        answers = tuple(answer for alike in self._answers.values() for answer in alike)
+        left = {"answers": answers, "accounted": tuple(self._accounted)}
+        return self._recording.model_copy(update=left)
+
+    def unaccounted(self) -> list[Write]:
+        """What the runs before this one changed in steps that it has not reused."""
+        return [
+            write.model_copy(update={"note": f"in run {write.run_id}"})
+            for id, write in self._writes.items()
+            if id not in self._accounted
+        ]
+
+    def worrying(self, tool: ToolSpec, args: JsonObject) -> list[Write]:
+        """The writes of those runs that a new call may be repeating.
+
+        Other arguments prove nothing while a write is unaccounted for: they may hold a new id,
+        today's date, or the same message in other words.
+        """
+        writes = [
+            write
+            for id, write in self._writes.items()
+            if write.tool == tool.name
+            and (id not in self._accounted or (tool.once and same(write.args, args)))
+        ]
+        return sorted(writes, key=lambda write: same(write.args, args))
+
+    def turn(
+        self, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]
+    ) -> Answer | None:
+        if not self._answers:
+            return None
+        prompt = self._run.prompts.key(messages)
+        return self._take(forks.turn_key(path, setup, prompt, reworded=self._recording.reworded))
+
+    async def reply(self, answer: Answer, asked: Callable[[], ModelInput]) -> Completion:
+        self._hear(answer)
+        await self._run.journal.record(lambda: Reused(answer=answer.step, turn=asked()))
+        if not answer.completion:
+            raise ModelError(answer.error or "", kind=answer.error_kind or "unavailable")
+        return answer.completion
+
+    async def call(self, call: Call, blocks: Sequence[Block]) -> tuple[Json] | tuple[()]:
+        """The call's result if the source made this call. Raises what the call raised there."""
+        path, name = call.site.path, call.found.spec.name
+        if (path, name) not in self._tools:
+            return ()
+        asked = forks.tool_key(path, name, call.args)
+        # The source knows some calls only by their validated arguments.
+        if call.site.hooked or asked not in self._answers:
+            await call.check()
+        answer = self._take(asked) or self._take(forks.tool_key(path, name, call.args))
+        if not (answer and (made := answer.call)):
+            return ()
+        decided = answer.decided
+        call.args, call.approved_by, call.recorded = made.args, made.approved_by, True
+        call.edited = bool(decided and decided.outcome == "approved" and decided.request.revision)
+        if answer.write and (write := self._writes.get(answer.write)):
+            self._accounted[answer.write] = None
+            note = f"made as step {write.step} of run {write.run_id}, and not this run's to undo"
+            here = {"run_id": self._run.id, "step": call.step, "note": note, "reused": True}
+            self._run.ledger.begin(write.model_copy(update=here))
+            for block in blocks:
+                block.steps.append(call.step)
+        self._hear(answer)
+        await self._run.journal.record(lambda: Reused(answer=answer.step, call=call.step))
+        if made.status == "rejected":
+            by, reason = (decided.by, decided.reason) if decided else (None, "")
+            expired = decided and decided.outcome == "expired"
+            raise Rejected(made.error or "", by=by, reason="expired" if expired else reason)
+        if made.status != "ok":
+            raise (InDoubt if made.status == "unknown" else ToolError)(made.error)
+        return (made.result,)
+
+    def decision(self, question: Request) -> ApprovalDecided | None:
+        answer = self._take(forks.question_key(question.path, question.title, question.details))
+        if not (answer and answer.decided):
+            return None
+        self._hear(answer)
+        decided = answer.decided.model_copy(update={"request": question, "reused": answer.step})
+        self._run.note(decided)
+        return decided
+
+    def slept(self, duration: timedelta) -> bool:
+        return self.sleepless or self._take(forks.sleep_key(duration)) is not None
+
+    def _take(self, key: str) -> Answer | None:
+        if key not in self._answers:
+            return None
+        answer = self._answers[key].popleft()
+        if not self._answers[key]:
+            del self._answers[key]
+        return answer
+
+    def _hear(self, answer: Answer) -> None:
+        for text in answer.heard:
+            self._run.sent.append(text)
+            self._run.note(MessageReceived(text=text))

@@ -1,0 +1,119 @@
+"""What a run shows in Temporal: its current details, its memo and its search attribute."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from surefoot.records import events as ev
+from surefoot.records.base import call_text, one_line
+from surefoot.records.markdown import code
+from surefoot.records.payloads import pack
+from surefoot.records.plans import PlanStep
+from surefoot.records.requests import Request
+from surefoot.records.wire import DECIDE_SIGNAL, MEMO_KEY, WAITING_ATTRIBUTE, Card, Ending
+from surefoot.workflows.gates.budget import Budget
+
+_WAITING = SearchAttributeKey.for_bool(WAITING_ATTRIBUTE)
+_MOST_INDEXED = 8
+_MOST_INDEX_BYTES = 16_000
+_MOST_STEPS_SHOWN = 30
+_VERDICTS: dict[str, dict[str, object]] = {
+    "approval": {"approved": True},
+    "in_doubt": {"happened": True},
+    "question": {"answer": "..."},
+}
+
+
+class Display:
+    def __init__(self, budget: Budget) -> None:
+
+        self._budget = budget
+        self._card = Card()
+        self._searchable = False
+        self._status = ""
+        self._plan: Sequence[PlanStep] = ()
+        self._progress: dict[str, str] = {}
+        self._pending: Sequence[Request] = ()
+
+    def open(self, card: Card, *, searchable: bool, stored: bool) -> None:
+        """`stored`: whether a memo that the run was started with says the same as `card`."""
+        self._card, self._searchable = card, searchable
+        if not (stored and MEMO_KEY in workflow.info().raw_memo):
+            self._store(card)
+
+    def show(self, event: ev.Event) -> None:
+        match event:
+            case ev.StatusSet(text=text):
+                self._status = text
+            case ev.PlanMade(plan=plan):
+                self._plan = plan.steps
+            case ev.PlanProgress(id=id, state=state):
+                self._progress[id] = state
+            case _:
+                return
+        self.refresh()
+
+    def wait_for(self, pending: Sequence[Request]) -> None:
+        if self._searchable and bool(pending) != bool(self._pending):
+            workflow.upsert_search_attributes([_WAITING.value_set(bool(pending))])
+        self._pending = pending
+        fits = len(pending) <= _MOST_INDEXED and (
+            sum(len(request.model_dump_json()) for request in pending) <= _MOST_INDEX_BYTES
+        )
+        index = {"waiting": len(pending), "pending": tuple(pending) if fits else ()}
+        self._store(self._card.model_copy(update=index))
+        self.refresh()
+
+    def close(self, ending: Ending) -> None:
+        final = {"status": ending.status, "stop_reason": ending.stop_reason, "usage": ending.usage}
+        self._store(self._card.model_copy(update=final))
+        self._status = ending.status
+        self.refresh()
+
+    def refresh(self) -> None:
+        parts = [f"**Status:** {code(one_line(self._status, 300))}"] if self._status else []
+        parts += map(self._request, self._pending[:_MOST_INDEXED])
+        if len(self._pending) > _MOST_INDEXED:
+            parts.append(f"{len(self._pending) - _MOST_INDEXED} more: see `surefoot inbox`.")
+        if self._plan:
+            parts.append(self._plan_progress())
+        budget = self._budget
+        used = f"{budget.spent.tokens:,} of {budget.max_tokens or 0:,} tokens"
+        if budget.spent.cost_usd or budget.max_cost_usd:
+            used += f", ${budget.spent.cost_usd or 0:.4f}"
+            used += f" of ${budget.max_cost_usd:g}" if budget.max_cost_usd else ""
+        parts.append(f"**Budget:** {used}")
+        workflow.set_current_details("\n\n".join(parts))
+
+    def _request(self, request: Request) -> str:
+        what = {
+            "approval": "approval",
+            "in_doubt": "word on a call in doubt",
+            "question": "an answer",
+        }
+        decision = {"id": request.id, **_VERDICTS[request.kind], "by": "YOUR NAME"}
+        lines = [f"**Waiting for {what[request.kind]}:** {code(one_line(request.title, 300))}"]
+        if request.tool and request.title.endswith("…"):
+            lines.append(code(call_text(request.tool, request.args, 2_000)))
+        if why := request.reason or request.details:
+            lines.append(code(one_line(why, 500)))
+        lines.append(f"To decide, send the signal `{DECIDE_SIGNAL}` with:")
+        lines.append(f"`{json.dumps(decision)}`")
+        return "\n\n".join(lines)
+
+    def _plan_progress(self) -> str:
+        states = [self._progress.get(step.id, "waiting") for step in self._plan]
+        lines = [f"**Plan:** {states.count('done')} of {len(states)} steps done", ""]
+        asking = {name for request in self._pending for name in request.path}
+        for step, state in list(zip(self._plan, states, strict=True))[:_MOST_STEPS_SHOWN]:
+            what = one_line(f"{step.id}: {step.tool or step.task}", 50)
+            how = "**waits for a person**" if state == "running" and step.id in asking else state
+            lines.append(f"- {code(what)} {how}")
+        return "\n".join(lines)
+
+    def _store(self, card: Card) -> None:
+        workflow.upsert_memo({MEMO_KEY: pack(card)})

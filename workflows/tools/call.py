@@ -1,0 +1,302 @@
+"""A tool call, from its arguments to its result: validate, hook, approve, execute."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.exceptions import FailureError
+
+from surefoot.approvals import policy
+from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
+from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
+from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
+from surefoot.records.identity import call_digest, same
+from surefoot.records.requests import Request
+from surefoot.records.results import Write
+from surefoot.records.wire import Similar, ToolInput, ToolOutcome
+from surefoot.workflows.approvals import requests as approvals
+from surefoot.workflows.runtime.scope import Found, Scope
+from surefoot.workflows.runtime.state import blocks
+from surefoot.workflows.runtime.tasks import is_cancelled, spawn
+from surefoot.workflows.tools import reconcile as doubt
+from surefoot.workflows.tools.activity import attempt, explain, never_began, raised
+from surefoot.workflows.tools.ledger import call_keys
+
+_MOST_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a call is made, and what that place adds to it."""
+
+    scope: Scope
+    path: tuple[str, ...]
+    delegate: Callable[[Scope, JsonObject], Coroutine[Any, Any, Json]]
+    """Runs a sub-agent or flow in the scope given."""
+    before: Callable[[Call], Awaitable[str | None]] | None = None
+    hooked: bool = False
+    """Whether the run was recorded with a `before_tool` hook, which needs validated arguments."""
+    notifies: bool = False
+
+    async def notify(self, scope: Scope, name: str, request: Request) -> None:
+        """Call an `on_request` tool. Whatever comes of it is recorded, and holds up nothing."""
+        blocks.set(())
+        with suppress(SurefootError):
+            if tool := scope.tools.get(name) or scope.run.app.tool("", name, loose=True):
+                site = Site(scope, self.path, self.delegate, notifies=True)
+                await Call(site, tool, {"request": request.model_dump(mode="json")}).start()
+
+
+class Call:
+    def __init__(
+        self, site: Site, tool: Tool[..., Any], args: JsonObject, reason: str = ""
+    ) -> None:
+        self.site, self.run, self.reason = site, site.scope.run, reason
+        self.step = self.run.next_step()
+        self.found = Found(tool._spec, None)
+        self.args = args
+        self.given: JsonObject | None = None
+        """The arguments as they came, once `args` are the validated ones."""
+        self.cleared: policy.Cleared | None = None
+        self.approved_by: tuple[str, ...] = ()
+        self.was_approved = False
+        self.edited = False
+        self.revision = 0
+        self.digest = _digest(site, tool, args)
+        """Of what was asked for. A replay must ask for the same."""
+        self.execution = self.run.execution
+        self.requests = 0
+        self.doing = "starting"
+        self.status: CallStatus = "cancelled"
+        self.result: Json = None
+        self.error = "The run ended before this call was made."
+        self._tool = tool
+        self._attempts = 0
+        self.recorded = False
+        """Whether an activity's result says how the call ended, so that no note has to."""
+
+    def start(self) -> asyncio.Task[Json]:
+        return self.run.launch(self._make, lambda: f"step {self.step}, {self.text}, {self.doing}")
+
+    def refuse(self, error: str) -> None:
+        """End a call that cannot be made at all."""
+        self.status, self.error = "error", error
+        self._finish()
+
+    @property
+    def text(self) -> str:
+        return call_text(self.found.spec.name, self.args)
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        return call_keys(self.found.spec.name, self.args, self.given)
+
+    @property
+    def waiting(self) -> Similar:
+        """The call as others are told of it, until it begins."""
+        about: dict[str, Any] = {"tool": self.found.spec.name, "args": self.args}
+        return Similar(run_id=self.run.id, step=self.step, state="waiting", **about)
+
+    def may_repeat(self) -> list[Write]:
+        """In a fork: the writes of earlier runs that this call may be making again."""
+        return [] if self.site.notifies else self.run.reuse.worrying(self.found.spec, self.args)
+
+    def tool_context(self) -> ToolContext:
+        key = self.run.mint(self.step, self.found.spec.name, self.args)
+        return ToolContext(caller=self.run.caller, idempotency_key=key, run_id=self.run.id)
+
+    def input(self) -> ToolInput:
+        spec = self.found.spec
+        return ToolInput(
+            step=self.step,
+            path=self.site.path,
+            owner=self.site.scope.spec.name,
+            tool=spec.name,
+            loose=self.found.loose,
+            routed=bool(spec.task_queue),
+            args=self.args,
+            given=None if self.given is None or same(self.given, self.args) else self.given,
+            checked=self.cleared is not None,
+            effect=spec.effect,
+            approved=bool(self.approved_by),
+            caller=self.run.caller,
+            key=self.tool_context().idempotency_key,
+            execution=self.execution if spec.once else None,
+        )
+
+    async def _make(self) -> Json:
+        try:
+            self.found = await self.site.scope.find(self._tool)
+            self.result = await (self._delegate() if self.found.spec.delegated else self._execute())
+            self.status = "ok"
+        except Exception as error:
+            kinds: dict[type, CallStatus] = {Rejected: "rejected", InDoubt: "unknown"}
+            self.status = kinds.get(type(error), "error")
+            self.error = valid_text(str(error) or type(error).__name__)
+            if not is_cancelled():
+                raise
+        finally:
+            self.run.twins.remove(self.step)
+            self._finish()
+        if is_cancelled():
+            raise asyncio.CancelledError
+        return self.result
+
+    async def _delegate(self) -> Json:
+        await self.check()
+        spec, today = self.found.spec, self.found.today
+        scope = await self.site.scope.enter(spec.name, today._target if today else None)
+        about: dict[str, Any] = {"step": self.step, "tool": spec.name, "effect": spec.effect}
+        self.run.note(ToolStarted(path=self.site.path, args=self.args, delegated=True, **about))
+        self.doing, self.error = "running", "The run ended during this call."
+        given = self.args if self.given is None else self.given
+        # In a task of its own, so that a cancel that it gets over is not taken for this call's.
+        return await spawn(self.site.delegate(scope, given))
+
+    async def _execute(self) -> Json:
+        if reused := await self.run.reuse.call(self, blocks.get()):
+            return reused[0]
+        must_ask = False
+        for _ in range(_MOST_ROUNDS):
+            spec = self.found.spec
+            if spec.once or spec.has_approval or self.site.hooked or self.may_repeat():
+                await self.check()
+                await approvals.obtain(self, regardless=must_ask)
+            try:
+                outcome = await self._attempt()
+            except FailureError as failure:
+                return await self._after(failure)
+            if outcome.status == "ok":
+                return self.stands(outcome.result)
+            if outcome.status == "reset":
+                if found := await doubt.after_reset(self):
+                    return self.stands(*found)
+                self.execution = outcome.execution or self.execution
+            self.run.ledger.forget(self.step)
+            if outcome.status == "error":
+                raise ToolError(outcome.error)
+            if is_cancelled():
+                raise asyncio.CancelledError
+            if outcome.spec:
+                self.found = Found(outcome.spec, self.found.today, self.found.loose)
+            must_ask = self.found.spec.has_approval and (
+                bool(self.approved_by) or (outcome.spec == spec and not outcome.reread)
+            )
+            self.approved_by = ()
+            self.was_approved &= outcome.status != "reset"
+        raise ToolError(f"Workers disagree about {self.found.spec.name}. Finish the deploy.")
+
+    async def check(self) -> None:
+        """Validate the arguments. If that changes them, they are a new call to every rule."""
+        run, before, spec, today = self.run, self.cleared, self.found.spec, self.found.today
+        given = self.args if self.given is None else self.given
+        owner, context = self.site.scope.spec.name, self.tool_context()
+        with run.twins.checking(spec.name):
+            cleared = await run.journal.errand(
+                lambda _: policy.clear(today, owner, spec.name, given, context),
+                policy.Cleared,
+                summary=f"Check {spec.name}",
+                id=run.check_id(self.step, self.digest),
+            )
+        if cleared.problem:
+            raise ToolError(cleared.problem)
+        if not same(cleared.args, self.args):
+            self.approved_by = ()
+        self.cleared, self.given, self.args = cleared, given, cleared.args
+        if spec.once:
+            run.twins.add(self.waiting, self.keys)
+        is_new = before is None or (
+            not same(before.args, cleared.args) and run.patches.applies("repeat-checks")
+        )
+        if is_new and self.site.before and (reason := await self.site.before(self)):
+            raise Rejected(f"The call was blocked: {reason}", reason=str(reason))
+
+    async def _attempt(self) -> ToolOutcome:
+        spec = self.found.spec
+        self.run.check_open()
+        if spec.effect != "read":
+            about = self.input().model_dump(include={"step", "tool", "args", "given", "effect"})
+            self.run.twins.remove(self.step)
+            self.run.ledger.begin(
+                Write(run_id=self.run.id, state="running", approved_by=self.approved_by, **about)
+            )
+            for block in blocks.get():
+                block.steps.append(self.step)
+        self.doing = "running"
+        digest = self.digest if self.run.patches.applies("call-identity") else None
+        try:
+            outcome = await attempt(self.run, self.input(), spec, self.found.today, digest)
+        except asyncio.CancelledError:
+            if spec.effect == "idempotent":
+                self.in_doubt(
+                    "The run ended while the call was waiting to be tried, or tried again"
+                )
+            self.error = self.error if spec.effect != "read" else "The run ended during this call."
+            if spec.once:
+                self.run.ledger.forget(self.step)
+            raise
+        self.recorded = outcome.status in ("ok", "error")
+        self._attempts = outcome.attempts if self.recorded else 0
+        return outcome
+
+    async def _after(self, failure: FailureError) -> Json:
+        spec, said = self.found.spec, raised(failure)
+        why = explain(failure, spec)
+        self._attempts = said.attempts if said else 0 if never_began(failure) else 1 + spec.retries
+        if spec.effect == "read" or never_began(failure):
+            self.run.ledger.forget(self.step)
+            raise ToolError(f"{why}.")
+        return self.stands(await doubt.after_failure(self, why, failure))
+
+    def in_doubt(self, why: str) -> None:
+        self.doing, self.status = "in doubt", "unknown"
+        self.error = (
+            f"The outcome of {self.text} is unknown. {why}. It may have taken effect, so find out "
+            "before trying again."
+        )
+        self.run.ledger.mark(self.step, "unknown", why)
+
+    def stands(self, result: Json) -> Json:
+        self.run.ledger.stands(self.input(), self.found.spec, result)
+        if self.found.spec.has_undo:
+            self.run.undo_tools[self.step] = self.found.today
+        return result
+
+    def _finish(self) -> None:
+        run, spec, ok = self.run, self.found.spec, self.status == "ok"
+        if self.status in ("ok", "unknown"):
+            for block in blocks.get():
+                if spec.name in block.pivots:
+                    block.commit()
+        if self.status != "cancelled":
+            run.calls_done += 1
+            run.latest.append(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
+        if run.watcher or not self.recorded:
+            finished = ToolFinished(
+                path=self.site.path,
+                step=self.step,
+                tool=spec.name,
+                args=self.args,
+                effect=spec.effect,
+                status=self.status,
+                result=self.result,
+                error=None if ok else self.error,
+                attempts=self._attempts,
+            )
+            if not self.recorded:
+                run.note(finished)
+            elif run.watcher:
+                run.watcher.saw(finished)
+
+
+def _digest(site: Site, tool: Tool[..., Any], args: JsonObject) -> str:
+    if tool._spec.delegated:
+        # Its task is a prompt, which may be reworded. The steps that it takes are compared.
+        return call_digest(tool.name, {})
+    # Surefoot words a request itself, and may word it otherwise in a later version.
+    return call_digest(tool.name, {"request": args["request"]["id"]} if site.notifies else args)

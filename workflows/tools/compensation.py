@@ -1,0 +1,90 @@
+"""`ctx.undoing()`: a block whose calls are taken back if it ends abnormally."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+
+from temporalio.exceptions import FailureError
+
+from surefoot.records.events import ToolUndone
+from surefoot.records.results import Write
+from surefoot.records.specs import ToolSpec
+from surefoot.records.wire import ToolInput
+from surefoot.workflows.runtime.state import Block, RunState, blocks
+from surefoot.workflows.runtime.tasks import outlast, spawn
+from surefoot.workflows.tools.activity import attempt, explain, never_began
+
+
+class Undoing:
+    def __init__(self, run: RunState, block: Block) -> None:
+        self._run = run
+        self._block = block
+        self._writes: list[Write] = []
+
+    async def __aenter__(self) -> list[Write]:
+        self._around = blocks.get()
+        blocks.set((*self._around, self._block))
+        self._run.open_blocks.append(self._block)
+        return self._writes
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._run.journal.abandoned:
+            return
+        blocks.set(self._around)
+        self._run.open_blocks.remove(self._block)
+        if kind is None and not self._run.halted:
+            self._list_writes()
+            return
+        self._block.closed = True
+        self._run.undoing += 1
+        cancels: list[bool] = []
+        try:
+            await outlast(undoing := spawn(self._undo()), lambda: cancels.append(True))
+        finally:
+            self._run.undoing -= 1
+        undoing.result()
+        if cancels or kind is None:
+            raise asyncio.CancelledError
+
+    async def _undo(self) -> None:
+        # A write that is still running may yet take effect, and then must be undone too.
+        for call in self._run.cancel_flights(self._block):
+            await outlast(call)
+        await undo(self._run, self._block.uncommitted)
+        self._list_writes()
+
+    def _list_writes(self) -> None:
+        entries, steps = self._run.ledger.entries, dict.fromkeys(self._block.steps)
+        self._writes += [entries[step].write for step in steps if step in entries]
+
+
+async def undo(run: RunState, steps: Iterable[int]) -> None:
+    """Undo those of the steps that stand and can be undone, newest first."""
+    ledger, chosen, irreversible = run.ledger, set(steps), None
+    for step in [step for step in reversed(ledger.entries) if step in chosen]:
+        entry = ledger.entries[step]
+        if (call := entry.call) and entry.spec and entry.write.state == "stands":
+            ledger.mark(step, "undo_failed", "its undo did not finish")
+            guard = {"execution": run.execution if entry.spec.once else None}
+            error = await _undo_call(run, call.model_copy(update=guard), entry.spec)
+            state = "undo_failed" if error else "undone"
+            ledger.mark(step, state, error or "", undone_past=irreversible)
+            ledger.undoable -= 1
+            run.note(ToolUndone(path=call.path, step=step, tool=call.tool, error=error))
+        write = ledger.entries[step].write
+        if write.effect == "irreversible" and write.state not in ("undone", "not_happened"):
+            irreversible = step
+
+
+async def _undo_call(run: RunState, call: ToolInput, spec: ToolSpec) -> str | None:
+    try:
+        outcome = await attempt(run, call, spec, run.undo_tools.pop(call.step, None))
+    except FailureError as failure:
+        unsure = "" if never_began(failure) else " The undo may or may not have taken effect."
+        return f"{explain(failure, spec)}.{unsure}"
+    except asyncio.CancelledError:
+        return "Temporal cancelled the undo."
+    if outcome.status == "reset":
+        return "The run was reset, so the undo may have been made before. It was not repeated."
+    return None if outcome.status == "ok" else outcome.error or "The undo refused."
