@@ -15,7 +15,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from surefoot.errors import RunNotFound
 from surefoot.history.decoder import decode
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records import wire
 from surefoot.records.base import digest
 from surefoot.records.identity import call_digest
@@ -81,7 +81,7 @@ async def _fate(client: Client, other: Claim, call: Similar, *, first: bool) -> 
     """`None` if the other call is known to have changed nothing, or must itself look out."""
     theirs = call.model_copy(update={"run_id": other.run_id, "step": other.step})
     try:
-        run = await History(client, other.run_id).read(other.execution)
+        run = await HistoryReader(client, other.run_id).read(other.execution)
     except RunNotFound:
         note = "Temporal no longer keeps that run"
         return theirs.model_copy(update={"state": "unknown", "note": note})

@@ -11,18 +11,18 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.activities.in_process import handed
+from surefoot.activities.in_process import shared
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records import wire
 from surefoot.records.models import Model
 from surefoot.records.payloads import pack, unpack, unpack_json
 
-Errand = Callable[["Activities"], Awaitable[BaseModel]]
+LocalCall = Callable[["Activities"], Awaitable[BaseModel]]
 """Work that a run has done in a local activity, in order to record the result."""
 
 _STEP = re.compile(r"step-\d+([-.]\w+)?")
@@ -44,13 +44,13 @@ class Activities:
     async def perform(self, args: Sequence[RawValue]) -> RawValue:
         info = activity.info()
         supplier.set(self.resources.supply)
-        if info.activity_type in wire.ERRANDS:
-            errand: Errand | None = handed(unpack_json(args[0]))
-            if errand is None:
+        if info.activity_type in wire.LOCAL_CALLS:
+            work: LocalCall | None = shared(unpack_json(args[0]))
+            if work is None:
                 raise _quietly("The run has left this worker", wire.WRONG_WORKER)
-            return pack(await errand(self))
+            return pack(await work(self))
         if info.activity_type == wire.ENDING_ACTIVITY:
-            return pack(await History(self.client, unpack_json(args[0])).ending())
+            return pack(await HistoryReader(self.client, unpack_json(args[0])).ending())
         if not _STEP.fullmatch(info.activity_id):
             # As Temporal itself would answer, so that a worker that has it gets a later attempt.
             message = f"Activity {info.activity_type} is not registered on this worker"

@@ -12,7 +12,7 @@ from temporalio import activity
 
 from surefoot.records.base import valid_text
 from surefoot.records.payloads import pack
-from surefoot.records.wire import Live
+from surefoot.records.wire import LiveText
 
 HEARTBEAT_TIMEOUT: Final = timedelta(seconds=10)
 """A call is given up this long after its worker's last sign of life."""
@@ -33,7 +33,7 @@ def longest_gap(calls: int) -> float:
     return max(2 * _LONGEST_SILENCE, calls / _BEATS_PER_RUN + _TICK)
 
 
-class Pulse:
+class Heartbeat:
     """Beats for as long as its `with` block lasts. `write` and `say` work from any thread."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Pulse:
         self._due = time.monotonic() + _LONGEST_SILENCE
         self._timer: asyncio.TimerHandle | None = None
 
-    def __enter__(self) -> Pulse:
+    def __enter__(self) -> Heartbeat:
         if not activity.info().is_local:
             _beating[self._run] += 1
             self._wait()
@@ -74,5 +74,5 @@ class Pulse:
         if self._said is not self._sent or time.monotonic() >= self._due:
             attempt, offset, text = self._sent = self._said
             self._due = time.monotonic() + _LONGEST_SILENCE
-            live = Live(attempt=attempt, offset=offset, text=valid_text(text))
+            live = LiveText(attempt=attempt, offset=offset, text=valid_text(text))
             activity.heartbeat(*([pack(live)] if text else []))

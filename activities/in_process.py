@@ -1,7 +1,7 @@
 """Live objects passed from a run to its activities in the same process, outside the history.
 
 A local activity always finds what it was handed. Any other may land on another worker, so for it
-a handoff is only a shortcut.
+this is only a shortcut.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ _held: dict[Hashable, Any] = {}
 
 
 @contextmanager
-def handing(key: Hashable, value: object) -> Iterator[None]:
+def sharing(key: Hashable, value: object) -> Iterator[None]:
     _held[key] = value
     try:
         yield
@@ -23,5 +23,5 @@ def handing(key: Hashable, value: object) -> Iterator[None]:
             del _held[key]
 
 
-def handed(key: Hashable) -> Any:
+def shared(key: Hashable) -> Any:
     return _held.get(key)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 logger = logging.getLogger("surefoot")
 
 
-class Held(Generic[T]):
+class OpenResource(Generic[T]):
     """A context manager kept open by a task of its own.
 
     Many, such as all that use anyio, must be left in the task that entered them.
@@ -63,15 +63,17 @@ class Held(Generic[T]):
 class Resources:
     def __init__(self, stand_ins: Mapping[Resource[Any], object]) -> None:
         self._stand_ins = stand_ins
-        self._held: dict[Resource[Any], Held[Any]] = {}
-        self._opened: list[Held[Any]] = []
+        self._held: dict[Resource[Any], OpenResource[Any]] = {}
+        self._opened: list[OpenResource[Any]] = []
 
     async def open(self, resource: Resource[Any]) -> Any:
         """The resource's value. It is opened once, or again if that failed."""
         if resource in self._stand_ins:
             return self._stand_ins[resource]
         if resource not in self._held or self._held[resource].ended:
-            self._held[resource] = Held(f"Resource {resource.name}", lambda: self._manage(resource))
+            self._held[resource] = OpenResource(
+                f"Resource {resource.name}", lambda: self._manage(resource)
+            )
         return await self._held[resource].value()
 
     async def supply(self, resource: Resource[Any]) -> Any:

@@ -13,8 +13,8 @@ from pydantic_core import to_jsonable_python
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.activities.heartbeat import Pulse
-from surefoot.activities.in_process import handed
+from surefoot.activities.heartbeat import Heartbeat
+from surefoot.activities.in_process import shared
 from surefoot.approvals.policy import MISSING, as_shown, needs_approval
 from surefoot.definitions.app import App
 from surefoot.definitions.shapes import Invalid
@@ -41,13 +41,13 @@ class Tools:
 
     async def call(self, call: ToolInput) -> ToolOutcome:
         info, started_at = activity.info(), datetime.now(UTC)
-        with Pulse() as pulse:
+        with Heartbeat() as heartbeat:
             context = ToolContext(
                 caller=call.caller,
                 idempotency_key=call.key,
                 run_id=info.workflow_id or "",
                 attempt=info.attempt,
-                on_progress=pulse.say,
+                on_progress=heartbeat.say,
             )
             outcome = await self._attempt(call, context)
         again = info.attempt > 1 or call.repeated
@@ -64,7 +64,7 @@ class Tools:
         info = activity.info()
         if call.execution and call.execution != info.workflow_run_id:
             return ToolOutcome(status="reset", execution=info.workflow_run_id)
-        tool: Tool[..., Any] | None = handed((info.workflow_run_id, call.step)) or self._app.tool(
+        tool: Tool[..., Any] | None = shared((info.workflow_run_id, call.step)) or self._app.tool(
             call.owner, call.tool, loose=call.loose
         )
         if tool and self._stand_in:

@@ -1,4 +1,4 @@
-"""Lets a tool heartbeat as any activity would, beside the `Pulse` that Surefoot keeps for it."""
+"""Lets a tool heartbeat as any activity would, beside Surefoot's own `Heartbeat`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from temporalio.worker import (
 
 from surefoot.definitions.threads import Call, current_call
 from surefoot.records.payloads import pack
-from surefoot.records.wire import Live
+from surefoot.records.wire import LiveText
 
 
 class SharingHeartbeats(ActivityInboundInterceptor):
@@ -67,7 +67,7 @@ class _Heartbeats(ActivityOutboundInterceptor):
             self._live = details[0]
         elif details:
             self._own = details
-        live = [self._live or pack(Live())] if self._live or self._own else []
+        live = [self._live or pack(LiveText())] if self._live or self._own else []
         beat = partial(self.next.heartbeat, *live, *self._own)
         if threading.get_ident() == self._thread:
             beat()

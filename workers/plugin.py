@@ -28,7 +28,7 @@ from surefoot.errors import RunConflict, RunError, UsageError
 from surefoot.storage.converter import with_storage
 from surefoot.storage.store import find_store
 from surefoot.workers.keepalive import keep_alive
-from surefoot.workers.worker import Assembly
+from surefoot.workers.worker import WorkerComponents
 from surefoot.workflows.run import workflow_for
 
 logger = logging.getLogger("surefoot")
@@ -82,10 +82,10 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
             )
         self._check_workflows(config)
         self._check_activities(config)
-        assembly = Assembly(self._app, shared=bool(config.get("workflows")))
-        config["workflows"] = [*config.get("workflows", ()), assembly.workflow]
-        config["activities"] = [*config.get("activities", ()), assembly.activity]
-        config["interceptors"] = [*config.get("interceptors", ()), *assembly.interceptors]
+        components = WorkerComponents(self._app, shared=bool(config.get("workflows")))
+        config["workflows"] = [*config.get("workflows", ()), components.workflow]
+        config["activities"] = [*config.get("activities", ()), components.activity]
+        config["interceptors"] = [*config.get("interceptors", ()), *components.interceptors]
         if config.get("max_heartbeat_throttle_interval") == _TEMPORALS_THROTTLE:
             config["max_heartbeat_throttle_interval"] = _THROTTLE
         return config
@@ -97,7 +97,7 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
         async with AsyncExitStack() as stack:
             try:
                 for each in config["interceptors"]:
-                    if isinstance(each, Assembly) and each.app is self._app:
+                    if isinstance(each, WorkerComponents) and each.app is self._app:
                         await stack.enter_async_context(
                             each.opened(worker.client, worker.task_queue)
                         )
@@ -170,7 +170,9 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
             if not (tool._target or tool._spec.aliased)
             for suffix in ("", ".undo", ".reconcile")
         }
-        ours = [each.activity for each in config["interceptors"] if isinstance(each, Assembly)]
+        ours = [
+            each.activity for each in config["interceptors"] if isinstance(each, WorkerComponents)
+        ]
         for each in config.get("activities", ()):
             name = activity._Definition.must_from_callable(each).name
             if name is None and each not in ours:

@@ -11,7 +11,7 @@ from temporalio.worker import Replayer
 
 from surefoot.definitions.app import App
 from surefoot.errors import Unavailable
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.history.stalls import explain_stall
 from surefoot.history.summaries import trajectory_of
 from surefoot.records.base import Record
@@ -63,7 +63,7 @@ async def check_app(client: Client, app: App, task_queue: str) -> Findings:
                 replayed += 1
                 if result.replay_failure:
                     id = result.history.workflow_id
-                    run = trajectory_of(await History(client, id).read(result.history.run_id))
+                    run = trajectory_of(await HistoryReader(client, id).read(result.history.run_id))
                     stalls.append(
                         Stall(run_id=id, why=explain_stall(str(result.replay_failure), run))
                     )

@@ -50,7 +50,7 @@ TUNING: dict[str, Any] = {
 }
 
 
-class Assembly(Interceptor):
+class WorkerComponents(Interceptor):
     """What a Temporal worker needs in order to serve an app, whoever makes that worker.
 
     `shared` and `guest` are those of `workflow_for`. The other keyword arguments are for tests.
@@ -151,7 +151,7 @@ async def serving(
     A `guest` is there for a few runs of its own, and leaves those of other apps to their workers.
     The other named keyword arguments are for tests. `options` go to Temporal's `Worker`.
     """
-    assembly = Assembly(
+    components = WorkerComponents(
         app,
         guest=guest,
         endpoint=endpoint,
@@ -159,19 +159,23 @@ async def serving(
         stand_in=stand_in,
         resources=resources,
     )
-    options["interceptors"] = [*options.get("interceptors", ()), *assembly.interceptors, Fairness()]
+    options["interceptors"] = [
+        *options.get("interceptors", ()),
+        *components.interceptors,
+        Fairness(),
+    ]
     if "deployment_config" not in options:
         options.setdefault("build_id", build_id())
     store = find_store(client.data_converter.external_storage)
     if store and isinstance(store.blobs, Folder):
         # Above 1, the SDK starts a task for every payload, stored or not. Only a bucket repays it.
         options.setdefault("max_workflow_task_external_storage_concurrency", 1)
-    async with assembly.opened(client, task_queue):
+    async with components.opened(client, task_queue):
         worker = Worker(
             client,
             task_queue=task_queue,
-            workflows=[assembly.workflow],
-            activities=[assembly.activity],
+            workflows=[components.workflow],
+            activities=[components.activity],
             **TUNING | options,
         )
         keep_alive(worker)

@@ -32,18 +32,18 @@ from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
 from surefoot.records.wire import AgentChange
 from surefoot.workflows import strategies
-from surefoot.workflows.approvals import requests as approvals
+from surefoot.workflows.approvals import requests
 from surefoot.workflows.gates.loops import LoopGate, call_key, looping_call
-from surefoot.workflows.llm import turn as turns
+from surefoot.workflows.llm import turn as llm_turn
 from surefoot.workflows.llm.compaction import Compactor
 from surefoot.workflows.llm.outputs import Output
 from surefoot.workflows.runtime.checkpoints import Checkpoints, Conversation, Frame
 from surefoot.workflows.runtime.scope import Scope
-from surefoot.workflows.runtime.state import Block, Halt, blocks
+from surefoot.workflows.runtime.state import Halt, UndoBlock, blocks
 from surefoot.workflows.runtime.tasks import spawn
-from surefoot.workflows.tools.call import Call, Site
-from surefoot.workflows.tools.compensation import Undoing
-from surefoot.workflows.tools.tool_turn import Act, with_pager
+from surefoot.workflows.tools.call import Call, CallSite
+from surefoot.workflows.tools.compensation import Compensation
+from surefoot.workflows.tools.tool_turn import ToolTurn, with_pager
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class RunContext(Context):
         self.loop_gate = LoopGate()
         self.heard = 0
         """How many of the messages sent to the run are in this transcript."""
-        self.last_act: Act | None = None
+        self.last_act: ToolTurn | None = None
         self.scope, self._run, self._path = scope, scope.run, path
         self._hears = hears
         self._checkpoints = checkpoints
@@ -170,11 +170,11 @@ class RunContext(Context):
         )
         if transform := self.agent.hooks.transform_context:
             view = list(await self._hook(transform, view))
-        message, value = await turns.answer(self.scope, self._path, setup, view, wanted)
+        message, value = await llm_turn.answer(self.scope, self._path, setup, view, wanted)
         return Reply(message, value, offered)
 
     async def act(self, reply: Reply[Any]) -> list[Message]:
-        self.last_act = Act(
+        self.last_act = ToolTurn(
             reply.calls, self.agent.tools if reply.offered is None else reply.offered
         )
         site = partial(self._site, by_model=True)
@@ -264,7 +264,9 @@ class RunContext(Context):
             return policy.AllChecked(each=tuple(found))
 
         what = calls[0][0] if len(calls) == 1 else "the plan"
-        check = partial(self._run.journal.errand, each, policy.AllChecked, summary=f"Check {what}")
+        check = partial(
+            self._run.scheduler.call_local, each, policy.AllChecked, summary=f"Check {what}"
+        )
         checked = await self._run.launch(check, lambda: f"checking {what}")
         return [one.problems for one in checked.each]
 
@@ -274,7 +276,7 @@ class RunContext(Context):
         check_duration(timeout, "ctx.request(timeout=)")
         texts = (valid_text(str(title)), valid_text(str(details)))
         step = self._run.next_step()
-        ask = partial(approvals.question, self._plain_site(), step, *texts, output, timeout)
+        ask = partial(requests.question, self._plain_site(), step, *texts, output, timeout)
         return await self._run.launch(
             ask, lambda: f"step {step}, waiting for an answer: {texts[0]}"
         )
@@ -292,7 +294,9 @@ class RunContext(Context):
         self._run.note(ev.PlanProgress(path=self._path, id=id, state=state))
 
     def undoing(self) -> AbstractAsyncContextManager[list[Write]]:
-        return Undoing(self._run, self._checkpoints.block() if self._checkpoints else Block())
+        return Compensation(
+            self._run, self._checkpoints.block() if self._checkpoints else UndoBlock()
+        )
 
     def commit(self, *, after: Tool[..., Any] | None = None) -> None:
         pivot = None if after is None else as_tool(after)
@@ -381,7 +385,7 @@ class RunContext(Context):
     async def sleep(self, duration: timedelta) -> None:
         if not isinstance(duration, timedelta):
             raise UsageError("ctx.sleep takes a timedelta, such as timedelta(seconds=30).")
-        if duration > timedelta() and not self._run.reuse.slept(duration):
+        if duration > timedelta() and not self._run.fork.slept(duration):
             await self._run.launch(
                 partial(workflow.sleep, duration), lambda: f"sleeping {duration}"
             )
@@ -418,17 +422,17 @@ class RunContext(Context):
         self.heard += len(sent)
         return list(self.transcript)
 
-    def _plain_site(self) -> Site:
-        return Site(self.scope, self._path, partial(self._delegate, hears=self._hears))
+    def _plain_site(self) -> CallSite:
+        return CallSite(self.scope, self._path, partial(self._delegate, hears=self._hears))
 
-    def _site(self, asked: ToolCall, *, by_model: bool = False) -> Site:
+    def _site(self, asked: ToolCall, *, by_model: bool = False) -> CallSite:
         async def before(call: Call) -> str | None:
             hook = self.agent.hooks.before_tool
             return await self._hook(hook, _as_made(asked, call)) if hook else None
 
         # What people send is meant for the agent that they talk to, not for its model's helpers.
         delegate = partial(self._delegate, hears=self._hears and not by_model)
-        return Site(self.scope, self._path, delegate, before, self._hooked)
+        return CallSite(self.scope, self._path, delegate, before, self._hooked)
 
     async def _after(self, call: Call, asked: ToolCall) -> Json:
         hook, today = self.agent.hooks.after_tool, call.found.today

@@ -12,7 +12,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from surefoot.activities.dispatch import Activities
-from surefoot.activities.run_setup.begin import open_run
+from surefoot.activities.run_setup.begin import set_up_run
 from surefoot.definitions.app import App
 from surefoot.definitions.flow import Flow
 from surefoot.errors import SurefootError
@@ -29,9 +29,9 @@ from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
 from surefoot.workflows.runtime.endings import halt_for
-from surefoot.workflows.runtime.observer import Watcher
+from surefoot.workflows.runtime.observer import Observer
 from surefoot.workflows.runtime.scope import Scope
-from surefoot.workflows.runtime.state import Block, Halt, RunState
+from surefoot.workflows.runtime.state import Halt, RunState, UndoBlock
 from surefoot.workflows.runtime.tasks import spawn
 from surefoot.workflows.tools.compensation import undo
 
@@ -63,8 +63,8 @@ class SurefootRun:
         self._opening: list[Message] | None = None
         """The transcript before the root's work, if it has not added to it before a checkpoint."""
 
-    def watch(self, watcher: Watcher) -> None:
-        self._run.watcher = watcher
+    def watch(self, observer: Observer) -> None:
+        self._run.observer = observer
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -84,35 +84,35 @@ class SurefootRun:
             # Another worker or the next deploy may have it, so it must wait and not fail.
             raise LookupError(f"This worker has no workflow, agent or flow {info.workflow_type}.")
         try:
-            opening = await self._open(unpack_json(args[0]) if args else None)
+            run_setup = await self._open(unpack_json(args[0]) if args else None)
         except SurefootError as error:
             return await self._end(Halt("failed", "refused", str(error)))
-        checkpoints = self._begin(opening)
+        checkpoints = self._begin(run_setup)
         body = run.body
         assert body
         await self._until(lambda: bool(body.done() or run.halted or checkpoints.taken))
         run.over = True
         if checkpoints.taken:
-            await self._until(lambda: run.quiet and run.journal.flushed)
+            await self._until(lambda: run.quiet and run.scheduler.flushed)
             if not run.halted:
-                self._continue_as_new(opening, checkpoints)
+                self._continue_as_new(run_setup, checkpoints)
         if run.halted or body.cancelled():
             return await self._end(run.halted or halt_for(asyncio.CancelledError("by the flow")))
         if error_ := body.exception():
             return await self._end(halt_for(error_))
         return await self._end(None, body.result())
 
-    async def _open(self, given: Json) -> wire.Opening:
+    async def _open(self, given: Json) -> wire.RunSetup:
         run, info = self._run, workflow.info()
         self._start = start = read_start(given)
         if not info.continued_run_id or info.cron_schedule or info.attempt > 1:
             # Only the run itself may say what it has done and what it may undo.
             self._start = start = start.model_copy(update={"carry": None})
-        if run.watcher:
-            run.watcher.opened(start)
+        if run.observer:
+            run.observer.opened(start)
 
-        async def begin(activities: Activities) -> wire.Opening:
-            opening = await open_run(
+        async def begin(activities: Activities) -> wire.RunSetup:
+            run_setup = await set_up_run(
                 activities.client,
                 run.app,
                 activities.models,
@@ -120,43 +120,43 @@ class SurefootRun:
                 start,
                 searchable=activities.searchable,
             )
-            return opening.model_copy(update={"patches": patches.ALL})
+            return run_setup.model_copy(update={"patches": patches.ALL})
 
         if start.carry:
-            opening = start.carry.opening
+            run_setup = start.carry.opening
         else:
-            opening = await run.journal.run_errand(
-                wire.BEGIN_ACTIVITY, begin, wire.Opening, "Begin"
+            run_setup = await run.scheduler.run_local(
+                wire.BEGIN_ACTIVITY, begin, wire.RunSetup, "Begin"
             )
-        run.patches.restore(opening.patches)
-        run.caller = start.caller or opening.caller
-        run.display.open(
-            wire.Card.of(start.task, run.caller),
-            searchable=opening.searchable,
+        run.patches.restore(run_setup.patches)
+        run.caller = start.caller or run_setup.caller
+        run.visibility.open(
+            wire.Memo.of(start.task, run.caller),
+            searchable=run_setup.searchable,
             stored=run.caller == start.caller,
         )
-        if opening.manifest.refusal:
-            raise SurefootError(opening.manifest.refusal)
+        if run_setup.manifest.refusal:
+            raise SurefootError(run_setup.manifest.refusal)
         run.prompts.stored(given)
-        run.prompts.stored([message.model_dump() for message in opening.transcript])
-        return opening
+        run.prompts.stored([message.model_dump() for message in run_setup.transcript])
+        return run_setup
 
-    def _begin(self, opening: wire.Opening) -> Checkpoints:
+    def _begin(self, run_setup: wire.RunSetup) -> Checkpoints:
         """Set the root to work. If today's code cannot, this raises, and the run stalls."""
         run, start, carry = self._run, self._start, self._start.carry
         name = workflow.info().workflow_type
-        scope = Scope(run, run.app, opening.manifest, name, overrides=start.limits)
+        scope = Scope(run, run.app, run_setup.manifest, name, overrides=start.limits)
         pictures = [Message.user("", images=start.images)] if start.images else []
-        transcript: Sequence[Message] = [*opening.transcript, *start.history, *pictures]
-        run.reuse.open(opening, start.fork.model if start.fork else None)
-        run.ledger.inherit(opening.earlier_writes, carry.ledger if carry else ())
-        run.conversation = opening.conversation
+        transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *pictures]
+        run.fork.open(run_setup, start.fork.model if start.fork else None)
+        run.ledger.inherit(run_setup.earlier_writes, carry.ledger if carry else ())
+        run.conversation = run_setup.conversation
         if carry:
-            run.journal.events += max(carry.events - 1, 0)
+            run.scheduler.events += max(carry.events - 1, 0)
             run.steps, run.calls_done, run.budget.spent = carry.steps, carry.calls_done, carry.usage
             run.started_at, run.execution = carry.started_at, carry.reset_from or run.execution
             carried = zip_longest(carry.blocks, carry.committed)
-            run.carried_blocks = [Block(list(steps), done or 0) for steps, done in carried]
+            run.carried_blocks = [UndoBlock(list(steps), done or 0) for steps, done in carried]
             run.sent[:0], scope.turns.taken, transcript = carry.sent, carry.turns, carry.transcript
         self._opening = None if carry and carry.conversing else list(transcript)
         checkpoints = Checkpoints(run, carry)
@@ -180,7 +180,7 @@ class SurefootRun:
             )
 
         run.body = spawn(work())
-        run.display.refresh()
+        run.visibility.refresh()
         if workflow.cancellation_reason() is not None:
             run.halt(_CANCELLED)
         return checkpoints
@@ -205,13 +205,13 @@ class SurefootRun:
             if condition():
                 return
 
-    def _continue_as_new(self, opening: wire.Opening, checkpoints: Checkpoints) -> NoReturn:
+    def _continue_as_new(self, run_setup: wire.RunSetup, checkpoints: Checkpoints) -> NoReturn:
         run, root, info = self._run, self._root, workflow.info()
         assert root and checkpoints.taken
         state, blocks = checkpoints.taken
-        now = {"transcript": (), "recording": run.reuse.left(), "patches": run.patches.snapshot()}
-        carry = wire.Carry(
-            opening=opening.model_copy(update=now),
+        now = {"transcript": (), "recording": run.fork.left(), "patches": run.patches.snapshot()}
+        carry = wire.Snapshot(
+            opening=run_setup.model_copy(update=now),
             state=state,
             transcript=tuple(root.transcript),
             conversing=root.transcript != self._opening,
@@ -227,18 +227,18 @@ class SurefootRun:
             heard=root.heard,
             task_at=root.compactor.task_at,
             agent=root.agent_change(),
-            events=run.journal.events,
+            events=run.scheduler.events,
             started_at=run.started_at,
             reset_from=None if run.execution == info.run_id else run.execution,
         )
         start = self._start.model_copy(update={"carry": carry, "history": (), "images": ()})
-        if run.watcher:
-            run.watcher.closed(run.started_at, None)
+        if run.observer:
+            run.observer.closed(run.started_at, None)
         workflow.continue_as_new(pack(start))
 
     async def _end(self, halt: Halt | None, output: Json = None) -> RawValue:
         run = self._run
-        run.cancel_flights()
+        run.cancel_calls()
         await self._until(lambda: run.quiet)
         # A task that waits on something of its own never learns that it has left its block.
         left = [*run.open_blocks, *(run.carried_blocks if halt else ())]
@@ -254,15 +254,15 @@ class SurefootRun:
             usage=run.budget.spent,
             writes=run.ledger.writes,
             transcript=self._transcript(None if halt else to_text(output)),
-            notes=run.journal.take_notes(),
+            notes=run.scheduler.take_notes(),
         )
-        run.display.close(ending)
-        if run.watcher:
-            run.watcher.closed(run.started_at, ending)
+        run.visibility.close(ending)
+        if run.observer:
+            run.observer.closed(run.started_at, ending)
         if halt is None:
             return pack(ending)
         if halt.status == "cancelled":
-            await run.journal.write(wire.Notes(events=ending.notes, ending=ending))
+            await run.scheduler.write(wire.Notes(events=ending.notes, ending=ending))
             raise asyncio.CancelledError
         # A failure's message passes no codec, so all that it says is where to look.
         message = f"The run {halt.status}. Its report is in this failure's details."
@@ -280,7 +280,7 @@ class SurefootRun:
             calls_done=run.calls_done,
             latest=list(run.latest),
             stuck_at=halt.stuck_at,
-            writes=(*run.reuse.unaccounted(), *run.ledger.writes),
+            writes=(*run.fork.unaccounted(), *run.ledger.writes),
         )
 
     def _transcript(self, output: str | None) -> Delta:

@@ -6,7 +6,7 @@ from temporalio import activity
 
 from surefoot.definitions.tool import ToolContext, tool
 from surefoot.errors import ToolError
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records.base import digest, to_text
 from surefoot.records.events import Note, ToolFinished
 
@@ -27,13 +27,13 @@ async def read_result(ctx: ToolContext, result_id: str, offset: int) -> str:
     # nothing but what it was shown a part of.
     run_id: str | None = ctx.run_id
     while run_id:
-        chronicle = await History(activity.client(), run_id).read()
-        for event in reversed(chronicle.events):
+        projection = await HistoryReader(activity.client(), run_id).read()
+        for event in reversed(projection.events):
             match event:
                 case ToolFinished(result=value) | Note(data=value):
                     if digest(text := to_text(value)) == result_id:
                         return _page(text, offset)
-        run_id = chronicle.start.follows
+        run_id = projection.start.follows
     raise ToolError(f"There is no result {result_id!r}. Copy the id from the notice.")
 
 

@@ -1,7 +1,7 @@
 """Calls to OpenAI-compatible endpoints. Nothing here knows of Temporal.
 
 A call goes: `calls` (retries, fallbacks) → `prompt` → `chat` or `responses` (the wire formats) →
-`transport` → `draft` (the reply). How endpoints differ is in `dialects` and `lessons`.
+`transport` → `builder` (the reply). How endpoints differ is in `profiles` and `negotiation`.
 """
 
 from surefoot.activities.llm.client import BudgetNeeded, Endpoints

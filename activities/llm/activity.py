@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from temporalio import activity
 from temporalio.client import Client
 
-from surefoot.activities.heartbeat import Pulse
-from surefoot.activities.in_process import handed
+from surefoot.activities.heartbeat import Heartbeat
+from surefoot.activities.in_process import shared
 from surefoot.activities.llm import BudgetNeeded, Endpoints, with_known_facts
 from surefoot.activities.llm.prompt_cache import Prompts
 from surefoot.errors import ModelError
@@ -51,7 +51,7 @@ class Models:
         """
         lost = activity.info().attempt - 1
         attempts = asked.attempts and asked.attempts.model_copy(deep=True)
-        with Pulse() as pulse:
+        with Heartbeat() as heartbeat:
             setup, messages = await self._prompt(client, asked)
             if declared:
                 model = with_rotated_headers(setup.model, declared)
@@ -62,7 +62,7 @@ class Models:
                     setup,
                     messages,
                     max_output_tokens=asked.max_output_tokens,
-                    on_text=lambda attempt, text: pulse.write(1000 * lost + attempt, text),
+                    on_text=lambda attempt, text: heartbeat.write(1000 * lost + attempt, text),
                     attempts=attempts,
                     on_waste=wasted.append if attempts else None,
                 )
@@ -78,7 +78,7 @@ class Models:
         info = activity.info()
         run_id, execution = info.workflow_id or "", info.workflow_run_id or ""
         # A run that was replayed may hold another prompt than the one that this call was made for.
-        prompt: tuple[Setup, list[Message]] | None = handed(
+        prompt: tuple[Setup, list[Message]] | None = shared(
             (execution, asked.step, asked.fingerprint)
         )
         return prompt or await self._prompts.of(client, run_id, execution, asked.step)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
-from surefoot.activities.llm.profiles import OPENAI_URL, Dialect, dialect_of
+from surefoot.activities.llm.profiles import OPENAI_URL, Profile, profile_of
 from surefoot.errors import ModelError
 from surefoot.records.models import Model
 
@@ -24,7 +24,7 @@ class Address:
     url: str = field(repr=False)
     shown: str
     """The base URL with no password or query, for messages."""
-    dialect: Dialect
+    profile: Profile
     headers: Mapping[str, str] = field(repr=False)
     has_key: bool = False
     ambient: bool = False
@@ -44,8 +44,8 @@ class Address:
 
 def stand_in(model: Model, url: str) -> Address:
     """`url`, spoken to as the model's own endpoint would be, but with none of its secrets."""
-    dialect = dialect_of(model.base_url or OPENAI_URL, model.name)
-    return Address(url.rstrip("/") + _PATHS[model.api], url, dialect, {})
+    profile = profile_of(model.base_url or OPENAI_URL, model.name)
+    return Address(url.rstrip("/") + _PATHS[model.api], url, profile, {})
 
 
 def address_of(model: Model) -> Address:
@@ -66,15 +66,15 @@ def address_of(model: Model) -> Address:
             kind="not_found",
         )
     parts = urlsplit(given)
-    dialect = dialect_of(given, model.name)
+    profile = profile_of(given, model.name)
     base = parts.path.rstrip("/").removesuffix(_PATHS["chat"]).removesuffix(_PATHS["responses"])
-    if dialect.azure and not base:
+    if profile.azure and not base:
         base = "/openai/v1"
-    headers = _headers(model, dialect)
+    headers = _headers(model, profile)
     return Address(
         url=parts._replace(path=base + _PATHS[model.api]).geturl(),
         shown=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{base}",
-        dialect=dialect,
+        profile=profile,
         headers=headers,
         has_key=not _KEY_HEADERS.isdisjoint(headers),
         ambient=model.base_url is None or parts.hostname == "api.openai.com",
@@ -90,7 +90,7 @@ def _is_http(url: str) -> bool:
         return False
 
 
-def _headers(model: Model, dialect: Dialect) -> dict[str, str]:
+def _headers(model: Model, profile: Profile) -> dict[str, str]:
     extra = {name.lower(): value.strip() for name, value in model.extra_headers.items()}
     if model.header_names and not extra:
         raise ModelError(
@@ -100,7 +100,7 @@ def _headers(model: Model, dialect: Dialect) -> dict[str, str]:
             kind="auth",
         )
     key = os.environ.get(model.api_key_env, "").strip()
-    expected = dialect.needs_key or model.api_key_env != "OPENAI_API_KEY"
+    expected = profile.needs_key or model.api_key_env != "OPENAI_API_KEY"
     if not key and expected and _KEY_HEADERS.isdisjoint(extra):
         raise ModelError(
             f"Model {model.name!r} needs an API key. "
@@ -117,6 +117,6 @@ def _headers(model: Model, dialect: Dialect) -> dict[str, str]:
     if not key:
         return extra
     # Azure takes its keys in a header of its own, and Entra tokens, which are JWTs, as bearers.
-    if dialect.azure and not key.startswith("eyJ"):
+    if profile.azure and not key.startswith("eyJ"):
         return {"api-key": key} | extra
     return {"authorization": f"Bearer {key}"} | extra

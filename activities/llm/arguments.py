@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 
-from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm import lenient_json
 from surefoot.records.base import Json, JsonObject, one_line, valid_text
 from surefoot.records.numbers import read_number
 
@@ -26,7 +26,7 @@ def read_arguments(given: Json, *, cut_off: bool = False) -> tuple[JsonObject, s
     if cut_off:
         return {}, _CUT_OFF
     try:
-        return loose.storable(_unwrapped(given)), None
+        return lenient_json.storable(_unwrapped(given)), None
     except (ValueError, RecursionError) as error:
         sent = f" You sent: {one_line(valid_text(given), 300)}" if isinstance(given, str) else ""
         return (

@@ -22,10 +22,10 @@ def request(prompt: Prompt) -> JsonObject:
     elif prompt.output_mode != "prompt":
         body["response_format"] = {"type": "json_schema", "json_schema": prompt.output_format()}
     body["messages"] = [_message(entry, prompt) for entry in prompt.entries()]
-    body[prompt.dialect.limit_field] = prompt.limit
+    body[prompt.profile.limit_field] = prompt.limit
     if prompt.streamed:
         body["stream"] = True
-        if prompt.dialect.stream_options:
+        if prompt.profile.stream_options:
             body["stream_options"] = {"include_usage": True}
     if model.temperature is not None:
         body["temperature"] = model.temperature
@@ -43,7 +43,7 @@ def _message(entry: Entry, prompt: Prompt) -> JsonObject:
     message |= entry.carried.get("fields", {})
     if entry.calls:
         message["tool_calls"] = _calls(entry, prompt)
-    if prompt.dialect.needs_reasoning and prompt.setup.tools:
+    if prompt.profile.needs_reasoning and prompt.setup.tools:
         message.setdefault("reasoning_content", "")
     return message
 
@@ -69,6 +69,6 @@ def _calls(entry: Entry, prompt: Prompt) -> Json:
         }
         for sent, call in entry.calls
     ]
-    if prompt.dialect.needs_signature and not (carried or entry.carried.get("fields")):
+    if prompt.profile.needs_signature and not (carried or entry.carried.get("fields")):
         calls[0]["extra_content"] = _NO_SIGNATURE
     return calls

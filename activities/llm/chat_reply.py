@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from surefoot.activities.llm import failures
-from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm import failures, lenient_json
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.reply_builder import Draft, DraftCall
+from surefoot.activities.llm.reply_builder import PartialCall, ReplyBuilder
 from surefoot.records.base import Json, JsonObject, to_text
 from surefoot.records.models import Finish
 
@@ -24,10 +23,10 @@ _SIGNATURES = ("extra_content", "thought_signature")
 _GROWING = ("text", "summary")
 
 
-class ChatReply(Draft):
+class ChatReply(ReplyBuilder):
     def __init__(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> None:
         super().__init__(prompt, on_text)
-        self._latest: dict[int, DraftCall] = {}
+        self._latest: dict[int, PartialCall] = {}
         """By the index that its chunks have."""
 
     def read_whole(self, body: JsonObject) -> None:
@@ -42,11 +41,11 @@ class ChatReply(Draft):
             self.finish = "stop"
 
     def _read(self, body: JsonObject, part: str) -> None:
-        usage = body.get("usage") or loose.fields(body.get("x_groq")).get("usage")
-        self.usage = loose.fields(usage) or self.usage
+        usage = body.get("usage") or lenient_json.fields(body.get("x_groq")).get("usage")
+        self.usage = lenient_json.fields(usage) or self.usage
         if error := body.get("error") or (body.get("object") == "error" and body):
             raise failures.from_body(error)
-        choices = loose.objects(body.get("choices"))
+        choices = lenient_json.objects(body.get("choices"))
         choice = next((c for c in choices if len(choices) == 1 or not c.get("index")), {})
         if error := choice.get("error"):
             raise failures.from_body(error)
@@ -54,11 +53,13 @@ class ChatReply(Draft):
             self.begun = True
             self._read_content(message.get("content"))
             self._read_reasoning(message)
-            self.refusal += loose.text(message.get("refusal"))
-            self.text.add(loose.text(loose.fields(message.get("audio")).get("transcript")))
+            self.refusal += lenient_json.text(message.get("refusal"))
+            self.text.add(
+                lenient_json.text(lenient_json.fields(message.get("audio")).get("transcript"))
+            )
             self._read_calls(message, streamed=part == "delta")
-        if reason := loose.text(choice.get("finish_reason")).lower():
-            self._read_finish(reason, loose.text(choice.get("native_finish_reason")).lower())
+        if reason := lenient_json.text(choice.get("finish_reason")).lower():
+            self._read_finish(reason, lenient_json.text(choice.get("native_finish_reason")).lower())
 
     def _read_finish(self, reason: str, native: str) -> None:
         if "malformed_function_call" in reason + native:
@@ -69,49 +70,52 @@ class ChatReply(Draft):
             self.finish = _FINISHES.get(reason.partition(":")[0], "stop")
 
     def _read_content(self, content: Json) -> None:
-        parts = [{"text": content}] if isinstance(content, str) else loose.objects(content)
+        parts = [{"text": content}] if isinstance(content, str) else lenient_json.objects(content)
         for part in parts:
-            text = loose.text(part.get("text"))
+            text = lenient_json.text(part.get("text"))
             self.written += len(text.encode(errors="replace"))
             if part.get("type", "text") == "text":
                 self.text.add(text)
 
     def _read_reasoning(self, message: JsonObject) -> None:
-        reasoning = loose.text(message.get("reasoning_content"))
-        self.written += len(reasoning or loose.text(message.get("reasoning")))
+        reasoning = lenient_json.text(message.get("reasoning_content"))
+        self.written += len(reasoning or lenient_json.text(message.get("reasoning")))
         # Endpoints need reasoning back only to go on with tools, and it would swell the history.
         if not self.prompt.setup.tools:
             return
         if reasoning:
             kept = self.carried.setdefault("fields", {})
             kept["reasoning_content"] = kept.get("reasoning_content", "") + reasoning
-        for detail in loose.objects(message.get("reasoning_details")):
+        for detail in lenient_json.objects(message.get("reasoning_details")):
             kept = self.carried.setdefault("fields", {})
             _add_detail(kept.setdefault("reasoning_details", []), detail)
         if signatures := _signatures(message):
             self.carried.setdefault("fields", {}).update(signatures)
 
     def _read_calls(self, message: JsonObject, *, streamed: bool) -> None:
-        pieces = loose.objects(message.get("tool_calls"))
-        legacy = loose.fields(message.get("function_call"))
+        pieces = lenient_json.objects(message.get("tool_calls"))
+        legacy = lenient_json.fields(message.get("function_call"))
         if not pieces and (legacy.get("name") or legacy.get("arguments")):
             pieces = [{"function": legacy}]
         for piece in pieces:
-            function = loose.fields(piece.get("function"))
-            call_id, name = loose.text(piece.get("id")), loose.text(function.get("name"))
+            function = lenient_json.fields(piece.get("function"))
+            call_id, name = (
+                lenient_json.text(piece.get("id")),
+                lenient_json.text(function.get("name")),
+            )
             arguments = function.get("arguments")
-            index = loose.count(piece.get("index"))
+            index = lenient_json.count(piece.get("index"))
             call = self._continued(index, call_id, name, arguments) if streamed else None
             if call is None:
                 if not (call_id or name or arguments):
                     continue
-                self.calls.append(call := DraftCall())
+                self.calls.append(call := PartialCall())
             self._latest[index] = call
             call.id, call.name = call.id or call_id, call.name or name
             call.arguments += "" if arguments is None else to_text(arguments)
             call.carried |= _signatures(piece)
 
-    def _continued(self, index: int, call_id: str, name: str, more: Json) -> DraftCall | None:
+    def _continued(self, index: int, call_id: str, name: str, more: Json) -> PartialCall | None:
         """The call that a chunk goes on with. Neither its index nor its id can be relied on."""
         call = self._latest.get(index)
         if call is None:
@@ -126,7 +130,7 @@ class ChatReply(Draft):
         if name != call.name:
             return None
         # A name that comes again begins another call only once this one's arguments are whole.
-        whole = isinstance(loose.parsed(call.arguments), dict)
+        whole = isinstance(lenient_json.parsed(call.arguments), dict)
         echo = bool(call_id) and not more and call.id not in (c.id for c in self.calls[:-1])
         return None if whole and not echo else call
 
@@ -144,6 +148,6 @@ def _add_detail(details: list[JsonObject], piece: JsonObject) -> None:
         return
     for key, value in piece.items():
         if key in _GROWING:
-            last[key] = loose.text(last.get(key)) + loose.text(value)
+            last[key] = lenient_json.text(last.get(key)) + lenient_json.text(value)
         elif value:
             last[key] = value

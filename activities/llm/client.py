@@ -14,15 +14,14 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from surefoot.activities.llm import chat, responses
-from surefoot.activities.llm import negotiation as lessons
+from surefoot.activities.llm import chat, negotiation, responses
 from surefoot.activities.llm.address import Address, address_of, stand_in
 from surefoot.activities.llm.chat_reply import ChatReply
 from surefoot.activities.llm.failures import Failure
-from surefoot.activities.llm.profiles import Dialect
+from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.reply_builder import Draft
-from surefoot.activities.llm.stream import Receiver
+from surefoot.activities.llm.reply_builder import ReplyBuilder
+from surefoot.activities.llm.stream import StreamReader
 from surefoot.errors import ModelError
 from surefoot.records.base import JsonObject, digest
 from surefoot.records.messages import Message
@@ -44,7 +43,7 @@ _MOST_CORRECTIONS = 12
 class _Known:
     """What a worker keeps about one model at one endpoint."""
 
-    dialect: Dialect | None = None
+    profile: Profile | None = None
     slots: dict[int, asyncio.Semaphore] = field(default_factory=dict)
 
 
@@ -58,9 +57,9 @@ class _Call:
     on_waste: Callable[[Usage], None] | None
     wasted: bool = False
 
-    def waste(self, draft: Draft) -> None:
+    def waste(self, builder: ReplyBuilder) -> None:
         if self.on_waste:
-            self.on_waste(draft.wasted())
+            self.on_waste(builder.wasted())
             self.wasted = True
 
 
@@ -146,7 +145,7 @@ class Endpoints:
             call.messages,
             model,
             author=digest(f"{model.base_url} {model.api} {model.name}")[:8],
-            dialect=known.dialect or address.dialect,
+            profile=known.profile or address.profile,
             asked=min(call.max_output_tokens, model.max_output_tokens),
         )
         body = _body(prompt)
@@ -161,15 +160,15 @@ class Endpoints:
                     call.attempts.retries += 1
                     continue
                 refused.append(body)
-                ways = ((other, _body(other)) for other in lessons.corrected(prompt, failure))
+                ways = ((other, _body(other)) for other in negotiation.corrected(prompt, failure))
                 untried = next((way for way in ways if way[1] not in refused), None)
                 if untried is None or len(refused) > _MOST_CORRECTIONS:
                     raise ModelError(failure.explain(model, address), kind=failure.kind) from None
                 prompt, body = untried
             else:
-                # A lesson is kept only once it has worked: the request may have been at fault.
+                # A correction is kept only once it has worked: the request may have been at fault.
                 if prompt is not first:
-                    known.dialect = prompt.dialect
+                    known.profile = prompt.profile
                 return completion
 
     async def _attempt(
@@ -180,22 +179,22 @@ class Endpoints:
         transport = await self._transport()
         number = call.attempts.count = call.attempts.count + 1
         reply = ChatReply if prompt.model.api == "chat" else responses.ResponsesReply
-        draft = reply(prompt, partial(call.on_text, number) if call.on_text else None)
+        builder = reply(prompt, partial(call.on_text, number) if call.on_text else None)
         seconds = prompt.model.timeout.total_seconds()
         try:
             async with asyncio.timeout(seconds):
-                await transport.post(address, body, receiver := Receiver(draft))
+                await transport.post(address, body, reader := StreamReader(builder))
         except TimeoutError:
-            call.waste(draft)
+            call.waste(builder)
             what, fix = f"gave no whole reply in {seconds:g} s", "Raise the Model's timeout=."
             raise Failure("unavailable", what, fix=fix) from None
         except Failure as failure:
             if failure.kind == "malformed":
-                return draft.thrown_away(address.redact(failure.detail), number)
-            if draft.begun or receiver.cut_short:
-                call.waste(draft)
+                return builder.thrown_away(address.redact(failure.detail), number)
+            if builder.begun or reader.cut_short:
+                call.waste(builder)
             raise
-        return draft.completion(number)
+        return builder.completion(number)
 
     async def _wait(self, failure: Failure, retries: int, model: Model, address: Address) -> None:
         """Returns when it is time to try again, or raises if it will not be."""

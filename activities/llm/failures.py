@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm import lenient_json
 from surefoot.activities.llm.address import Address
 from surefoot.records.base import Json, one_line, to_text, valid_text
 from surefoot.records.models import Model
@@ -107,7 +107,7 @@ def _fix(kind: str, model: Model, address: Address) -> str:
 
 def from_response(status: int, body: str, headers: Mapping[str, str]) -> Failure:
     """The failure that an HTTP error stands for."""
-    error = loose.parsed(body) or re.sub(r"<[^<>]*>", " ", body[:_LONGEST_DETAIL])
+    error = lenient_json.parsed(body) or re.sub(r"<[^<>]*>", " ", body[:_LONGEST_DETAIL])
     failure = _sorted(status, error, f"answered HTTP {status}")
     failure.retry_after = _retry_after(headers)
     return failure
@@ -115,7 +115,7 @@ def from_response(status: int, body: str, headers: Mapping[str, str]) -> Failure
 
 def from_body(error: Json) -> Failure:
     """The failure that an error inside an HTTP 200 stands for."""
-    given = (str(loose.fields(error).get(key)) for key in ("status_code", "status", "code"))
+    given = (str(lenient_json.fields(error).get(key)) for key in ("status_code", "status", "code"))
     status = next((int(code) for code in given if re.fullmatch(r"[45]\d\d", code)), 200)
     return _sorted(status, error, "answered with an error")
 
@@ -139,9 +139,9 @@ def _words(error: Json) -> str:
     if error.get("error") and (isinstance(error["error"], dict) or "message" not in error):
         return _words(error["error"])
     message = to_text(error.get("message") or error.get("detail") or error)
-    if upstream := loose.fields(error.get("metadata")).get("raw"):
+    if upstream := lenient_json.fields(error.get("metadata")).get("raw"):
         message += f": {to_text(upstream)}"
-    codes = dict.fromkeys(loose.text(error.get(key)) for key in ("code", "type", "param"))
+    codes = dict.fromkeys(lenient_json.text(error.get(key)) for key in ("code", "type", "param"))
     labels = ", ".join(code for code in codes if code and code not in message)
     return f"{message} ({labels})" if labels else message
 

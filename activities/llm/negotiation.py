@@ -1,4 +1,4 @@
-"""What a refused request teaches about an endpoint's dialect."""
+"""What a refused request teaches about an endpoint's profile."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from surefoot.activities.llm.failures import Failure
-from surefoot.activities.llm.profiles import Dialect, OutputMode
+from surefoot.activities.llm.profiles import OutputMode, Profile
 from surefoot.activities.llm.prompt import Prompt
 
 _SHORTEST_REPLY = 128
@@ -20,7 +20,7 @@ _STALE_REASONING = (
 )
 
 # (words in the refusal, what they mean)
-_LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
+_CORRECTIONS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"stream_options|include_usage", {"stream_options": False}),
     (r"verified to stream|\bstream(ing)?\b.*(not |un)support|support.* stream", {"streams": False}),
     (r"tool.?call.?id.*length of 9", {"short_call_ids": True}),
@@ -47,13 +47,13 @@ def corrected(prompt: Prompt, failure: Failure) -> Iterator[Prompt]:
         yield replace(prompt, messages=bare)
     if failure.kind in ("bad_request", "context_length"):
         for change in _changes(prompt, words):
-            yield replace(prompt, dialect=replace(prompt.dialect, **change))
+            yield replace(prompt, profile=replace(prompt.profile, **change))
 
 
 def _changes(prompt: Prompt, words: str) -> Iterator[dict[str, Any]]:
-    yield from (change for pattern, change in _LESSONS if re.search(pattern, words))
+    yield from (change for pattern, change in _CORRECTIONS if re.search(pattern, words))
     if re.search(_LIMIT, words) and "context length" not in words:
-        yield from _limit_changes(prompt.dialect, prompt.limit, words)
+        yield from _limit_changes(prompt.profile, prompt.limit, words)
     if prompt.output_mode != "prompt" and re.search(_FORMAT, words):
         if prompt.setup.tools and re.search(r"tool|function", words):
             yield {"output_mode_with_tools": False}
@@ -61,15 +61,15 @@ def _changes(prompt: Prompt, words: str) -> Iterator[dict[str, Any]]:
         yield from ({"output_mode": mode} for mode in modes[modes.index(prompt.output_mode) + 1 :])
 
 
-def _limit_changes(dialect: Dialect, limit: int, words: str) -> Iterator[dict[str, Any]]:
+def _limit_changes(profile: Profile, limit: int, words: str) -> Iterator[dict[str, Any]]:
     if re.search(r"too (large|high|big)|at most|less than|range|exceed|maximum|[<>]", words):
         numbers = [int(number) for number in re.findall(r"(?<![\w.-])\d{3,9}\b", words)]
         # Gemini's range excludes its end.
         stated = [number - ("exclusive" in words) for number in numbers if number < limit]
         if (lower := max(stated, default=limit // 2)) >= _SHORTEST_REPLY:
             yield {"output_limit": lower}
-    elif dialect.limit_field in words:
-        modern = dialect.limit_field == "max_completion_tokens"
+    elif profile.limit_field in words:
+        modern = profile.limit_field == "max_completion_tokens"
         yield {"limit_field": "max_tokens" if modern else "max_completion_tokens"}
 
 
@@ -85,7 +85,7 @@ def _leaving_room(prompt: Prompt, words: str) -> Iterator[Prompt]:
     # The input's size may be given as "at least", so the limit is at least halved.
     room = min(window - given, prompt.limit // 2)
     if room >= _SHORTEST_REPLY:
-        yield replace(prompt, asked=room, dialect=replace(prompt.dialect, shared_window=window))
+        yield replace(prompt, asked=room, profile=replace(prompt.profile, shared_window=window))
 
 
 def _number(pattern: str, words: str) -> int:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from surefoot.activities.llm.profiles import OPENAI_URL, dialect_of
+from surefoot.activities.llm.profiles import OPENAI_URL, profile_of
 from surefoot.records.models import Model, Price
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def with_known_facts(model: Model) -> Model:
 
 def _listing(model: Model) -> ModelInfo | None:
     url = model.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-    if dialect_of(url, model.name).self_hosted:
+    if profile_of(url, model.name).self_hosted:
         return None
 
     from genai_prices.data_snapshot import get_snapshot

@@ -1,4 +1,4 @@
-"""How endpoints differ, as one table. `lessons` corrects it from what an endpoint refuses."""
+"""How endpoints differ, as one table. `negotiation` corrects it from what an endpoint refuses."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ OutputMode = Literal["strict", "json_schema", "json_object", "prompt"]
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class Profile:
     """The defaults suit a server of which nothing is known.
 
     They avoid whatever some server ignores in silence, since only a refusal can be learned from.
@@ -56,7 +56,7 @@ class Dialect:
     """Each tool call must come with a thought signature, even another model's."""
 
 
-_HOSTED = Dialect(needs_key=True)
+_HOSTED = Profile(needs_key=True)
 _OPENAI = replace(
     _HOSTED, limit_field="max_completion_tokens", output_mode_with_tools=True, shows_schema=True
 )
@@ -76,13 +76,13 @@ _OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 
 
 @lru_cache(maxsize=256)
-def dialect_of(url: str, model_name: str) -> Dialect:
+def profile_of(url: str, model_name: str) -> Profile:
     parts = urlsplit(url)
-    for host, dialect in _BY_HOST.items():
+    for host, profile in _BY_HOST.items():
         if re.search(rf"(^|\.){host}$", parts.hostname or ""):
-            return dialect
+            return profile
     if parts.netloc.endswith(_OLLAMA_PORT):
-        return Dialect(self_hosted=True)
+        return Profile(self_hosted=True)
     if _OPENAI_MODEL.match(model_name):
         return replace(_OPENAI, needs_key=False)
-    return Dialect()
+    return Profile()

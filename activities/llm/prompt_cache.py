@@ -8,8 +8,8 @@ from contextlib import suppress
 from temporalio.client import Client
 
 from surefoot.errors import Unavailable
-from surefoot.history.projection import Chronicle
-from surefoot.history.reader import History
+from surefoot.history.projection import Projection
+from surefoot.history.reader import HistoryReader
 from surefoot.records.messages import Message
 from surefoot.records.models import Setup
 
@@ -38,7 +38,7 @@ class Prompts:
                 if found := await reader.prompt(step):
                     return found
             self._readers.pop(execution, None)
-            return _prompt_in(await History(client, run_id).read(execution), step)
+            return _prompt_in(await HistoryReader(client, run_id).read(execution), step)
         finally:
             self._trim()
 
@@ -51,23 +51,23 @@ class Prompts:
 class _Reader:
     def __init__(self, client: Client, run_id: str, execution: str) -> None:
         self.bytes = _BYTES_PER_EVENT
-        self._history = History(client, run_id)
+        self._history = HistoryReader(client, run_id)
         self._events = self._history.events(wait=True, execution=execution)
         self._reading = asyncio.Lock()
 
     async def prompt(self, step: int) -> tuple[Setup, list[Message]] | None:
         """`None` if an earlier read was cancelled or failed, which ends the stream of events."""
-        chronicle = self._history.chronicle
+        projection = self._history.projection
         async with self._reading:
             # The call was scheduled before it began, so this never has to wait for an event.
-            while step not in chronicle.models:
+            while step not in projection.models:
                 if await anext(self._events, None) is None:
                     return None
-        texts = sum(map(len, chronicle.texts.values()))
+        texts = sum(map(len, projection.texts.values()))
         # The texts are held twice at most: as read, and in Temporal's last page of events.
-        self.bytes = 2 * texts + _BYTES_PER_EVENT * len(chronicle.events)
-        return _prompt_in(chronicle, step)
+        self.bytes = 2 * texts + _BYTES_PER_EVENT * len(projection.events)
+        return _prompt_in(projection, step)
 
 
-def _prompt_in(chronicle: Chronicle, step: int) -> tuple[Setup, list[Message]]:
-    return chronicle.setups[chronicle.models[step].setup], chronicle.prompt(step)
+def _prompt_in(projection: Projection, step: int) -> tuple[Setup, list[Message]]:
+    return projection.setups[projection.models[step].setup], projection.prompt(step)

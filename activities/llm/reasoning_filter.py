@@ -16,7 +16,7 @@ def mended(text: str) -> str:
     return valid_text(text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass"))
 
 
-class VisibleText:
+class ReasoningFilter:
     """Takes text in pieces that may split a tag or a character anywhere.
 
     Only a block at the start is reasoning. Later on, the model is writing about the tag.

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm import lenient_json
 from surefoot.activities.llm.arguments import read_arguments
 from surefoot.activities.llm.names import PLAIN_CALL_ID, fresh_call_id
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.reasoning_filter import VisibleText, mended
+from surefoot.activities.llm.reasoning_filter import ReasoningFilter, mended
 from surefoot.records.base import Json, JsonObject, to_text, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Completion, Finish, Usage
@@ -21,18 +21,18 @@ from surefoot.records.tokens import text_tokens
 
 
 @dataclass
-class DraftCall:
+class PartialCall:
     id: str = ""
     name: str = ""
     arguments: Json = ""
     carried: JsonObject = field(default_factory=dict)
 
 
-class Draft(ABC):
+class ReplyBuilder(ABC):
     def __init__(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> None:
         self.prompt = prompt
-        self.text = VisibleText(on_text)
-        self.calls: list[DraftCall] = []
+        self.text = ReasoningFilter(on_text)
+        self.calls: list[PartialCall] = []
         self.refusal = ""
         self.carried: JsonObject = {}
         """What the model needs back on later turns."""
@@ -101,17 +101,19 @@ class Draft(ABC):
     def _provider(self, calls: tuple[ToolCall, ...]) -> JsonObject:
         provider = dict(self.carried)
         pairs = zip(calls, self.calls, strict=False)
-        if by_call := {call.id: draft.carried for call, draft in pairs if draft.carried}:
+        if by_call := {call.id: builder.carried for call, builder in pairs if builder.carried}:
             provider["calls"] = by_call
         # An odd id may mean something to its endpoint, which then needs it back as it is.
         if provider or not all(PLAIN_CALL_ID.fullmatch(call.id) for call in calls):
             with suppress(ValueError):
-                return {"author": self.prompt.author, **loose.storable(provider)}
+                return {"author": self.prompt.author, **lenient_json.storable(provider)}
         return {}
 
     def _usage(self) -> Usage:
         given = self.usage
-        read = loose.fields(given.get("prompt_tokens_details") or given.get("input_tokens_details"))
+        read = lenient_json.fields(
+            given.get("prompt_tokens_details") or given.get("input_tokens_details")
+        )
         wrote = given.get("completion_tokens_details") or given.get("output_tokens_details")
         inputs = _first(given, "prompt_tokens", "input_tokens")
         outputs = _first(given, "completion_tokens", "output_tokens")
@@ -132,7 +134,7 @@ class Draft(ABC):
             output_tokens=outputs,
             cached_tokens=cached,
             reasoning_tokens=min(
-                _first(loose.fields(wrote), "reasoning_tokens") or unlisted, outputs
+                _first(lenient_json.fields(wrote), "reasoning_tokens") or unlisted, outputs
             ),
             cost_usd=self._cost(inputs, outputs, cached, cache_written),
             estimated=estimated,
@@ -145,10 +147,10 @@ class Draft(ABC):
     def _cost(self, inputs: int, outputs: int, cached: int, cache_written: int) -> float | None:
         if price := self.prompt.model.price:
             return price.cost(inputs, outputs, cached=cached, cache_written=cache_written)
-        billed = self.usage.get("cost") if self.prompt.dialect.reports_cost else None
+        billed = self.usage.get("cost") if self.prompt.profile.reports_cost else None
         billed = float(str(billed)) if is_long_number(billed) else billed
         return billed if isinstance(billed, int | float) and 0 <= billed < math.inf else None
 
 
 def _first(counts: JsonObject, *names: str) -> int:
-    return next(filter(None, (loose.count(counts.get(name)) for name in names)), 0)
+    return next(filter(None, (lenient_json.count(counts.get(name)) for name in names)), 0)

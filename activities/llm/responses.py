@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterator
 
 from pydantic_core import to_json
 
-from surefoot.activities.llm import failures
-from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm import failures, lenient_json
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.reply_builder import Draft, DraftCall
+from surefoot.activities.llm.reply_builder import PartialCall, ReplyBuilder
 from surefoot.activities.llm.transcript import Entry
 from surefoot.records.base import JsonObject
 
@@ -24,7 +23,7 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 def request(prompt: Prompt) -> JsonObject:
     model = prompt.model
     body: JsonObject = {"model": model.name, "store": False}
-    if prompt.dialect.takes_reasoning:
+    if prompt.profile.takes_reasoning:
         body["include"] = ["reasoning.encrypted_content"]
     if tools := prompt.tools():
         # This API is strict unless told otherwise, which would make every argument required.
@@ -70,7 +69,7 @@ def _reply_items(entry: Entry, prompt: Prompt) -> Iterator[JsonObject]:
         yield {"type": "function_call", "call_id": sent, "name": name, "arguments": arguments}
 
 
-class ResponsesReply(Draft):
+class ResponsesReply(ReplyBuilder):
     def __init__(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> None:
         super().__init__(prompt, on_text)
         self._text_streamed = False
@@ -83,22 +82,22 @@ class ResponsesReply(Draft):
         self.begun = True
         if kind == "response.output_text.delta":
             self._text_streamed = True
-            self.text.add(loose.text(event.get("delta")))
+            self.text.add(lenient_json.text(event.get("delta")))
         elif kind == "response.output_item.done":
-            self._done.append(loose.fields(event.get("item")))
+            self._done.append(lenient_json.fields(event.get("item")))
         elif kind in _LAST_EVENTS:
-            self.read_whole(loose.fields(event.get("response")))
+            self.read_whole(lenient_json.fields(event.get("response")))
 
     def read_whole(self, body: JsonObject) -> None:
-        self.usage = loose.fields(body.get("usage"))
+        self.usage = lenient_json.fields(body.get("usage"))
         status = body.get("status") or "completed"
         if body.get("error") or status not in ("completed", "incomplete"):
             raise failures.from_body(body.get("error") or f"The response is {status}.")
-        items = loose.objects(body.get("output")) or self._done
+        items = lenient_json.objects(body.get("output")) or self._done
         if not items and "output" not in body:
             return
         self._read_items(items)
-        reason = loose.fields(body.get("incomplete_details")).get("reason")
+        reason = lenient_json.fields(body.get("incomplete_details")).get("reason")
         # llama.cpp says "completed" even of a reply that the limit cut off.
         if status == "completed" and self.usage.get("output_tokens") != self.prompt.limit:
             self.finish = "stop"
@@ -114,9 +113,12 @@ class ResponsesReply(Draft):
                 }
                 reasoning.append(kept | {"summary": item.get("summary") or []})
             elif item.get("type") == "function_call":
-                call_id, name = loose.text(item.get("call_id")), loose.text(item.get("name"))
+                call_id, name = (
+                    lenient_json.text(item.get("call_id")),
+                    lenient_json.text(item.get("name")),
+                )
                 carried = {"reasoning": reasoning} if reasoning else {}
-                self.calls.append(DraftCall(call_id, name, item.get("arguments"), carried))
+                self.calls.append(PartialCall(call_id, name, item.get("arguments"), carried))
                 reasoning = []
             elif item.get("type") == "message":
                 self._read_message(item)
@@ -125,11 +127,11 @@ class ResponsesReply(Draft):
                 reasoning = []
 
     def _read_message(self, item: JsonObject) -> None:
-        if phase := loose.text(item.get("phase")):
+        if phase := lenient_json.text(item.get("phase")):
             self.carried["phase"] = phase
-        for part in loose.objects(item.get("content")):
-            text = loose.text(part.get("text"))
+        for part in lenient_json.objects(item.get("content")):
+            text = lenient_json.text(part.get("text"))
             self.written += len(text.encode(errors="replace"))
-            self.refusal += loose.text(part.get("refusal"))
+            self.refusal += lenient_json.text(part.get("refusal"))
             if not self._text_streamed:
                 self.text.add(text)

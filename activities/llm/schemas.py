@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from pydantic_core import to_json
 
-from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm import lenient_json
 from surefoot.records.base import Json, JsonObject, to_text
 
 _HOLD_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
@@ -89,7 +89,7 @@ def _closed(schema: JsonObject) -> JsonObject:
     if "$ref" in schema and len(schema) > 1:
         raise _NotStrict
     if _may_be(schema, "object"):
-        named, required = loose.fields(schema["properties"]), schema.get("required")
+        named, required = lenient_json.fields(schema["properties"]), schema.get("required")
         optional = not isinstance(required, list) or any(name not in required for name in named)
         if not named or optional or schema.get("additionalProperties", False) is not False:
             raise _NotStrict

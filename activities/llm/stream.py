@@ -1,11 +1,10 @@
-"""The bytes of an HTTP 200, read into a draft. The content type is too often wrong to go by."""
+"""The bytes of an HTTP 200, read into a builder. The content type is too often wrong to go by."""
 
 from __future__ import annotations
 
-from surefoot.activities.llm import failures
-from surefoot.activities.llm import lenient_json as loose
+from surefoot.activities.llm import failures, lenient_json
 from surefoot.activities.llm.failures import Failure
-from surefoot.activities.llm.reply_builder import Draft
+from surefoot.activities.llm.reply_builder import ReplyBuilder
 
 _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 _BLANK = b"\xef\xbb\xbf \t\r\n"
@@ -13,9 +12,9 @@ _REPLY_FIELDS = {"id", "object", "choices", "usage", "output"}
 _LARGEST = 128 * 2**20
 
 
-class Receiver:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+class StreamReader:
+    def __init__(self, builder: ReplyBuilder) -> None:
+        self.builder = builder
         self.ended = False
         """Whether a stream's last event has come."""
         self._streaming = False
@@ -28,7 +27,7 @@ class Receiver:
     def cut_short(self) -> bool:
         """Whether a reply that is not streamed has come in part."""
         body = self._unread.decode(errors="replace")
-        return not self._streaming and body.startswith("{") and loose.parsed(body) is None
+        return not self._streaming and body.startswith("{") and lenient_json.parsed(body) is None
 
     def feed(self, chunk: bytes) -> None:
         self._size += len(chunk)
@@ -51,8 +50,8 @@ class Receiver:
             self._dispatch(last=True)
         else:
             self._read_body(self._unread.decode(errors="replace"))
-        if self.draft.finish is None:
-            what = "broke off its reply" if self.draft.begun else "sent an empty reply"
+        if self.builder.finish is None:
+            what = "broke off its reply" if self.builder.begun else "sent an empty reply"
             raise Failure("unavailable", what)
 
     def _read_line(self, raw: bytearray) -> None:
@@ -62,13 +61,13 @@ class Receiver:
             self._dispatch()
         elif name == "data":
             # Some servers leave out the blank line between events.
-            if self._data and isinstance(loose.parsed("\n".join(self._data)), dict):
+            if self._data and isinstance(lenient_json.parsed("\n".join(self._data)), dict):
                 self._dispatch()
             self._data.append(value)
         elif name == "event":
             self._event = value.strip()
         elif name == "error":
-            raise failures.from_body(loose.parsed(value) or value)
+            raise failures.from_body(lenient_json.parsed(value) or value)
 
     def _dispatch(self, *, last: bool = False) -> None:
         data, name = "\n".join(self._data).strip(), self._event
@@ -77,24 +76,24 @@ class Receiver:
             return
         if data == "[DONE]":
             self.ended = True
-            self.draft.read_end()
+            self.builder.read_end()
             return
-        event = loose.parsed(data)
+        event = lenient_json.parsed(data)
         if name == "error":
-            raise failures.from_body(loose.fields(event).get("error") or event or data)
+            raise failures.from_body(lenient_json.fields(event).get("error") or event or data)
         if isinstance(event, dict):
-            self.draft.read_event(event)
+            self.builder.read_event(event)
         elif not last:
             raise Failure("unavailable", "sent an event that is not JSON", detail=data)
 
     def _read_body(self, source: str) -> None:
-        body = loose.parsed(source)
+        body = lenient_json.parsed(source)
         if isinstance(body, list) and len(body) == 1:
             body = body[0]
         if isinstance(body, dict):
-            self.draft.read_whole(body)
+            self.builder.read_whole(body)
             plausible = not body or not _REPLY_FIELDS.isdisjoint(body)
         else:
             plausible = source.startswith(("{", "null")) or "data:".startswith(source)
-        if self.draft.finish is None and not plausible:
+        if self.builder.finish is None and not plausible:
             raise Failure("not_found", "does not answer as a model does", detail=source)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from surefoot.activities.llm.names import PLAIN_CALL_ID, SHORT_CALL_ID, fresh_call_id
-from surefoot.activities.llm.profiles import Dialect
+from surefoot.activities.llm.profiles import Profile
 from surefoot.records.base import JsonObject
 from surefoot.records.messages import Image, Message, ToolCall
 
@@ -32,18 +32,18 @@ class Entry:
 
 
 def entries(
-    instructions: str, messages: Sequence[Message], dialect: Dialect, author: str
+    instructions: str, messages: Sequence[Message], profile: Profile, author: str
 ) -> list[Entry]:
     opening = [Entry("system", instructions)] if instructions else []
-    paired = [*opening, *_Pairing(dialect, author).of(messages)]
-    if not dialect.system_role:
+    paired = [*opening, *_Pairing(profile, author).of(messages)]
+    if not profile.system_role:
         paired = [Entry("user", e.text) if e.role == "system" else e for e in paired]
-    return _alternating(paired) if dialect.alternates else paired
+    return _alternating(paired) if profile.alternates else paired
 
 
 class _Pairing:
-    def __init__(self, dialect: Dialect, author: str) -> None:
-        self._dialect = dialect
+    def __init__(self, profile: Profile, author: str) -> None:
+        self._dialect = profile
         self._author = author
         self._taken: set[str] = set()
         self._unanswered: list[tuple[str, ToolCall]] = []

@@ -17,7 +17,7 @@ import httpx2
 from surefoot.activities.llm import failures
 from surefoot.activities.llm.address import Address
 from surefoot.activities.llm.failures import Failure
-from surefoot.activities.llm.stream import Receiver
+from surefoot.activities.llm.stream import StreamReader
 
 _CONNECT_SECONDS = 10
 _DRAIN_SECONDS = 0.25
@@ -46,8 +46,8 @@ class Transport:
         )
         self._ambient = _ambient_headers(self._http)
 
-    async def post(self, address: Address, body: bytes, receiver: Receiver) -> None:
-        """Sends the request and feeds the receiver a whole reply, or raises `Failure`."""
+    async def post(self, address: Address, body: bytes, reader: StreamReader) -> None:
+        """Sends the request and feeds the reader a whole reply, or raises `Failure`."""
         headers = {**(self._ambient if address.ambient else {}), **address.headers}
         try:
             request = self._http.build_request("POST", address.url, content=body, headers=headers)
@@ -57,13 +57,13 @@ class Transport:
         try:
             if not response.is_success:
                 raise await _refusal(response)
-            await _receive(response.aiter_bytes(), receiver)
+            await _receive(response.aiter_bytes(), reader)
         except (httpx2.HTTPError, OSError) as error:
-            if receiver.draft.finish is None:
+            if reader.builder.finish is None:
                 raise Failure("unavailable", "broke off its reply", detail=_cause(error)) from None
         finally:
             await response.aclose()
-        receiver.close()
+        reader.close()
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -87,10 +87,10 @@ async def _refusal(response: httpx2.Response) -> Failure:
     return failures.from_response(response.status_code, response.text, response.headers)
 
 
-async def _receive(chunks: AsyncIterator[bytes], receiver: Receiver) -> None:
+async def _receive(chunks: AsyncIterator[bytes], reader: StreamReader) -> None:
     async for chunk in chunks:
-        receiver.feed(chunk)
-        if receiver.ended:
+        reader.feed(chunk)
+        if reader.ended:
             # Only a body that was read to its end leaves its connection fit for the next call.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DRAIN_SECONDS):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.activities.mcp.address import Address
 from surefoot.activities.mcp.failures import Expired, NotRun, reason
-from surefoot.activities.resources import Held
+from surefoot.activities.resources import OpenResource
 
 if TYPE_CHECKING:
     from surefoot.activities.mcp.session import Session
@@ -27,7 +27,7 @@ Wait = Callable[[], Coroutine[Any, Any, object]]
 @dataclass(eq=False)
 class _Entry:
     address: Address
-    held: Held[Session]
+    held: OpenResource[Session]
     calls: int = 0
     used: float = field(default_factory=time.monotonic)
     retired: asyncio.Event = field(default_factory=asyncio.Event)
@@ -89,7 +89,7 @@ class Pool:
             else:
                 await self._changed.wait()
         if key not in self._entries:
-            held = Held(f"MCP server {address.name}", lambda: connect(address))
+            held = OpenResource(f"MCP server {address.name}", lambda: connect(address))
             self._entries[key] = _Entry(address, held)
             keeping = self._keep(key, self._entries[key], until)
             keeper = asyncio.create_task(keeping, context=contextvars.Context())

@@ -27,7 +27,7 @@ from surefoot.definitions.signatures import Signature
 from surefoot.definitions.tool import DEFAULT_TIMEOUT, Tool, ToolContext, ToolOptions
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import ToolError, Unavailable, UsageError
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records.base import Json, JsonObject, canonical
 from surefoot.records.specs import Effect, ToolSpec
 
@@ -217,7 +217,7 @@ class MCPServer(Toolset):
     async def _call(self, tool: str, args: JsonObject, ctx: ToolContext) -> Json:
         pool, address = await supplied(self._pool), await self._address_for(ctx.caller)
         key = {"run": ctx.run_id, "caller": canonical(ctx.caller), "worker": ""}[self._session]
-        until = History(activity.client(), key).ending if self._session == "run" else None
+        until = HistoryReader(activity.client(), key).ending if self._session == "run" else None
         spec = self[tool]._spec
         # Time that runs out while connecting would look like a call that went unanswered.
         patience = min(_CONNECT_SECONDS, spec.timeout.total_seconds() * 0.8)

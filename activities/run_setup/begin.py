@@ -14,7 +14,7 @@ from surefoot.errors import ModelError, RunNotFound, UsageError
 from surefoot.records.base import checked_json
 from surefoot.records.limits import layered
 from surefoot.records.models import Model
-from surefoot.records.wire import WAITING_ATTRIBUTE, Manifest, Opening, Start, model_key
+from surefoot.records.wire import WAITING_ATTRIBUTE, Manifest, RunSetup, Start, model_key
 
 
 async def is_searchable(client: Client) -> bool:
@@ -26,13 +26,13 @@ async def is_searchable(client: Client) -> bool:
     return True
 
 
-async def open_run(
+async def set_up_run(
     client: Client, app: App, models: Models, name: str, start: Start, *, searchable: bool
-) -> Opening:
-    opening = Opening(manifest=Manifest())
+) -> RunSetup:
+    run_setup = RunSetup(manifest=Manifest())
     try:
         # First, so that a run that is refused still passes the conversation on.
-        opening = await inherited(client, start) if start.follows else opening
+        run_setup = await inherited(client, start) if start.follows else run_setup
         if name not in app.members:
             known = ", ".join(sorted(app.members))
             raise UsageError(
@@ -41,10 +41,10 @@ async def open_run(
             )
         manifest = await describe(app, models, name)
         await _check_start(app, models, name, start, manifest)
-        begun = opening.model_copy(update={"manifest": manifest, "searchable": searchable})
+        begun = run_setup.model_copy(update={"manifest": manifest, "searchable": searchable})
         return await forking(client, start.fork, begun) if start.fork else begun
     except (UsageError, ModelError, RunNotFound) as error:
-        return opening.model_copy(update={"manifest": Manifest(refusal=str(error))})
+        return run_setup.model_copy(update={"manifest": Manifest(refusal=str(error))})
 
 
 async def describe(app: App, models: Models, name: str) -> Manifest:

@@ -7,56 +7,56 @@ from contextlib import suppress
 from temporalio.client import Client
 
 from surefoot.errors import RunNotFound, UsageError
-from surefoot.history.projection import Chronicle
-from surefoot.history.reader import History
-from surefoot.records.wire import Manifest, Opening, Start
+from surefoot.history.projection import Projection
+from surefoot.history.reader import HistoryReader
+from surefoot.records.wire import Manifest, RunSetup, Start
 
 
-async def inherited(client: Client, start: Start) -> Opening:
+async def inherited(client: Client, start: Start) -> RunSetup:
     """The caller, the transcript and the writes. Raises `UsageError` or `RunNotFound`."""
-    unopened: list[Chronicle] = []
+    unopened: list[Projection] = []
     before = await _ended(client, start.follows or "")
     # A run that ended before it had looked up its own past has none to pass on.
-    while not (before.opening.manifest.targets or before.opening.conversation) and (
+    while not (before.run_setup.manifest.targets or before.run_setup.conversation) and (
         earlier := _predecessor(before)
     ):
         if any(run.run_id == before.run_id for run in unopened):
             raise UsageError(f"Run {before.run_id} follows itself. Start a new conversation.")
         unopened.insert(0, before)
         before = await _ended(client, earlier)
-    caller = before.start.caller or before.opening.caller
+    caller = before.start.caller or before.run_setup.caller
     if any(each.caller not in (None, caller) for each in (start, *(r.start for r in unopened))):
         raise UsageError(f"Run {before.run_id} acted for another caller, so it cannot be followed.")
     said = [message for run in unopened if not run.start.fork for message in run.own_messages()]
-    return Opening(
+    return RunSetup(
         manifest=Manifest(),
         caller=caller,
         transcript=(*before.closed_transcript(), *said),
-        earlier_writes=(*before.opening.earlier_writes, *before.writes),
+        earlier_writes=(*before.run_setup.earlier_writes, *before.writes),
         conversation=await conversation_of(client, before),
     )
 
 
-async def conversation_of(client: Client, run: Chronicle) -> str:
+async def conversation_of(client: Client, run: Projection) -> str:
     """Runs of 0.1.0 recorded none, so for them it is the first run that Temporal still keeps."""
     seen = set()
     with suppress(RunNotFound):
-        while not run.opening.conversation and (earlier := _predecessor(run)):
+        while not run.run_setup.conversation and (earlier := _predecessor(run)):
             if earlier in seen:
                 break
             seen.add(earlier)
-            await (history := History(client, earlier)).start()
-            run = history.chronicle
+            await (history := HistoryReader(client, earlier)).start()
+            run = history.projection
     # An id may start a new run once the old one is gone. That of an execution never does.
-    return run.opening.conversation or run.first_execution
+    return run.run_setup.conversation or run.first_execution
 
 
-async def _ended(client: Client, run_id: str) -> Chronicle:
-    run = await History(client, run_id).read()
+async def _ended(client: Client, run_id: str) -> Projection:
+    run = await HistoryReader(client, run_id).read()
     if not run.ending:
         raise UsageError(f"Run {run_id} is still open. Steer it with send(), or wait for it.")
     return run
 
 
-def _predecessor(run: Chronicle) -> str | None:
+def _predecessor(run: Projection) -> str | None:
     return run.start.fork.source if run.start.fork else run.start.follows

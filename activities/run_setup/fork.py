@@ -17,8 +17,8 @@ from surefoot.history.forks import (
     later_forks,
     step_of_event,
 )
-from surefoot.history.projection import Chronicle
-from surefoot.history.reader import History
+from surefoot.history.projection import Projection
+from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records import forks
 from surefoot.records.base import JsonObject
@@ -26,16 +26,16 @@ from surefoot.records.deltas import DeltaWriter
 from surefoot.records.forks import Answer, Fork, Recording
 from surefoot.records.limits import MAX_RESULT_BYTES
 from surefoot.records.models import Completion
-from surefoot.records.wire import Opening
+from surefoot.records.wire import RunSetup
 
 
-async def forking(client: Client, fork: Fork, opening: Opening) -> Opening:
-    source = await History(client, fork.source).read()
+async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
+    source = await HistoryReader(client, fork.source).read()
     at = first_new_step(source, fork.at)
     others, _ = await later_forks(client, source)
     others = [o for o in others if o.start.fork and o.start.fork.number < fork.number]
     check_ended(others)
-    targets, before = dict(opening.manifest.targets), source.opening
+    targets, before = dict(run_setup.manifest.targets), source.run_setup
     if fork.instructions is not None:
         targets[source.name] = targets[source.name].model_copy(
             update={"instructions": fork.instructions}
@@ -57,28 +57,28 @@ async def forking(client: Client, fork: Fork, opening: Opening) -> Opening:
         )
     made = [write for run in family for write in run.writes if not write.reused]
     inherited = {
-        "manifest": opening.manifest.model_copy(update={"targets": targets}),
+        "manifest": run_setup.manifest.model_copy(update={"targets": targets}),
         "transcript": before.transcript,
         "earlier_writes": (*before.earlier_writes, *made),
         "recording": recording,
         "conversation": await conversation_of(client, source),
     }
-    return opening.model_copy(update=inherited)
+    return run_setup.model_copy(update=inherited)
 
 
 class _Source:
     """The steps of a run before `at`, as answers."""
 
-    def __init__(self, chronicle: Chronicle, at: int, reworded: bool) -> None:
-        self._run, self._at, self._reworded = chronicle, at, reworded
+    def __init__(self, projection: Projection, at: int, reworded: bool) -> None:
+        self._run, self._at, self._reworded = projection, at, reworded
         self._prompts = DeltaWriter()
         self._decided: dict[int, ev.ApprovalDecided] = {}
         self._finished: dict[int, int] = {}
         """By step: the `seq` of the event that ended it."""
         self._began: dict[int, int] = {}
-        self._asked_with = dict(chronicle.asked_with)
+        self._asked_with = dict(projection.asked_with)
         shown: dict[int, JsonObject] = {}
-        for event in chronicle.events:
+        for event in projection.events:
             if isinstance(event, ev.ApprovalRequested) and event.request.kind == "approval":
                 shown.setdefault(event.request.step, event.request.args)
             if isinstance(event, STEP_BEGINS):
@@ -98,7 +98,7 @@ class _Source:
         for answer in answers:
             yield answer.model_copy(update={"heard": tuple(heard[answer.step])})
         slept = [Answer(step=n, key=forks.sleep_key(d), sleep=True) for n, d in self._run.sleeps]
-        skipped = [answer for answer in self._run.opening.recording.answers if answer.sleep]
+        skipped = [answer for answer in self._run.run_setup.recording.answers if answer.sleep]
         yield from (answer for answer in (*skipped, *slept) if answer.step < self._at)
 
     def _answer(self, step: int) -> Answer | None:

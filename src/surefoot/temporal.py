@@ -24,7 +24,7 @@ from surefoot.records.results import Result
 from surefoot.storage.converter import with_storage
 from surefoot.storage.store import find_store
 from surefoot.workers.plugin import SurefootPlugin
-from surefoot.workflows.runtime.tasks import outlast
+from surefoot.workflows.runtime.tasks import wait_through_cancels
 
 __all__ = ["SurefootPlugin", "client_for", "run_child"]
 
@@ -93,7 +93,7 @@ async def run_child(
 
 
 async def _ending(name: str, start: wire.Start, id: str, task_queue: str) -> wire.Ending:
-    card = wire.Card.of(start.task, start.caller)
+    memo = wire.Memo.of(start.task, start.caller)
     child = asyncio.create_task(
         workflow.execute_child_workflow(
             name,
@@ -104,14 +104,14 @@ async def _ending(name: str, start: wire.Start, id: str, task_queue: str) -> wir
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             # Temporal's default would terminate it, in the middle of a write and with no undo.
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-            memo={wire.MEMO_KEY: pack(card)},
+            memo={wire.MEMO_KEY: pack(memo)},
         )
     )
     try:
         return unpack(wire.Ending, await asyncio.shield(child))
     except asyncio.CancelledError:
         child.cancel()
-        await outlast(child)
+        await wait_through_cancels(child)
         await asyncio.gather(child, return_exceptions=True)
         raise
     except WorkflowAlreadyStartedError:

@@ -13,7 +13,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from surefoot.connection.connect import open_connection, open_throwaway
-from surefoot.connection.embedded import DevServer, Hold, find_binary
+from surefoot.connection.embedded import DevServer, Lease, find_binary
 from surefoot.errors import Unavailable
 from surefoot.records.wire import WAITING_ATTRIBUTE
 from tests.support import until
@@ -22,10 +22,10 @@ from tests.support.bare import Echo, working
 HOLDER = """
 import signal, sys
 from surefoot.workers import settings
-from surefoot.connection.embedded import Hold
+from surefoot.connection.embedded import Lease
 from surefoot.connection.embedded.binary import installed_binary
 signal.signal(signal.SIGINT, lambda *_: print("draining", flush=True))
-print(Hold(installed_binary(), settings.home()).endpoint.port, flush=True)
+print(Lease(installed_binary(), settings.home()).endpoint.port, flush=True)
 sys.stdin.read()
 """
 
@@ -126,11 +126,11 @@ async def test_a_server_killed_in_use_comes_back_on_its_port(home, victim):
 
 async def test_a_hold_taken_as_another_is_released_gets_a_live_server(home):
     binary = await find_binary()
-    hold = await asyncio.to_thread(Hold, binary, home)
+    hold = await asyncio.to_thread(Lease, binary, home)
     for delay in 0, 0.02, 0.04, 0.06:
         leaving = asyncio.create_task(asyncio.to_thread(hold.release))
         await asyncio.sleep(delay)
-        hold = await asyncio.to_thread(Hold, binary, home)
+        hold = await asyncio.to_thread(Lease, binary, home)
         await leaving
         await (await Client.connect(hold.endpoint.address)).count_workflows()
     hold.release()

@@ -14,7 +14,7 @@ from temporalio.converter import DataConverter, PayloadCodec
 import surefoot
 from surefoot import Client, Context, Model, Price, Unavailable, UsageError, flow, tool
 from surefoot.connection import throttling
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.testing import load_trajectory, serve
 from surefoot.workflows.runtime import checkpoints
 from tests.support import approve_all, request, requests, until
@@ -78,15 +78,15 @@ async def test_one_unreadable_run_hides_no_other(monkeypatch, caplog):
     async with serve(job) as client:
         good, bad = runs = [await client.start(job) for _ in range(2)]
         await asyncio.gather(*(requests(run, 9) for run in runs))
-        read = History.read
+        read = HistoryReader.read
 
         async def failing(self, *args):
-            return json.loads("{") if self.chronicle.run_id == bad.id else await read(self, *args)
+            return json.loads("{") if self.projection.run_id == bad.id else await read(self, *args)
 
         async def listed():
             return len(found := await client.pending()) == 9 and bad.id in caplog.text and found
 
-        monkeypatch.setattr(History, "read", failing)
+        monkeypatch.setattr(HistoryReader, "read", failing)
         assert {each.run_id for each in await until(listed)} == {good.id}
 
 

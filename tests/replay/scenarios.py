@@ -169,7 +169,7 @@ def send(to: set[str]) -> None: ...
 
 @flow
 async def committing(ctx: Context) -> None:
-    """Twins, a recorded question, a commit, and a task that a checkpoint waits for."""
+    """Duplicates, a recorded question, a commit, and a task that a checkpoint waits for."""
     restarted = ctx.restore(bool)
     async with ctx.undoing():
         ctx.commit(after=send)

@@ -9,7 +9,7 @@ from temporalio.worker import Replayer
 
 from surefoot import Trajectory
 from surefoot.definitions.app import App
-from surefoot.history.decoder import Scribe
+from surefoot.history.decoder import HistoryDecoder
 from surefoot.history.summaries import trajectory_of
 from surefoot.workflows.run import workflow_for
 from tests.replay.record import HISTORIES, patched
@@ -32,13 +32,15 @@ def test_every_stored_history_has_its_scenario():
 async def test_a_stored_run_replays_and_reads_as_it_did(name):
     id, executions, exported = load(name)
     replayer = Replayer(workflows=[workflow_for(App([SCENARIOS[name].target]))])
-    reader = Scribe(SimpleNamespace(namespace="default", data_converter=DataConverter.default), id)
+    reader = HistoryDecoder(
+        SimpleNamespace(namespace="default", data_converter=DataConverter.default), id
+    )
     for execution in executions:
         with patched(SCENARIOS[name]):
             await replayer.replay_workflow(execution)
         for entry in execution.events:
             await reader.take(entry)
-    assert trajectory_of(reader.chronicle) == Trajectory.model_validate(exported)
+    assert trajectory_of(reader.projection) == Trajectory.model_validate(exported)
 
 
 async def test_replay_notices_other_code():

@@ -12,7 +12,7 @@ from temporalio.client import Client as TemporalClient
 
 import surefoot
 from surefoot import Approval, Context, ToolContext, flow, tool
-from surefoot.client import decisions as deciding
+from surefoot.client import decisions
 from surefoot.connection.connect import open_throwaway
 from surefoot.connection.embedded import DevServer, find_binary
 from surefoot.definitions.app import App
@@ -35,7 +35,7 @@ BANK = APPS / "bank.py"
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(deciding, "_A_MOMENT", 0.2)
+    monkeypatch.setattr(decisions, "_A_MOMENT", 0.2)
 
 
 async def test_a_waiting_run_survives_its_worker_and_its_server(tmp_path, ledger):

@@ -1,4 +1,4 @@
-"""Telemetry in a worker: a watcher for each run, and each step's span around its activity."""
+"""Telemetry in a worker: an observer for each run, and each step's span around its activity."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from surefoot.records.queries import open_on
 from surefoot.workers.telemetry import headers
 from surefoot.workers.telemetry.conventions import wants_content
 from surefoot.workers.telemetry.metrics import measures_of
-from surefoot.workers.telemetry.observer import RunWatcher
+from surefoot.workers.telemetry.observer import RunObserver
 from surefoot.workers.telemetry.span_export import Sender
 from surefoot.workflows.run import SurefootRun
 
@@ -39,7 +39,7 @@ class Telemetry(worker.Interceptor):
     def __init__(self, app: App, tracer: Tracer | None, meter: Meter | None) -> None:
         self.app = app
         self.sender = Sender(tracer, with_content=wants_content()) if tracer else None
-        self.measures = measures_of(meter) if meter else None
+        self.metrics = measures_of(meter) if meter else None
         self._told: OrderedDict[Hashable, None] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -69,8 +69,8 @@ class Telemetry(worker.Interceptor):
             if self.sender:
                 self.sender.start()
                 stack.push_async_callback(self.sender.stop)
-            if self.measures and searchable:
-                counts = self.measures.pending
+            if self.metrics and searchable:
+                counts = self.metrics.pending
                 stack.callback(counts.pop, task_queue, None)
                 stack.callback(asyncio.create_task(_count(client, task_queue, counts)).cancel)
             yield
@@ -86,8 +86,8 @@ async def _count(client: Client, task_queue: str, counts: dict[str, int]) -> Non
                 context = WorkflowSerializationContext(
                     namespace=client.namespace, workflow_id=run.id
                 )
-                (card,) = await decode(client, [run.raw_info.memo.fields[wire.MEMO_KEY]], context)
-                total += unpack(wire.Card, card).waiting
+                (memo,) = await decode(client, [run.raw_info.memo.fields[wire.MEMO_KEY]], context)
+                total += unpack(wire.Memo, memo).waiting
             counts[task_queue] = total
         except Exception:
             counts.pop(task_queue, None)
@@ -104,15 +104,15 @@ class _Watching(worker.WorkflowInboundInterceptor):
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
         if isinstance(run := workflow.instance(), SurefootRun):
-            self._steps.watcher = RunWatcher(self.telemetry)
-            run.watch(self._steps.watcher)
+            self._steps.observer = RunObserver(self.telemetry)
+            run.watch(self._steps.observer)
         return await super().execute_workflow(input)
 
 
 class _Steps(worker.WorkflowOutboundInterceptor):
     """Headers are not compared on replay, so telemetry can be turned on or off under open runs."""
 
-    watcher: RunWatcher | None = None
+    observer: RunObserver | None = None
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         self._mark(input)
@@ -125,13 +125,13 @@ class _Steps(worker.WorkflowOutboundInterceptor):
         return super().start_local_activity(input)
 
     def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:
-        if self.watcher and (given := workflow.info().headers.get(headers.TEMPORALS_HEADER)):
+        if self.observer and (given := workflow.info().headers.get(headers.TEMPORALS_HEADER)):
             input.headers = {**input.headers, headers.TEMPORALS_HEADER: given}
         super().continue_as_new(input)
 
     def _mark(self, input: worker.StartActivityInput | worker.StartLocalActivityInput) -> None:
-        if self.watcher and input.activity_id and input.activity_id.startswith("step-"):
-            span = headers.written(self.watcher.scheduled(input.activity_id))
+        if self.observer and input.activity_id and input.activity_id.startswith("step-"):
+            span = headers.written(self.observer.scheduled(input.activity_id))
             input.headers = {**input.headers, headers.STEP_HEADER: span}
 
 

@@ -13,7 +13,7 @@ _WAIT_SECONDS = [0.1 * 3**n for n in range(16)]
 _TOKENS = [float(4**n) for n in range(14)]
 
 
-class Measures:
+class Metrics:
     def __init__(self, meter: Meter) -> None:
         def histogram(name: str, unit: str, about: str, buckets: list[float]) -> Histogram:
             return meter.create_histogram(
@@ -50,9 +50,9 @@ class Measures:
 
 
 @cache
-def measures_of(meter: Meter) -> Measures:
+def measures_of(meter: Meter) -> Metrics:
     """A meter keeps only the first gauge of a name, so all workers of a process share them."""
-    return Measures(meter)
+    return Metrics(meter)
 
 
 def labels(*given: dict[str, Any]) -> dict[str, Any]:

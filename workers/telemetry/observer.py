@@ -25,7 +25,7 @@ from surefoot.records.messages import Message
 from surefoot.records.models import Setup, Usage
 from surefoot.workers.telemetry import conventions as gen_ai
 from surefoot.workers.telemetry.headers import starter
-from surefoot.workers.telemetry.metrics import Measures, labels
+from surefoot.workers.telemetry.metrics import Metrics, labels
 from surefoot.workers.telemetry.span_export import Span, under
 
 if TYPE_CHECKING:
@@ -44,10 +44,10 @@ _agent: ContextVar[SpanContext] = ContextVar("agent")
 
 
 def _harmless(
-    method: Callable[Concatenate[RunWatcher, P], None],
-) -> Callable[Concatenate[RunWatcher, P], None]:
+    method: Callable[Concatenate[RunObserver, P], None],
+) -> Callable[Concatenate[RunObserver, P], None]:
     @functools.wraps(method)
-    def guarded(self: RunWatcher, /, *args: P.args, **kwargs: P.kwargs) -> None:
+    def guarded(self: RunObserver, /, *args: P.args, **kwargs: P.kwargs) -> None:
         try:
             method(self, *args, **kwargs)
         except Exception:
@@ -57,7 +57,7 @@ def _harmless(
     return guarded
 
 
-class RunWatcher:
+class RunObserver:
     def __init__(self, telemetry: Telemetry) -> None:
         info = workflow.info()
         self._telemetry = telemetry
@@ -102,8 +102,8 @@ class RunWatcher:
                 self._end(f"step-{event.step}.undo", event.step)
             case ev.ToolInDoubt():
                 self._begin(f"step-{event.step}").attributes["surefoot.tool.in_doubt"] = True
-                if measures := self._measures(f"doubt-{event.step}"):
-                    measures.doubts.add(1, self._labels({"gen_ai.tool.name": event.tool}))
+                if metrics := self._measures(f"doubt-{event.step}"):
+                    metrics.doubts.add(1, self._labels({"gen_ai.tool.name": event.tool}))
             case ev.ApprovalRequested(request=request):
                 span = self._begin(request.id)
                 if request.kind == "in_doubt":
@@ -132,14 +132,14 @@ class RunWatcher:
             **gen_ai.conversation(setup.instructions, messages, completion),
             "error.message": gen_ai.text(outcome.error if outcome else None),
         }
-        if measures := self._end(f"step-{step}", step):
+        if metrics := self._end(f"step-{step}", step):
             about = self._labels(about)
-            measures.model_seconds.record(span.seconds, about)
+            metrics.model_seconds.record(span.seconds, about)
             for kind, count in {"input": usage.input_tokens, "output": usage.output_tokens}.items():
                 if count:
-                    measures.tokens.record(count, about | {"gen_ai.token.type": kind})
+                    metrics.tokens.record(count, about | {"gen_ai.token.type": kind})
             if usage.cost_usd is not None:
-                measures.cost.add(usage.cost_usd, about)
+                metrics.cost.add(usage.cost_usd, about)
 
     @_harmless
     def closed(self, started_at: datetime, ending: wire.Ending | None) -> None:
@@ -155,10 +155,10 @@ class RunWatcher:
                 **gen_ai.task_and_output(start.task if start else None, ending.output),
                 "error.message": gen_ai.text(ending.report),
             }
-            if measures := self._end("run", None):
-                measures.run_seconds.record(span.seconds, self._labels(about))
+            if metrics := self._end("run", None):
+                metrics.run_seconds.record(span.seconds, self._labels(about))
                 if ending.status == "stopped":
-                    measures.stops.add(1, self._labels(about))
+                    metrics.stops.add(1, self._labels(about))
         self._release()
 
     def _called(self, call: ev.ToolFinished) -> None:
@@ -177,9 +177,9 @@ class RunWatcher:
             said = functools.partial(gen_ai.arguments_and_result, call.args, call.result)
         span.attributes |= error
         span.content = lambda: said() | {"error.message": gen_ai.text(call.error)}
-        measures = self._end(key, call.step)
-        if measures and began and not (delegated or "surefoot.tool.in_doubt" in span.attributes):
-            measures.tool_seconds.record(span.seconds, self._labels(about, error))
+        metrics = self._end(key, call.step)
+        if metrics and began and not (delegated or "surefoot.tool.in_doubt" in span.attributes):
+            metrics.tool_seconds.record(span.seconds, self._labels(about, error))
 
     def _decided(self, event: ev.ApprovalDecided) -> None:
         request = event.request
@@ -195,8 +195,8 @@ class RunWatcher:
             "surefoot.request.title": gen_ai.text(request.title),
             "surefoot.request.by": event.by,
         }
-        if measures := self._end(request.id, request.step):
-            measures.request_seconds.record(span.seconds, self._labels(about))
+        if metrics := self._end(request.id, request.step):
+            metrics.request_seconds.record(span.seconds, self._labels(about))
 
     def _begin(self, key: str) -> Span:
         if key not in self._open:
@@ -206,7 +206,7 @@ class RunWatcher:
             )
         return self._open[key]
 
-    def _end(self, key: str, step: int | None) -> Measures | None:
+    def _end(self, key: str, step: int | None) -> Metrics | None:
         span = self._open.pop(key)
         span.end = workflow.time_ns()
         span.attributes |= {"surefoot.run.id": self._run_id, "surefoot.step": step}
@@ -223,11 +223,11 @@ class RunWatcher:
             if spans:
                 sender.send(self._run_id, spans)
 
-    def _measures(self, key: str) -> Measures | None:
+    def _measures(self, key: str) -> Metrics | None:
         """The instruments, unless this has been measured before."""
-        live = self._telemetry.measures and not workflow.unsafe.is_replaying()
+        live = self._telemetry.metrics and not workflow.unsafe.is_replaying()
         return (
-            self._telemetry.measures if live and self._telemetry.is_new((self._seed, key)) else None
+            self._telemetry.metrics if live and self._telemetry.is_new((self._seed, key)) else None
         )
 
     def _labels(self, *given: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from surefoot.records.wire import Similar
 
 
-class Twins:
+class Duplicates:
     def __init__(self) -> None:
         self._waiting: dict[str, dict[int, Similar]] = defaultdict(dict)
         self._keys: dict[int, tuple[str, ...]] = {}

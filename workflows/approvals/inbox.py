@@ -13,10 +13,10 @@ from pydantic import ValidationError
 from temporalio import workflow
 
 from surefoot.activities.dispatch import Activities
-from surefoot.approvals.decisions import misfit, ruled, too_early
+from surefoot.approvals.decisions import apply_decision, decision_problem, too_early
 from surefoot.approvals.policy import Ruling
 from surefoot.errors import Unavailable
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records.base import TOO_DEEP, Json, parse_json, too_deep
 from surefoot.records.events import (
     ApprovalDecided,
@@ -28,9 +28,9 @@ from surefoot.records.events import (
 from surefoot.records.requests import Decision, Request
 from surefoot.records.validation_errors import explain
 from surefoot.records.wire import DECIDE_SIGNAL
-from surefoot.workflows.runtime.scheduler import Journal
+from surefoot.workflows.runtime.scheduler import Scheduler
 from surefoot.workflows.runtime.tasks import spawn
-from surefoot.workflows.runtime.visibility import Display
+from surefoot.workflows.runtime.visibility import Visibility
 
 Judge = Callable[[Request, Decision, Json], Awaitable[Ruling]]
 """Its last argument is the value of the last ruling that counted."""
@@ -47,10 +47,12 @@ class _Waiting:
 class Inbox:
     """Signals and expiries are dealt with one at a time, in the order in which they came."""
 
-    def __init__(self, note: Callable[[Event], None], journal: Journal, display: Display) -> None:
+    def __init__(
+        self, note: Callable[[Event], None], scheduler: Scheduler, visibility: Visibility
+    ) -> None:
         self._note = note
-        self._journal = journal
-        self._display = display
+        self._scheduler = scheduler
+        self._visibility = visibility
         self._waiting: dict[str, _Waiting] = {}
         self._settled: dict[str, str] = {}
         self._queue: deque[Callable[[], Awaitable[None]]] = deque()
@@ -120,7 +122,7 @@ class Inbox:
             self._ignore(given, f"The decision is malformed: {explain(error)}.")
             return
         waiting = self._waiting.get(decision.id)
-        problem = misfit(waiting.request, decision) if waiting else None
+        problem = decision_problem(waiting.request, decision) if waiting else None
         ruling = Ruling(problem=problem)
         if waiting and not problem:
             ruling = await self._judge(waiting, decision, index)
@@ -131,7 +133,7 @@ class Inbox:
             self._ignore(given, ruling.problem)
         else:
             waiting.value = ruling.value
-            self._apply(waiting, ruled(waiting.request, decision, ruling))
+            self._apply(waiting, apply_decision(waiting.request, decision, ruling))
 
     async def _judge(self, waiting: _Waiting, decision: Decision, index: int) -> Ruling:
         request, info, now = waiting.request, workflow.info(), workflow.now()
@@ -140,7 +142,7 @@ class Inbox:
         async def judge(activities: Activities) -> Ruling:
             # If no worker was up, the signal may be much older than it seems. Temporal knows.
             if overdue or (decision.happened is False and request.may_land_until):
-                history = History(activities.client, info.workflow_id)
+                history = HistoryReader(activities.client, info.workflow_id)
                 sent_at = await history.signal_time(info.run_id, DECIDE_SIGNAL, index)
                 if overdue and sent_at >= overdue:
                     return Ruling(problem=f"Request {request.id} had already expired.")
@@ -149,7 +151,7 @@ class Inbox:
             return await waiting.judge(request, decision, waiting.value)
 
         try:
-            return await self._journal.errand(judge, Ruling, summary="Check a decision")
+            return await self._scheduler.call_local(judge, Ruling, summary="Check a decision")
         except Unavailable as error:
             return Ruling(problem=f"{error} Send the decision again.")
 
@@ -179,5 +181,5 @@ class Inbox:
         self._note(DecisionIgnored(reason=reason, **about))
 
     def _show(self) -> None:
-        if not self._journal.abandoned:
-            self._display.wait_for([waiting.request for waiting in self._waiting.values()])
+        if not self._scheduler.abandoned:
+            self._visibility.wait_for([waiting.request for waiting in self._waiting.values()])

@@ -46,7 +46,7 @@ async def in_other_branches(call: Call) -> list[Similar]:
     mine = Claim(run_id=run.id, execution=workflow.info().run_id, step=call.step, call=keys[0])
     known = {run.id, *(write.run_id for write in run.ledger.alike(keys))}
     try:
-        claimed = await run.journal.errand(
+        claimed = await run.scheduler.call_local(
             lambda activities: claim(
                 activities.client, conversation, keys, mine, call.waiting, known
             ),

@@ -22,7 +22,7 @@ from surefoot.workflows.runtime.scope import Scope
 from surefoot.workflows.runtime.tasks import spawn
 
 if TYPE_CHECKING:
-    from surefoot.workflows.tools.call import Call, Site
+    from surefoot.workflows.tools.call import Call, CallSite
 
 _LONGEST_REASON = 2_000
 _ASKED_AGAIN = "This step was approved before, but not as it stands now, so it has not run."
@@ -36,7 +36,7 @@ async def obtain(call: Call, *, regardless: bool) -> None:
     """
     run, shown = call.run, set[tuple[str, int]]()
     while True:
-        assert call.cleared
+        assert call.checked
         thorough = run.patches.applies("repeat-checks")
         if call.approved_by and not thorough:
             return
@@ -47,12 +47,16 @@ async def obtain(call: Call, *, regardless: bool) -> None:
         if call.approved_by:
             if all((each.run_id, each.step) in shown for each in earlier):
                 return
-        elif not (regardless or earlier or call.cleared.needs_approval):
+        elif not (regardless or earlier or call.checked.needs_approval):
             return
         call.doing = "waiting for approval"
         if thorough:
-            await run.twins.all_checked(call.found.spec.name)
-            earlier = [*elsewhere, *repeats.in_ledger(call, keys), *run.twins.of(call.step, keys)]
+            await run.duplicates.all_checked(call.found.spec.name)
+            earlier = [
+                *elsewhere,
+                *repeats.in_ledger(call, keys),
+                *run.duplicates.of(call.step, keys),
+            ]
         shown, regardless = {(each.run_id, each.step) for each in earlier}, True
         if await _approve(call, earlier) and run.patches.applies("repeat-checks"):
             shown = set()
@@ -61,18 +65,18 @@ async def obtain(call: Call, *, regardless: bool) -> None:
 
 async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
     """Ask for approval. Returns whether the arguments were edited."""
-    assert call.cleared
+    assert call.checked
     spec, again = call.found.spec, [_ASKED_AGAIN] * call.was_approved
     call.approved_by = ()
     decided = await about_call(
         call,
-        call.cleared.timeout,
+        call.checked.timeout,
         kind="approval",
         title=call.text,
         reason=one_line(call.reason, _LONGEST_REASON),
         details="\n".join([*again, *repeats.describe(earlier, call.args)]),
         form=spec.parameters,
-        quorum=call.cleared.quorum,
+        quorum=call.checked.quorum,
         revision=call.revision,
     )
     _raise_if_refused(decided, f"The call of {spec.name} was not made.")
@@ -85,19 +89,19 @@ async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
 
 
 async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> ApprovalDecided:
-    assert call.cleared
+    assert call.checked
     call.requests += 1
     tool, context, namespace = call.found.today, call.tool_context(), workflow.info().namespace
     name = call.found.spec.name
     request = _request(
         call.site,
         call.step,
-        call.run.mint(call.step, call.requests, call.execution, name, call.args),
+        call.run.stable_id(call.step, call.requests, call.execution, name, call.args),
         timeout,
         tool=name,
         args=call.args,
-        approvers=call.cleared.approvers,
-        signed=call.cleared.signed,
+        approvers=call.checked.approvers,
+        signed=call.checked.signed,
         **about,
     )
 
@@ -105,15 +109,15 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         given = edited or call.given or {}
         return await policy.judge_call(tool, context, namespace, request, decision, given)
 
-    return await _ask(call.site, request, judge, call.cleared.on_request)
+    return await _ask(call.site, request, judge, call.checked.on_request)
 
 
 async def question(
-    site: Site, step: int, title: str, details: str, output: Any, timeout: timedelta | None
+    site: CallSite, step: int, title: str, details: str, output: Any, timeout: timedelta | None
 ) -> Any:
     shape = shape_of(output)
     run = site.scope.run
-    key = run.mint(step, title, details)
+    key = run.stable_id(step, title, details)
     request = _request(
         site, step, key, timeout, kind="question", title=title, details=details, form=shape.schema
     )
@@ -125,12 +129,12 @@ async def question(
 
     if run.patches.applies("recorded-questions"):
         request = await _as_recorded(site, request)
-    decided = run.reuse.decision(request) or await _ask(site, request, judge, None)
+    decided = run.fork.decision(request) or await _ask(site, request, judge, None)
     _raise_if_refused(decided, "The question was not answered.")
     return shape.restore(decided.value)
 
 
-async def _as_recorded(site: Site, request: Request) -> Request:
+async def _as_recorded(site: CallSite, request: Request) -> Request:
     """The question as people were first asked it, so that a deploy may reword it."""
     run, text = site.scope.run, f"{request.title}\n{request.details}"
     now = fingerprint(digest(text), lambda: text, site.scope.wording)
@@ -139,12 +143,14 @@ async def _as_recorded(site: Site, request: Request) -> Request:
         return Question(request=request, fingerprint=now)
 
     run.rewording.asked(request.step, now)
-    recorded = await run.journal.errand(record, Question, summary="Record a question")
+    recorded = await run.scheduler.call_local(record, Question, summary="Record a question")
     run.is_reworded(request.step, now, recorded.fingerprint)
     return recorded.request
 
 
-def _request(site: Site, step: int, key: str, timeout: timedelta | None, **about: Any) -> Request:
+def _request(
+    site: CallSite, step: int, key: str, timeout: timedelta | None, **about: Any
+) -> Request:
     run, now = site.scope.run, workflow.now()
     return Request(
         id=f"req-{key[:12]}",
@@ -158,7 +164,9 @@ def _request(site: Site, step: int, key: str, timeout: timedelta | None, **about
     )
 
 
-async def _ask(site: Site, request: Request, judge: Judge, notifier: str | None) -> ApprovalDecided:
+async def _ask(
+    site: CallSite, request: Request, judge: Judge, notifier: str | None
+) -> ApprovalDecided:
     notifiers = [(site.scope, notifier)] if notifier else []
     scope: Scope | None = site.scope
     while scope:

@@ -35,7 +35,7 @@ class LoopGate(Record):
         self.streaks.update(streaks)
         return next((call for call, streak in streaks.items() if streak >= max_repeats), None)
 
-    def fruitless(self, call: str, result: str, *, wrote: bool, max_repeats: int) -> bool:
+    def no_progress(self, call: str, result: str, *, wrote: bool, max_repeats: int) -> bool:
         """Note a result. Returns whether it is the same yet again, with no new write between."""
         new_write = wrote and all(seen.call != call for seen in self.window)
         self.window.append(latest := _Seen(call=call, result=digest(result), new_write=new_write))
@@ -69,7 +69,7 @@ def looping_call(
         culprit = judged.get(gate.repeated(list(judged), max_repeats) or "")
         for call, result in zip(calls, results, strict=False):
             key, wrote = call_key(call.name, call.args), call.name in writes
-            if key in judged and gate.fruitless(
+            if key in judged and gate.no_progress(
                 key, result.content, wrote=wrote, max_repeats=max_repeats
             ):
                 culprit = culprit or call

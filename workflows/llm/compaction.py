@@ -12,8 +12,8 @@ from surefoot.records.messages import Message
 from surefoot.records.models import Model, Setup
 from surefoot.records.notes import Compaction
 from surefoot.records.tokens import message_tokens
-from surefoot.records.transcript_text import retell
-from surefoot.workflows.llm import turn as turns
+from surefoot.records.transcript_text import transcript_text
+from surefoot.workflows.llm import turn as llm_turn
 from surefoot.workflows.runtime.scope import Scope
 
 SUMMARY: Final = "summary"
@@ -111,12 +111,14 @@ class Compactor:
         room = limit * _CHARACTERS_PER_TOKEN
         longest = room // 4
         summaries = [excerpt(m.content, longest + 200) for m in going if m.kind == SUMMARY]
-        since = retell([m for m in going if m.kind != SUMMARY], room * 3 // 4)
+        since = transcript_text([m for m in going if m.kind != SUMMARY], room * 3 // 4)
         record = "\n\n".join([*summaries, since])
-        request = Message.user(f"{retell(task, room // 10)}\n\n{record}")
+        request = Message.user(f"{transcript_text(task, room // 10)}\n\n{record}")
         setup = Setup(model=model, instructions=_INSTRUCTIONS)
         try:
-            done = await turns.complete(self._scope, (*self._path, "compaction"), setup, [request])
+            done = await llm_turn.complete(
+                self._scope, (*self._path, "compaction"), setup, [request]
+            )
         except ModelError as error:
             if error.kind != "context_length":
                 raise

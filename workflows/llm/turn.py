@@ -13,7 +13,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 
 from surefoot.activities.heartbeat import HEARTBEAT_TIMEOUT
-from surefoot.activities.in_process import handing
+from surefoot.activities.in_process import sharing
 from surefoot.approvals.policy import Checked
 from surefoot.errors import ModelError
 from surefoot.records.base import digest, one_line
@@ -72,7 +72,9 @@ async def answer(
             return reply, reply.content
         else:
             read = partial(lambda text, _: output.read(text), reply.content)
-            checked = await scope.run.journal.errand(read, Checked, summary="Check the output")
+            checked = await scope.run.scheduler.call_local(
+                read, Checked, summary="Check the output"
+            )
             if not checked.problems:
                 return reply, output.shape.restore(checked.value)
             problem = f"That reply is not valid: {'; '.join(checked.problems)}"
@@ -90,7 +92,7 @@ async def complete(
 ) -> Completion:
     run = scope.run
     run.check_open()
-    answer = run.reuse.turn(path, setup, messages)
+    answer = run.fork.turn(path, setup, messages)
     if not (answer or scope.turns.take()):
         why = f"{scope.spec.name} has used all its {scope.turns.limit} turns."
         run.stop("max_turns", why, f"before turn {scope.turns.taken + 1} of {scope.spec.name}")
@@ -136,9 +138,9 @@ class _Turn:
                 raise ModelError(why) from None
             raise
         finally:
-            if watcher := self._run.watcher:
-                watcher.turned(self.step, self._setup, self._messages, outcome, self._used)
-        self._run.display.refresh()
+            if observer := self._run.observer:
+                observer.turned(self.step, self._setup, self._messages, outcome, self._used)
+        self._run.visibility.refresh()
         self._reworded = self._run.is_reworded(self.step, self._fingerprint, outcome.fingerprint)
         if not outcome.completion:
             raise ModelError(outcome.error or "", kind=outcome.kind)
@@ -150,7 +152,7 @@ class _Turn:
 
     async def reuse(self, answer: Answer) -> Completion:
         """In a fork: the reply that its source got, which costs nothing."""
-        completion = await self._run.reuse.reply(answer, partial(self._input, 0))
+        completion = await self._run.fork.reply(answer, partial(self._input, 0))
         self._remember(completion)
         if is_cancelled():
             raise asyncio.CancelledError
@@ -195,8 +197,8 @@ class _Turn:
         refusals = Refusals(run.patches, run.note, self.step)
         key = (workflow.info().run_id, self.step, self._fingerprint)
         try:
-            with handing(key, (self._setup, self._messages)):
-                outcome = await run.journal.perform(
+            with sharing(key, (self._setup, self._messages)):
+                outcome = await run.scheduler.perform(
                     MODEL_ACTIVITY,
                     partial(self._input, reservation.output_tokens, attempts),
                     ModelOutcome,

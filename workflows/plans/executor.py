@@ -23,7 +23,7 @@ from surefoot.records.base import (
 from surefoot.records.excerpts import excerpt
 from surefoot.records.plans import Plan, PlanStep
 from surefoot.workflows.plans.references import BadReference, fill, path_of, references, resolve
-from surefoot.workflows.runtime.gather import together
+from surefoot.workflows.runtime.gather import gather_or_cancel
 
 _ONE_RESULT: Final = 20_000
 _ALL_RESULTS: Final = 120_000
@@ -160,7 +160,7 @@ class Executor:
                 running, moved = running - 1, True
             ended[step.id].set()
 
-        await together(map(take, steps))
+        await gather_or_cancel(map(take, steps))
 
     async def _take(self, step: PlanStep, outcome: Outcome) -> None:
         self._ctx.show_step(step.id, "running")

@@ -18,14 +18,14 @@ from surefoot.records.models import Completion, Model, Setup
 from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
-from surefoot.records.wire import ModelInput, Opening, Reused
+from surefoot.records.wire import ModelInput, Reused, RunSetup
 
 if TYPE_CHECKING:
-    from surefoot.workflows.runtime.state import Block, RunState
+    from surefoot.workflows.runtime.state import RunState, UndoBlock
     from surefoot.workflows.tools.call import Call
 
 
-class Reuse:
+class ForkReplay:
     """Requests are matched by what they ask, since parallel ones may come in another order."""
 
     def __init__(self, run: RunState) -> None:
@@ -40,8 +40,8 @@ class Reuse:
         self.model: Model | None = None
         """Stands in for every model that the run's code names."""
 
-    def open(self, opening: Opening, model: Model | None) -> None:
-        self._recording, self.model = opening.recording, model
+    def open(self, run_setup: RunSetup, model: Model | None) -> None:
+        self._recording, self.model = run_setup.recording, model
         self._accounted = dict.fromkeys(self._recording.accounted)
         for answer in self._recording.answers:
             self._answers[answer.key].append(answer)
@@ -49,7 +49,7 @@ class Reuse:
                 self._tools.add((answer.call.path, answer.call.tool))
         self._writes = {
             forks.write_id(write.run_id, write.step): write
-            for write in opening.earlier_writes
+            for write in run_setup.earlier_writes
             if write.run_id in self._recording.family and write.state != "not_happened"
         }
 
@@ -67,7 +67,7 @@ class Reuse:
             if id not in self._accounted
         ]
 
-    def worrying(self, tool: ToolSpec, args: JsonObject) -> list[Write]:
+    def possible_repeats(self, tool: ToolSpec, args: JsonObject) -> list[Write]:
         """The writes of those runs that a new call may be repeating.
 
         Other arguments prove nothing while a write is unaccounted for: they may hold a new id,
@@ -91,12 +91,12 @@ class Reuse:
 
     async def reply(self, answer: Answer, asked: Callable[[], ModelInput]) -> Completion:
         self._hear(answer)
-        await self._run.journal.record(lambda: Reused(answer=answer.step, turn=asked()))
+        await self._run.scheduler.record(lambda: Reused(answer=answer.step, turn=asked()))
         if not answer.completion:
             raise ModelError(answer.error or "", kind=answer.error_kind or "unavailable")
         return answer.completion
 
-    async def call(self, call: Call, blocks: Sequence[Block]) -> tuple[Json] | tuple[()]:
+    async def call(self, call: Call, blocks: Sequence[UndoBlock]) -> tuple[Json] | tuple[()]:
         """The call's result if the source made this call. Raises what the call raised there."""
         path, name = call.site.path, call.found.spec.name
         if (path, name) not in self._tools:
@@ -119,7 +119,7 @@ class Reuse:
             for block in blocks:
                 block.steps.append(call.step)
         self._hear(answer)
-        await self._run.journal.record(lambda: Reused(answer=answer.step, call=call.step))
+        await self._run.scheduler.record(lambda: Reused(answer=answer.step, call=call.step))
         if made.status == "rejected":
             by, reason = (decided.by, decided.reason) if decided else (None, "")
             expired = decided and decided.outcome == "expired"

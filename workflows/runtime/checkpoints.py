@@ -12,9 +12,9 @@ from surefoot.definitions.shapes import shape_of
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, Record, to_json
 from surefoot.records.messages import Message
-from surefoot.records.wire import AgentChange, Carry
+from surefoot.records.wire import AgentChange, Snapshot
 from surefoot.workflows.gates.loops import LoopGate
-from surefoot.workflows.runtime.state import Block, RunState, blocks
+from surefoot.workflows.runtime.state import RunState, UndoBlock, blocks
 from surefoot.workflows.runtime.tasks import users_tasks
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ _LONG_BYTES = 4_000_000
 
 
 class Conversation(Record):
-    """What a derived context holds. The root's is in the `Carry` itself."""
+    """What a derived context holds. The root's is in the `Snapshot` itself."""
 
     transcript: tuple[Message, ...]
     loop: LoopGate
@@ -46,7 +46,7 @@ class Frame(Record):
 class Checkpoints:
     """Those of the root, or of a part that a built-in strategy has nested in it."""
 
-    def __init__(self, run: RunState, carry: Carry | None) -> None:
+    def __init__(self, run: RunState, carry: Snapshot | None) -> None:
         self._run = run
         self._saved = Frame(state=carry.state) if carry else None
         self._first_step = run.steps
@@ -58,7 +58,7 @@ class Checkpoints:
         self._snapshot: Callable[[], Frame | None] = Frame
         self._progress: object = None
         self._saved_part: Frame | None = None
-        self.taken: tuple[Json, tuple[Block, ...]] | None = None
+        self.taken: tuple[Json, tuple[UndoBlock, ...]] | None = None
         """The state and the open blocks, once the run is to continue as new."""
 
     def attach(self, snapshot: Callable[[], Frame | None], *, built_in: bool) -> Frame | None:
@@ -96,9 +96,9 @@ class Checkpoints:
             return None
         return shape_of(kind).restore(self._saved.state)
 
-    def block(self) -> Block:
+    def block(self) -> UndoBlock:
         """A new block. Those entered first after a restart are the ones that were open before."""
-        return self._run.carried_blocks.pop(0) if self._run.carried_blocks else Block()
+        return self._run.carried_blocks.pop(0) if self._run.carried_blocks else UndoBlock()
 
     async def take(self, state: object) -> None:
         if self._outer:
@@ -132,7 +132,7 @@ class Checkpoints:
         run.check_open()
         if users_tasks() and run.patches.applies("checkpoint-waits"):
             # A task that is left with no activity to wait for may never end without the caller.
-            await workflow.wait_condition(lambda: not run.journal.working)
+            await workflow.wait_condition(lambda: not run.scheduler.working)
             run.check_open()
             if users_tasks():
                 return

@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def together(work: Iterable[Awaitable[T]]) -> list[T]:
+async def gather_or_cancel(work: Iterable[Awaitable[T]]) -> list[T]:
     """Like `asyncio.gather`, but if one part raises, the others have ended before this does.
 
     A caller that catches the error, or undoes what was done, must find nothing still running.

@@ -12,7 +12,7 @@ from surefoot.records.messages import Message
 from surefoot.records.models import Setup, Usage
 
 
-class Watcher(Protocol):
+class Observer(Protocol):
     """It is told the same again on replay. It never raises, waits or adds a command."""
 
     def opened(self, start: wire.Start) -> None: ...

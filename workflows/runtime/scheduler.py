@@ -15,12 +15,18 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError
 
 from surefoot.activities.dispatch import Activities
-from surefoot.activities.in_process import handing
+from surefoot.activities.in_process import sharing
 from surefoot.errors import Unavailable
 from surefoot.records import wire
 from surefoot.records.events import Event
 from surefoot.records.payloads import pack, pack_json, unpack
-from surefoot.workflows.runtime.tasks import cancels, idle, is_cancelled, outlast, spawn
+from surefoot.workflows.runtime.tasks import (
+    cancels,
+    idle,
+    is_cancelled,
+    spawn,
+    wait_through_cancels,
+)
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -34,14 +40,14 @@ _BYTES_AROUND_A_PAYLOAD = 300
 
 _FIRST_WAIT = timedelta(milliseconds=200)
 _LONGEST_WAIT = timedelta(minutes=5)
-_ERRAND_TIMEOUT = timedelta(minutes=2)
-_ERRAND_RETRIES = RetryPolicy(maximum_attempts=6)
+_LOCAL_TIMEOUT = timedelta(minutes=2)
+_LOCAL_RETRIES = RetryPolicy(maximum_attempts=6)
 
 # Tokens are not stored, so it does no harm that they differ on replay.
 _tokens = itertools.count()
 
 
-class Journal:
+class Scheduler:
     def __init__(self, replayed: Callable[[Event], None]) -> None:
         """`replayed` gets each note that was written by itself, as the history has it."""
         self._replayed = replayed
@@ -155,7 +161,7 @@ class Journal:
                 await workflow.sleep(wait, summary="Wait for a worker that can take the call")
                 wait = min(2 * wait, _LONGEST_WAIT)
 
-    async def errand(
+    async def call_local(
         self,
         work: Callable[[Activities], Awaitable[R]],
         result: type[R],
@@ -171,12 +177,12 @@ class Journal:
         earlier = cancels()
         async with self._slot(local=True):
             await self._room()
-            found = await self.run_errand(wire.CHECK_ACTIVITY, work, result, summary, id)
+            found = await self.run_local(wire.CHECK_ACTIVITY, work, result, summary, id)
         if cancels() > earlier:
             raise asyncio.CancelledError
         return found
 
-    async def run_errand(
+    async def run_local(
         self,
         name: str,
         work: Callable[[Activities], Awaitable[R]],
@@ -184,19 +190,19 @@ class Journal:
         summary: str,
         id: str | None = None,
     ) -> R:
-        """An errand for the run itself: it waits for no slot, and no cancel stops it."""
+        """A local call for the run itself: it waits for no slot, and no cancel stops it."""
         token = next(_tokens)
-        with handing(token, work):
+        with sharing(token, work):
             handle = workflow.start_local_activity(
                 name,
                 pack_json(str(token)),
                 result_type=RawValue,
-                start_to_close_timeout=_ERRAND_TIMEOUT,
-                retry_policy=_ERRAND_RETRIES,
+                start_to_close_timeout=_LOCAL_TIMEOUT,
+                retry_policy=_LOCAL_RETRIES,
                 summary=summary,
                 activity_id=id,
             )
-            await outlast(handle)
+            await wait_through_cancels(handle)
         try:
             raw = handle.result()
         except FailureError as error:
@@ -210,7 +216,7 @@ class Journal:
 
         kinds = dict.fromkeys(event.type.replace("_", " ") for event in notes.events)
         summary = ", ".join(kinds) or "report"
-        for event in (await self.run_errand(wire.NOTES_ACTIVITY, echo, wire.Notes, summary)).events:
+        for event in (await self.run_local(wire.NOTES_ACTIVITY, echo, wire.Notes, summary)).events:
             self._replayed(event)
 
     async def record(self, make: Callable[[], wire.Reused]) -> None:
@@ -224,7 +230,7 @@ class Journal:
                 return reused
 
             summary = f"Reuse step {reused.answer}"
-            await self.run_errand(wire.REUSE_ACTIVITY, echo, wire.Reused, summary)
+            await self.run_local(wire.REUSE_ACTIVITY, echo, wire.Reused, summary)
 
     @asynccontextmanager
     async def _slot(self, *, local: bool) -> AsyncIterator[None]:
@@ -300,5 +306,5 @@ async def _to_its_end(handle: workflow.ActivityHandle[RawValue]) -> RawValue:
             withdrawn = True
             spawn(withdraw())
 
-    await outlast(handle, withdraw_once)
+    await wait_through_cancels(handle, withdraw_once)
     return handle.result()

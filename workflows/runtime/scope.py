@@ -8,7 +8,7 @@ from typing import Any
 
 from surefoot.activities.dispatch import Activities
 from surefoot.activities.run_setup.begin import check_priced, describe
-from surefoot.definitions import strategy_settings as settings
+from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Strategy, Target, as_tools
 from surefoot.definitions.app import App
 from surefoot.definitions.hooks import Hooks
@@ -35,7 +35,7 @@ class _Resolved(Record):
 
 
 @dataclass(frozen=True)
-class Found:
+class ResolvedTool:
     """A tool as a call needs it."""
 
     spec: ToolSpec
@@ -82,7 +82,9 @@ class Scope:
     def today(self) -> Target:
         target = self.app.target(self.spec.name)
         if target is None or isinstance(target, Agent) != (self.spec.kind == "agent"):
-            raise settings.Unreplayable(f"This worker has no {self.spec.kind} {self.spec.name}.")
+            raise strategy_settings.Unreplayable(
+                f"This worker has no {self.spec.kind} {self.spec.name}."
+            )
         return target
 
     def agent(self) -> Agent[Any]:
@@ -121,29 +123,29 @@ class Scope:
                 raise UsageError(f"Add {each!r} to the tools=[...] of {self.spec.name}.")
         return as_tools(tools, owner=self.spec.name)
 
-    async def find(self, tool: Tool[..., Any]) -> Found:
+    async def find(self, tool: Tool[..., Any]) -> ResolvedTool:
         """The tool under the spec that the run goes by. One it has not met is recorded now."""
         today = tool._original or tool
         declared = self.tools.get(tool.name)
         loose = self.app is not self.run.app or declared is None
         if tool._original:
-            return Found(tool._spec, today if today._body or today._target else None, loose)
+            return ResolvedTool(tool._spec, today if today._body or today._target else None, loose)
         if tool._target:
-            return Found(tool._spec, today, loose)
+            return ResolvedTool(tool._spec, today, loose)
         if declared:
-            return Found(declared._spec, today, loose)
+            return ResolvedTool(declared._spec, today, loose)
         if tool.name not in self._undeclared:
 
             async def spec(_: object) -> ToolSpec:
                 return today._spec
 
-            self._undeclared[tool.name] = await self.run.journal.errand(
+            self._undeclared[tool.name] = await self.run.scheduler.call_local(
                 spec,
                 ToolSpec,
                 summary=f"Record {tool.name}",
                 id=self.run.check_id("tool", digest(tool.name)),
             )
-        return Found(self._undeclared[tool.name], today, loose=True)
+        return ResolvedTool(self._undeclared[tool.name], today, loose=True)
 
     async def enter(self, name: str, target: Target | None) -> Scope:
         """The scope of a sub-agent or flow. One that is not declared is recorded now."""
@@ -152,7 +154,7 @@ class Scope:
         app = App([target] if target else [])
         if any(toolset not in self.run.app.toolsets for toolset in app.toolsets):
             raise UsageError(f"{name} uses an MCP server. Add it to @flow(tools=[...]).")
-        manifest = await self.run.journal.errand(
+        manifest = await self.run.scheduler.call_local(
             lambda activities: describe(app, activities.models, name),
             Manifest,
             summary=f"Record {name}",
@@ -161,7 +163,7 @@ class Scope:
         return Scope(self.run, app, manifest, name, parent=self)
 
     async def model(self, declared: Model | None) -> Model:
-        declared = self.run.reuse.model or declared
+        declared = self.run.fork.model or declared
         key = model_key(declared)
         if key not in self._models:
             async with self.run.resolving:
@@ -186,7 +188,7 @@ class Scope:
             except ModelError as error:
                 return _Resolved(error=str(error))
 
-        found = await self.run.journal.errand(resolve, _Resolved, summary="Look up a model")
+        found = await self.run.scheduler.call_local(resolve, _Resolved, summary="Look up a model")
         if not found.model:
             raise ModelError(found.error, kind="not_found")
         return found.model
@@ -199,5 +201,7 @@ class Scope:
 
     def _strategy(self, today: Agent[Any]) -> Strategy:
         built_in = {name: getattr(strategies, name) for name in strategies.__all__}
-        strategy = settings.rebuild(self.spec.strategy, today.strategy, self.tools, built_in)
+        strategy = strategy_settings.rebuild(
+            self.spec.strategy, today.strategy, self.tools, built_in
+        )
         return strategy or strategies.ReAct()

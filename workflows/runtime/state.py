@@ -20,16 +20,16 @@ from surefoot.records.deltas import DeltaWriter
 from surefoot.records.events import Event
 from surefoot.records.results import Status
 from surefoot.records.wire import Fingerprint
-from surefoot.workflows.approvals.duplicates import Twins
+from surefoot.workflows.approvals.duplicates import Duplicates
 from surefoot.workflows.approvals.inbox import Inbox
 from surefoot.workflows.gates.budget import Budget
-from surefoot.workflows.replay.fork_replay import Reuse
+from surefoot.workflows.replay.fork_replay import ForkReplay
 from surefoot.workflows.replay.patches import Patches
 from surefoot.workflows.replay.rewording import Rewording
-from surefoot.workflows.runtime.observer import Watcher
-from surefoot.workflows.runtime.scheduler import Journal
+from surefoot.workflows.runtime.observer import Observer
+from surefoot.workflows.runtime.scheduler import Scheduler
 from surefoot.workflows.runtime.tasks import spawn
-from surefoot.workflows.runtime.visibility import Display
+from surefoot.workflows.runtime.visibility import Visibility
 from surefoot.workflows.tools.ledger import Ledger
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Halt:
 
 
 @dataclass(eq=False)
-class Block:
+class UndoBlock:
     """An `undoing` block."""
 
     steps: list[int] = field(default_factory=list)
@@ -67,14 +67,14 @@ class Block:
         self.committed = len(self.steps)
 
 
-blocks: ContextVar[tuple[Block, ...]] = ContextVar("blocks", default=())
+blocks: ContextVar[tuple[UndoBlock, ...]] = ContextVar("blocks", default=())
 """The `undoing` blocks around the current code. Tasks inherit them."""
 
 
 @dataclass(frozen=True)
-class Flight:
+class CallInFlight:
     describe: Callable[[], str]
-    blocks: tuple[Block, ...]
+    blocks: tuple[UndoBlock, ...]
 
 
 class RunState:
@@ -87,17 +87,17 @@ class RunState:
         self.execution = info.original_execution_run_id
         """The execution that writes may begin in. After a reset it is not the current one."""
         self.patches = Patches()
-        self.journal = Journal(lambda event: self.inbox.replayed(event))
+        self.scheduler = Scheduler(lambda event: self.inbox.replayed(event))
         self.budget = Budget(None, None)
-        self.display = Display(self.budget)
-        self.inbox: Inbox = Inbox(self.note, self.journal, self.display)
+        self.visibility = Visibility(self.budget)
+        self.inbox: Inbox = Inbox(self.note, self.scheduler, self.visibility)
         self.ledger = Ledger()
         self.undo_tools: dict[int, Tool[..., Any] | None] = {}
         """By step: today's tool, which a worker may not find by its name."""
-        self.twins = Twins()
+        self.duplicates = Duplicates()
         self.rewording = Rewording()
         self.conversation: str | None = None
-        self.reuse = Reuse(self)
+        self.fork = ForkReplay(self)
         self.prompts = DeltaWriter()
         self.setups: dict[str, int] = {}
         self.reserving = asyncio.Lock()
@@ -106,9 +106,9 @@ class RunState:
         self.steps = 0
         self.calls_done = 0
         self.latest: deque[str] = deque(maxlen=5)
-        self.flights: dict[asyncio.Task[Any], Flight] = {}
-        self.open_blocks: list[Block] = []
-        self.carried_blocks: list[Block] = []
+        self.flights: dict[asyncio.Task[Any], CallInFlight] = {}
+        self.open_blocks: list[UndoBlock] = []
+        self.carried_blocks: list[UndoBlock] = []
         """Those that were open at the last checkpoint, until the root enters them again."""
         self.undoing = 0
         self.body: asyncio.Task[Any] | None = None
@@ -117,20 +117,20 @@ class RunState:
         """Whether the root has returned or waits to continue as new, so that no work may begin."""
         self.deadline: datetime | None = None
         self.stall: Exception | None = None
-        self.watcher: Watcher | None = None
+        self.observer: Observer | None = None
 
     def note(self, event: Event) -> None:
-        if not self.journal.abandoned:
-            self.journal.note(event)
-            self.display.show(event)
-            if self.watcher:
-                self.watcher.saw(event)
+        if not self.scheduler.abandoned:
+            self.scheduler.note(event)
+            self.visibility.show(event)
+            if self.observer:
+                self.observer.saw(event)
 
     def next_step(self) -> int:
         self.steps += 1
         return self.steps
 
-    def mint(self, *parts: object) -> str:
+    def stable_id(self, *parts: object) -> str:
         """An id that is the same on replay and after a reset, and different in every other run."""
         return digest(canonical([workflow.info().first_execution_run_id, *parts]))
 
@@ -152,12 +152,12 @@ class RunState:
         """Start a call, if the run may go on. Each call is a task, so that a stop can reach it."""
         self.check_open()
         task = spawn(work())
-        self.flights[task] = Flight(describe, blocks.get())
+        self.flights[task] = CallInFlight(describe, blocks.get())
         task.add_done_callback(self.flights.pop)
         return task
 
     def check_open(self) -> None:
-        if self.journal.abandoned:
+        if self.scheduler.abandoned:
             raise GeneratorExit
         if self.halted or self.over or any(block.closed for block in blocks.get()):
             raise asyncio.CancelledError
@@ -186,11 +186,11 @@ class RunState:
             return
         in_flight = (flight.describe() for flight in self.flights.values())
         self.halted = Halt(halt.status, halt.reason, halt.why, (*halt.stuck_at, *in_flight))
-        self.cancel_flights()
+        self.cancel_calls()
         if self.body:
             self.body.cancel()
 
-    def cancel_flights(self, block: Block | None = None) -> list[asyncio.Task[Any]]:
+    def cancel_calls(self, block: UndoBlock | None = None) -> list[asyncio.Task[Any]]:
         tasks = [task for task, f in self.flights.items() if block is None or block in f.blocks]
         for task in tasks:
             task.cancel()
@@ -198,4 +198,4 @@ class RunState:
 
     @property
     def quiet(self) -> bool:
-        return not (self.flights or self.undoing or self.inbox.busy or self.journal.writing)
+        return not (self.flights or self.undoing or self.inbox.busy or self.scheduler.writing)

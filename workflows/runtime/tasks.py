@@ -50,7 +50,9 @@ async def idle() -> None:
     await workflow.wait_condition(lambda: True)
 
 
-async def outlast(future: asyncio.Future[Any], on_cancel: Callable[[], object] = bool) -> None:
+async def wait_through_cancels(
+    future: asyncio.Future[Any], on_cancel: Callable[[], object] = bool
+) -> None:
     """Wait until the future is done, however often the current task is cancelled meanwhile."""
     while not future.done():
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()

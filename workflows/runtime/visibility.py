@@ -14,7 +14,7 @@ from surefoot.records.markdown import code
 from surefoot.records.payloads import pack
 from surefoot.records.plans import PlanStep
 from surefoot.records.requests import Request
-from surefoot.records.wire import DECIDE_SIGNAL, MEMO_KEY, WAITING_ATTRIBUTE, Card, Ending
+from surefoot.records.wire import DECIDE_SIGNAL, MEMO_KEY, WAITING_ATTRIBUTE, Ending, Memo
 from surefoot.workflows.gates.budget import Budget
 
 _WAITING = SearchAttributeKey.for_bool(WAITING_ATTRIBUTE)
@@ -28,22 +28,22 @@ _VERDICTS: dict[str, dict[str, object]] = {
 }
 
 
-class Display:
+class Visibility:
     def __init__(self, budget: Budget) -> None:
 
         self._budget = budget
-        self._card = Card()
+        self._memo = Memo()
         self._searchable = False
         self._status = ""
         self._plan: Sequence[PlanStep] = ()
         self._progress: dict[str, str] = {}
         self._pending: Sequence[Request] = ()
 
-    def open(self, card: Card, *, searchable: bool, stored: bool) -> None:
-        """`stored`: whether a memo that the run was started with says the same as `card`."""
-        self._card, self._searchable = card, searchable
+    def open(self, memo: Memo, *, searchable: bool, stored: bool) -> None:
+        """`stored`: whether a memo that the run was started with says the same as `memo`."""
+        self._memo, self._searchable = memo, searchable
         if not (stored and MEMO_KEY in workflow.info().raw_memo):
-            self._store(card)
+            self._store(memo)
 
     def show(self, event: ev.Event) -> None:
         match event:
@@ -65,12 +65,12 @@ class Display:
             sum(len(request.model_dump_json()) for request in pending) <= _MOST_INDEX_BYTES
         )
         index = {"waiting": len(pending), "pending": tuple(pending) if fits else ()}
-        self._store(self._card.model_copy(update=index))
+        self._store(self._memo.model_copy(update=index))
         self.refresh()
 
     def close(self, ending: Ending) -> None:
         final = {"status": ending.status, "stop_reason": ending.stop_reason, "usage": ending.usage}
-        self._store(self._card.model_copy(update=final))
+        self._store(self._memo.model_copy(update=final))
         self._status = ending.status
         self.refresh()
 
@@ -115,5 +115,5 @@ class Display:
             lines.append(f"- {code(what)} {how}")
         return "\n".join(lines)
 
-    def _store(self, card: Card) -> None:
-        workflow.upsert_memo({MEMO_KEY: pack(card)})
+    def _store(self, memo: Memo) -> None:
+        workflow.upsert_memo({MEMO_KEY: pack(memo)})

@@ -14,8 +14,8 @@ from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft, Lesson
 from surefoot.records.searches import Action
-from surefoot.records.transcript_text import retell
-from surefoot.workflows.runtime.gather import together
+from surefoot.records.transcript_text import transcript_text
+from surefoot.workflows.runtime.gather import gather_or_cancel
 from surefoot.workflows.strategies.checks import REFLECT_PROMPT, none_passed, note_draft, run_check
 from surefoot.workflows.strategies.moves import (
     Move,
@@ -180,7 +180,7 @@ class _Search:
         for move in await self._propose(node):
             distinct.setdefault(move.key, move)
         children = [self.tree.add(node, move.text, move) for move in distinct.values()]
-        await together(map(self._observe_and_evaluate, children))
+        await gather_or_cancel(map(self._observe_and_evaluate, children))
         self.tree.note([node, *children])
         return children
 
@@ -193,7 +193,7 @@ class _Search:
             return [Move(as_reply(a, f"call_{node.id}")) for a in proposed[: settings.max_branches]]
         learnt = "\n- ".join(["\n\nLessons from failed attempts:", *lessons]) if lessons else ""
         prompt = [*self.ctx.transcript, Message.user(self.task + learnt), *messages(_moves(node))]
-        replies = await together(
+        replies = await gather_or_cancel(
             ctx.turn(prompt, tools=agent.tools, output=agent.output)
             for _ in range(settings.max_branches)
         )
@@ -262,7 +262,8 @@ class _Search:
         return await self.tree.at(node).call(tool, **offered)
 
     def _request(self, prompt: str, node: Node[Move]) -> str:
-        return f"{prompt}\n\nThe task:\n{self.task}\n\n{retell(messages(_moves(node)), 40_000)}"
+        so_far = transcript_text(messages(_moves(node)), 40_000)
+        return f"{prompt}\n\nThe task:\n{self.task}\n\n{so_far}"
 
 
 def _moves(node: Node[Move]) -> list[Move]:

@@ -16,7 +16,7 @@ from surefoot.records.base import JsonObject, call_text, canonical, to_json, to_
 from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.searches import Action
-from surefoot.records.transcript_text import retell
+from surefoot.records.transcript_text import transcript_text
 from surefoot.workflows.strategies.settings import fitting
 from surefoot.workflows.strategies.tool_loop import act_until_answer
 
@@ -151,7 +151,7 @@ def _with_tools(ctx: Context, move: Move) -> Reply[Any]:
 
 
 async def _hand_over(ctx: Context, rest: Sequence[Move]) -> Any:
-    planned = retell([move.reply.message for move in rest], 20_000)
+    planned = transcript_text([move.reply.message for move in rest], 20_000)
     advice = f"You had planned to go on as follows. Do so, as far as it still fits.\n{planned}"
     ctx.transcript.append(Message.custom("plan", content=advice))
     return await act_until_answer(ctx)

@@ -15,7 +15,7 @@ from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft, Lesson
 from surefoot.records.results import Write
-from surefoot.records.transcript_text import retell
+from surefoot.records.transcript_text import transcript_text
 from surefoot.records.verdict import Verdict
 from surefoot.workflows.strategies.checks import REFLECT_PROMPT, Judged, none_passed, note_draft
 from surefoot.workflows.strategies.react import ReAct
@@ -82,9 +82,9 @@ class Reflexion(Judged):
         return output, await self._judge(trial, ctx.transcript, task, output)
 
     async def _reflect(self, ctx: Context, trial: Context, brief: str, draft: Draft) -> str:
-        attempt = retell([m for m in trial.transcript if m not in ctx.transcript], 40_000) or (
-            f"{brief}\n\nThe output: {excerpt(to_text(draft.output), 20_000)}"
-        )
+        attempt = transcript_text(
+            [m for m in trial.transcript if m not in ctx.transcript], 40_000
+        ) or (f"{brief}\n\nThe output: {excerpt(to_text(draft.output), 20_000)}")
         request = f"{self.reflect_prompt}\n\n{attempt}\n\nWhy it did not pass:\n{draft.feedback}"
         reply = await ctx.turn([*ctx.transcript, Message.user(request)])
         ctx.note(Lesson.kind, Lesson(number=draft.number, text=reply.text))

@@ -15,7 +15,7 @@ from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.notes import Draft
 from surefoot.records.searches import Thought
-from surefoot.workflows.runtime.gather import together
+from surefoot.workflows.runtime.gather import gather_or_cancel
 from surefoot.workflows.strategies.checks import none_passed, note_draft, run_check
 from surefoot.workflows.strategies.search_tree import (
     Node,
@@ -180,7 +180,7 @@ class _Search:
         self, parents: list[Thinking], keep: int | None
     ) -> tuple[list[Thinking], list[Thinking]]:
         """The parents that are finished, and the children that are worth keeping, best first."""
-        proposals = await together(map(self._propose, parents))
+        proposals = await gather_or_cancel(map(self._propose, parents))
         children: dict[str, Thinking] = {}
         fresh: dict[str, Thinking] = {}
         for parent, thoughts in zip(parents, proposals, strict=True):
@@ -194,7 +194,9 @@ class _Search:
                 children[state] = self.tree.add(parent, thought.text, path)
                 if state not in self.values:
                     fresh[state] = children[state]
-        self.values |= zip(fresh, await together(map(self._evaluate, fresh.values())), strict=True)
+        self.values |= zip(
+            fresh, await gather_or_cancel(map(self._evaluate, fresh.values())), strict=True
+        )
         for state, child in children.items():
             child.value, child.state = self.values[state], "pruned"
         floor = self.settings.prune_below
@@ -227,7 +229,7 @@ class _Search:
         if isinstance(evaluate, Tool):
             return as_value(await self._call(ctx, evaluate, node), evaluate)
         request = self._request(node, evaluate)
-        values = await together(
+        values = await gather_or_cancel(
             ask_value(ctx, self.ctx.transcript, request) for _ in range(samples)
         )
         return sum(values) / samples

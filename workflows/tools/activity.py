@@ -16,7 +16,7 @@ from temporalio.exceptions import (
 )
 
 from surefoot.activities.heartbeat import HEARTBEAT_TIMEOUT
-from surefoot.activities.in_process import handing
+from surefoot.activities.in_process import sharing
 from surefoot.definitions.tool import DEFAULT_RETRIES, Tool
 from surefoot.records.base import call_text
 from surefoot.records.markdown import plain
@@ -64,8 +64,8 @@ async def attempt(
         options["task_queue"] = spec.task_queue
         options["schedule_to_start_timeout"] = min(spec.timeout, _LONGEST_WAIT_FOR_A_QUEUE)
     refusals = Refusals(run.patches, run.note, call.step)
-    with handing((workflow.info().run_id, call.step), tool):
-        outcome = await run.journal.perform(
+    with sharing((workflow.info().run_id, call.step), tool):
+        outcome = await run.scheduler.perform(
             (ALIAS_PREFIX if spec.aliased else "") + spec.name + suffix,
             # Only the last of several attempts is known to have been refused.
             lambda: (

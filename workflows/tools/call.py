@@ -19,11 +19,11 @@ from surefoot.records.identity import call_digest, same
 from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.wire import Similar, ToolInput, ToolOutcome
-from surefoot.workflows.approvals import requests as approvals
-from surefoot.workflows.runtime.scope import Found, Scope
+from surefoot.workflows.approvals import requests
+from surefoot.workflows.runtime.scope import ResolvedTool, Scope
 from surefoot.workflows.runtime.state import blocks
 from surefoot.workflows.runtime.tasks import is_cancelled, spawn
-from surefoot.workflows.tools import reconcile as doubt
+from surefoot.workflows.tools import reconcile
 from surefoot.workflows.tools.activity import attempt, explain, never_began, raised
 from surefoot.workflows.tools.ledger import call_keys
 
@@ -31,7 +31,7 @@ _MOST_ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class Site:
+class CallSite:
     """Where a call is made, and what that place adds to it."""
 
     scope: Scope
@@ -48,21 +48,21 @@ class Site:
         blocks.set(())
         with suppress(SurefootError):
             if tool := scope.tools.get(name) or scope.run.app.tool("", name, loose=True):
-                site = Site(scope, self.path, self.delegate, notifies=True)
+                site = CallSite(scope, self.path, self.delegate, notifies=True)
                 await Call(site, tool, {"request": request.model_dump(mode="json")}).start()
 
 
 class Call:
     def __init__(
-        self, site: Site, tool: Tool[..., Any], args: JsonObject, reason: str = ""
+        self, site: CallSite, tool: Tool[..., Any], args: JsonObject, reason: str = ""
     ) -> None:
         self.site, self.run, self.reason = site, site.scope.run, reason
         self.step = self.run.next_step()
-        self.found = Found(tool._spec, None)
+        self.found = ResolvedTool(tool._spec, None)
         self.args = args
         self.given: JsonObject | None = None
         """The arguments as they came, once `args` are the validated ones."""
-        self.cleared: policy.Cleared | None = None
+        self.checked: policy.CheckedCall | None = None
         self.approved_by: tuple[str, ...] = ()
         self.was_approved = False
         self.edited = False
@@ -104,10 +104,12 @@ class Call:
 
     def may_repeat(self) -> list[Write]:
         """In a fork: the writes of earlier runs that this call may be making again."""
-        return [] if self.site.notifies else self.run.reuse.worrying(self.found.spec, self.args)
+        return (
+            [] if self.site.notifies else self.run.fork.possible_repeats(self.found.spec, self.args)
+        )
 
     def tool_context(self) -> ToolContext:
-        key = self.run.mint(self.step, self.found.spec.name, self.args)
+        key = self.run.stable_id(self.step, self.found.spec.name, self.args)
         return ToolContext(caller=self.run.caller, idempotency_key=key, run_id=self.run.id)
 
     def input(self) -> ToolInput:
@@ -121,7 +123,7 @@ class Call:
             routed=bool(spec.task_queue),
             args=self.args,
             given=None if self.given is None or same(self.given, self.args) else self.given,
-            checked=self.cleared is not None,
+            checked=self.checked is not None,
             effect=spec.effect,
             approved=bool(self.approved_by),
             caller=self.run.caller,
@@ -141,7 +143,7 @@ class Call:
             if not is_cancelled():
                 raise
         finally:
-            self.run.twins.remove(self.step)
+            self.run.duplicates.remove(self.step)
             self._finish()
         if is_cancelled():
             raise asyncio.CancelledError
@@ -159,14 +161,14 @@ class Call:
         return await spawn(self.site.delegate(scope, given))
 
     async def _execute(self) -> Json:
-        if reused := await self.run.reuse.call(self, blocks.get()):
+        if reused := await self.run.fork.call(self, blocks.get()):
             return reused[0]
         must_ask = False
         for _ in range(_MOST_ROUNDS):
             spec = self.found.spec
             if spec.once or spec.has_approval or self.site.hooked or self.may_repeat():
                 await self.check()
-                await approvals.obtain(self, regardless=must_ask)
+                await requests.obtain(self, regardless=must_ask)
             try:
                 outcome = await self._attempt()
             except FailureError as failure:
@@ -174,7 +176,7 @@ class Call:
             if outcome.status == "ok":
                 return self.stands(outcome.result)
             if outcome.status == "reset":
-                if found := await doubt.after_reset(self):
+                if found := await reconcile.after_reset(self):
                     return self.stands(*found)
                 self.execution = outcome.execution or self.execution
             self.run.ledger.forget(self.step)
@@ -183,7 +185,7 @@ class Call:
             if is_cancelled():
                 raise asyncio.CancelledError
             if outcome.spec:
-                self.found = Found(outcome.spec, self.found.today, self.found.loose)
+                self.found = ResolvedTool(outcome.spec, self.found.today, self.found.loose)
             must_ask = self.found.spec.has_approval and (
                 bool(self.approved_by) or (outcome.spec == spec and not outcome.reread)
             )
@@ -193,25 +195,25 @@ class Call:
 
     async def check(self) -> None:
         """Validate the arguments. If that changes them, they are a new call to every rule."""
-        run, before, spec, today = self.run, self.cleared, self.found.spec, self.found.today
+        run, before, spec, today = self.run, self.checked, self.found.spec, self.found.today
         given = self.args if self.given is None else self.given
         owner, context = self.site.scope.spec.name, self.tool_context()
-        with run.twins.checking(spec.name):
-            cleared = await run.journal.errand(
-                lambda _: policy.clear(today, owner, spec.name, given, context),
-                policy.Cleared,
+        with run.duplicates.checking(spec.name):
+            checked = await run.scheduler.call_local(
+                lambda _: policy.check_call(today, owner, spec.name, given, context),
+                policy.CheckedCall,
                 summary=f"Check {spec.name}",
                 id=run.check_id(self.step, self.digest),
             )
-        if cleared.problem:
-            raise ToolError(cleared.problem)
-        if not same(cleared.args, self.args):
+        if checked.problem:
+            raise ToolError(checked.problem)
+        if not same(checked.args, self.args):
             self.approved_by = ()
-        self.cleared, self.given, self.args = cleared, given, cleared.args
+        self.checked, self.given, self.args = checked, given, checked.args
         if spec.once:
-            run.twins.add(self.waiting, self.keys)
+            run.duplicates.add(self.waiting, self.keys)
         is_new = before is None or (
-            not same(before.args, cleared.args) and run.patches.applies("repeat-checks")
+            not same(before.args, checked.args) and run.patches.applies("repeat-checks")
         )
         if is_new and self.site.before and (reason := await self.site.before(self)):
             raise Rejected(f"The call was blocked: {reason}", reason=str(reason))
@@ -221,7 +223,7 @@ class Call:
         self.run.check_open()
         if spec.effect != "read":
             about = self.input().model_dump(include={"step", "tool", "args", "given", "effect"})
-            self.run.twins.remove(self.step)
+            self.run.duplicates.remove(self.step)
             self.run.ledger.begin(
                 Write(run_id=self.run.id, state="running", approved_by=self.approved_by, **about)
             )
@@ -251,7 +253,7 @@ class Call:
         if spec.effect == "read" or never_began(failure):
             self.run.ledger.forget(self.step)
             raise ToolError(f"{why}.")
-        return self.stands(await doubt.after_failure(self, why, failure))
+        return self.stands(await reconcile.after_failure(self, why, failure))
 
     def in_doubt(self, why: str) -> None:
         self.doing, self.status = "in doubt", "unknown"
@@ -276,7 +278,7 @@ class Call:
         if self.status != "cancelled":
             run.calls_done += 1
             run.latest.append(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
-        if run.watcher or not self.recorded:
+        if run.observer or not self.recorded:
             finished = ToolFinished(
                 path=self.site.path,
                 step=self.step,
@@ -290,11 +292,11 @@ class Call:
             )
             if not self.recorded:
                 run.note(finished)
-            elif run.watcher:
-                run.watcher.saw(finished)
+            elif run.observer:
+                run.observer.saw(finished)
 
 
-def _digest(site: Site, tool: Tool[..., Any], args: JsonObject) -> str:
+def _digest(site: CallSite, tool: Tool[..., Any], args: JsonObject) -> str:
     if tool._spec.delegated:
         # Its task is a prompt, which may be reworded. The steps that it takes are compared.
         return call_digest(tool.name, {})

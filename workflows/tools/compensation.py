@@ -11,13 +11,13 @@ from surefoot.records.events import ToolUndone
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import ToolInput
-from surefoot.workflows.runtime.state import Block, RunState, blocks
-from surefoot.workflows.runtime.tasks import outlast, spawn
+from surefoot.workflows.runtime.state import RunState, UndoBlock, blocks
+from surefoot.workflows.runtime.tasks import spawn, wait_through_cancels
 from surefoot.workflows.tools.activity import attempt, explain, never_began
 
 
-class Undoing:
-    def __init__(self, run: RunState, block: Block) -> None:
+class Compensation:
+    def __init__(self, run: RunState, block: UndoBlock) -> None:
         self._run = run
         self._block = block
         self._writes: list[Write] = []
@@ -29,7 +29,7 @@ class Undoing:
         return self._writes
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._run.journal.abandoned:
+        if self._run.scheduler.abandoned:
             return
         blocks.set(self._around)
         self._run.open_blocks.remove(self._block)
@@ -40,7 +40,7 @@ class Undoing:
         self._run.undoing += 1
         cancels: list[bool] = []
         try:
-            await outlast(undoing := spawn(self._undo()), lambda: cancels.append(True))
+            await wait_through_cancels(undoing := spawn(self._undo()), lambda: cancels.append(True))
         finally:
             self._run.undoing -= 1
         undoing.result()
@@ -49,8 +49,8 @@ class Undoing:
 
     async def _undo(self) -> None:
         # A write that is still running may yet take effect, and then must be undone too.
-        for call in self._run.cancel_flights(self._block):
-            await outlast(call)
+        for call in self._run.cancel_calls(self._block):
+            await wait_through_cancels(call)
         await undo(self._run, self._block.uncommitted)
         self._list_writes()
 

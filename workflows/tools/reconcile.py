@@ -11,12 +11,12 @@ from temporalio.exceptions import FailureError
 
 from surefoot.activities.dispatch import Activities
 from surefoot.errors import InDoubt, ToolError, Unavailable
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records.base import Json, clock_time
 from surefoot.records.events import ToolInDoubt
 from surefoot.records.limits import GRACE
 from surefoot.records.wire import LastActive
-from surefoot.workflows.approvals import requests as approvals
+from surefoot.workflows.approvals import requests
 from surefoot.workflows.runtime.tasks import is_cancelled
 from surefoot.workflows.tools.activity import attempt, outlived_timeout
 
@@ -70,12 +70,14 @@ async def _after_reset_until(call: Call) -> datetime | None:
     info, last = workflow.info(), LastActive(at=workflow.now())
 
     async def look(activities: Activities) -> LastActive:
-        history = History(activities.client, info.workflow_id)
+        history = HistoryReader(activities.client, info.workflow_id)
         return LastActive(at=await history.cut_off_at(call.execution, but=info.run_id))
 
     if call.run.patches.applies("repeat-checks"):
         with suppress(Unavailable):
-            last = await call.run.journal.errand(look, LastActive, summary="Look up the reset")
+            last = await call.run.scheduler.call_local(
+                look, LastActive, summary="Look up the reset"
+            )
     return last.at and last.at + call.found.spec.timeout + GRACE
 
 
@@ -107,7 +109,7 @@ async def _ask(call: Call, why: str, until: datetime | None) -> tuple[Json] | tu
             " count."
         )
     today = call.found.today
-    decided = await approvals.about_call(
+    decided = await requests.about_call(
         call,
         None,
         kind="in_doubt",

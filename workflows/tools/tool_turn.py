@@ -16,7 +16,7 @@ from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.specs import ToolSpec
 from surefoot.workflows.gates.loops import LoopGate, call_key
-from surefoot.workflows.tools.call import Call, Site
+from surefoot.workflows.tools.call import Call, CallSite
 
 LONGEST_RESULT = 30_000
 _CUT = "cut"
@@ -33,7 +33,7 @@ def with_pager(
     return tuple(tools)
 
 
-class Act:
+class ToolTurn:
     """One turn's calls. It can say what became of each at any time, also after a stop."""
 
     def __init__(self, asked: Sequence[ToolCall], offered: Sequence[Tool[..., Any]]) -> None:
@@ -43,7 +43,7 @@ class Act:
         self._told: dict[int, Message] = {}
 
     async def run(
-        self, site: Callable[[ToolCall], Site], after: After, gate: LoopGate, reason: str
+        self, site: Callable[[ToolCall], CallSite], after: After, gate: LoopGate, reason: str
     ) -> list[Message]:
         if not self._asked:
             return []
@@ -66,7 +66,7 @@ class Act:
         for index, key in judged.items():
             call = self._calls[index]
             wrote = call.status == "ok" and call.found.spec.effect != "read"
-            if gate.fruitless(key, told[index].content, wrote=wrote, max_repeats=max_repeats):
+            if gate.no_progress(key, told[index].content, wrote=wrote, max_repeats=max_repeats):
                 why = f"The same call gave the same result {max_repeats} times."
                 run.stop("loop", why, self._text(index))
         return told

@@ -16,7 +16,7 @@ def is_yes_or_no(request: Request) -> bool:
     return request.kind == "question" and request.form == {"type": "boolean"}
 
 
-def misfit(request: Request, decision: Decision) -> str | None:
+def decision_problem(request: Request, decision: Decision) -> str | None:
     """Why the decision is not one that this request can take, whoever sent it."""
     given = {
         "approved": decision.approved is not None,
@@ -41,7 +41,7 @@ def misfit(request: Request, decision: Decision) -> str | None:
     return None
 
 
-def ruled(
+def apply_decision(
     request: Request, decision: Decision, ruling: Ruling
 ) -> ApprovalDecided | DecisionCounted:
     """What comes of a decision that fits and that the judge has let through."""

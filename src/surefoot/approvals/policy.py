@@ -42,7 +42,7 @@ class AllChecked(Record):
     each: tuple[Checked, ...] = ()
 
 
-class Cleared(Record):
+class CheckedCall(Record):
     """A call's validated arguments, and the terms on which people decide about it."""
 
     problem: str | None = None
@@ -68,7 +68,7 @@ class Ruling(Record):
 
     problem: str | None = None
     value: Json = None
-    edited: Cleared | None = None
+    edited: CheckedCall | None = None
     terms: Terms | None = None
     """Today's, for the arguments that the decision leaves."""
 
@@ -109,21 +109,21 @@ def as_shown(
     raise Invalid(problems)
 
 
-async def clear(
+async def check_call(
     tool: Tool[..., Any] | None, owner: str, name: str, given: JsonObject, context: ToolContext
-) -> Cleared:
+) -> CheckedCall:
     if tool is None:
-        return Cleared(problem=MISSING.format(tool=name, owner=owner))
+        return CheckedCall(problem=MISSING.format(tool=name, owner=owner))
     try:
         values = tool._signature.arguments.parse(given)
     except Invalid as error:
-        return Cleared(problem=valid_text(f"Invalid arguments: {error}"))
+        return CheckedCall(problem=valid_text(f"Invalid arguments: {error}"))
     approval = _approval(tool)
     try:
         approvers = await _approvers(tool, context, values)
     except UsageError:
         approvers = None
-    return Cleared(
+    return CheckedCall(
         args=tool._signature.arguments.dump(values),
         needs_approval=await needs_approval(tool, context, values),
         **dict(_terms(tool, approvers)),
@@ -184,7 +184,7 @@ async def judge_call(
             given, values = _edit(shape, request.args, given, decision.args)
         except Invalid as error:
             return Ruling(problem=valid_text(f"The edit was refused. Invalid arguments: {error}"))
-        edited = await clear(tool, "", tool.name, given, context)
+        edited = await check_call(tool, "", tool.name, given, context)
         if edited.problem:
             return Ruling(problem=f"The edit was refused. {edited.problem}")
         readings.append(values)

@@ -14,7 +14,7 @@ from surefoot.cli import NOT_COMPLETED
 from surefoot.cli.shared import asynchronous, json_option, json_text, print_json
 from surefoot.cli.values import duration_of
 from surefoot.errors import UsageError
-from surefoot.workers import loader as loading
+from surefoot.workers import loader
 
 if TYPE_CHECKING:
     from surefoot.testing.results import Evaluation
@@ -63,7 +63,7 @@ async def eval_cases(
     _check_outputs([path for path in (junit, save) if path], cases)
     # What an app prints is not the result.
     with redirect_stdout(sys.stderr):
-        target = loading.load(app).target()
+        target = loader.load(app).target()
 
         from rich.progress import MofNCompleteColumn, Progress
 

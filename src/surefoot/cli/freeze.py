@@ -13,7 +13,7 @@ import click
 
 from surefoot.cli.shared import asynchronous, connected, json_option, print_json
 from surefoot.errors import UsageError
-from surefoot.workers import loader as loading
+from surefoot.workers import loader
 
 if TYPE_CHECKING:
     from surefoot.records.trajectory import Trajectory
@@ -51,7 +51,7 @@ async def freeze(
 
     freezing.check_freezable(run)
     with redirect_stdout(sys.stderr):
-        loaded = loading.load(app) if app else _recorded_app(run, is_file)
+        loaded = loader.load(app) if app else _recorded_app(run, is_file)
     if not isinstance(agent := loaded.app.target(run.name), Agent):
         raise UsageError(f"{loaded.where} has no agent {run.name}. Name its file with --app.")
     await loaded.app.list_tools()
@@ -86,13 +86,13 @@ async def _trajectory(id: str, is_file: bool) -> Trajectory:
         return await client.get(id).trajectory()
 
 
-def _recorded_app(run: Trajectory, is_file: bool) -> loading.Loaded:
+def _recorded_app(run: Trajectory, is_file: bool) -> loader.Loaded:
     module = next(target.module for target in run.targets if target.name == run.name)
     # A file may come from anyone, and must not choose what is imported.
     if is_file or not module:
         raise UsageError(f"Say where the agent {run.name} is defined: --app app.py.")
     try:
-        return loading.load(module)
+        return loader.load(module)
     except UsageError as error:
         raise UsageError(f"{error} Say where the agent {run.name} is with --app.") from None
 

@@ -12,7 +12,7 @@ import click
 
 from surefoot.activities.llm import Endpoints
 from surefoot.activities.llm.activity import Models
-from surefoot.activities.run_setup.begin import open_run
+from surefoot.activities.run_setup.begin import set_up_run
 from surefoot.cli import INTERRUPTED, WORDS
 from surefoot.cli.following import Follower
 from surefoot.cli.interrupts import first_of
@@ -45,7 +45,7 @@ async def check_start(client: Client, target: Target, task: object, limits: Limi
     """Raise what a run would be refused for, such as a missing key, before that uses up its id."""
     assert client._served
     start, models = make_start(target, task, None, limits, None, None), Models(Endpoints())
-    opening = await open_run(
+    opening = await set_up_run(
         client.temporal, client._served, models, target.name, start, searchable=False
     )
     if opening.manifest.refusal:

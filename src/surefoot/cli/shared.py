@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 import click
 
-from surefoot.workers import loader as loading
+from surefoot.workers import loader
 
 if TYPE_CHECKING:
     from surefoot.client.client import Client
@@ -49,9 +49,9 @@ def prestart() -> None:
     embedded.prestart()
 
 
-def open_app(spec: str) -> loading.Loaded:
+def open_app(spec: str) -> loader.Loaded:
     """Import APP or APP:NAME for a command that will connect."""
-    source = loading.locate(spec)
+    source = loader.locate(spec)
     prestart()
     return source.load()
 

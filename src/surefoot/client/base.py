@@ -16,7 +16,7 @@ from surefoot.connection.connect import Connection
 from surefoot.connection.throttling import waiting_out_throttling
 from surefoot.definitions.app import App
 from surefoot.errors import RunConflict, Unavailable, UsageError
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records import wire
 from surefoot.records.base import one_line
 from surefoot.records.markdown import plain
@@ -41,7 +41,7 @@ class BaseClient:
         if start.follows:
             await self.check_ended(start.follows)
         start = start.model_copy(update={"traceparent": current_traceparent()})
-        card = wire.Card.of(start.task, start.caller)
+        memo = wire.Memo.of(start.task, start.caller)
         try:
             await self._temporal.start_workflow(
                 name,
@@ -49,8 +49,8 @@ class BaseClient:
                 id=id,
                 task_queue=self.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                memo={wire.MEMO_KEY: pack(card)},
-                static_summary=None if start.task is None else plain(one_line(card.task, 90)),
+                memo={wire.MEMO_KEY: pack(memo)},
+                static_summary=None if start.task is None else plain(one_line(memo.task, 90)),
                 request_eager_start=self._served is not None and name in self._served.members,
             )
         except WorkflowAlreadyStartedError:
@@ -60,7 +60,7 @@ class BaseClient:
         return id
 
     async def _check_same(self, id: str, name: str, start: wire.Start) -> None:
-        earlier_name, earlier = await History(self._temporal, id).start()
+        earlier_name, earlier = await HistoryReader(self._temporal, id).start()
         differences = {
             "agent or flow": earlier_name != name,
             "task": earlier.task != start.task
@@ -74,7 +74,7 @@ class BaseClient:
             )
 
     async def check_ended(self, id: str) -> None:
-        await History(self._temporal, id).start()
+        await HistoryReader(self._temporal, id).start()
         description = await self._temporal.get_workflow_handle(id).describe()
         if description.status == WorkflowExecutionStatus.RUNNING:
             raise UsageError(f"Run {id} is still open. Steer it with send(), or wait for it.")

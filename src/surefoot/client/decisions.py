@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.approvals.decisions import misfit
+from surefoot.approvals.decisions import decision_problem
 from surefoot.errors import DecisionError, Unavailable, UsageError
-from surefoot.history.projection import Chronicle
-from surefoot.history.reader import History
+from surefoot.history.projection import Projection
+from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records.base import checked_json
 from surefoot.records.payloads import pack_json
@@ -32,8 +32,8 @@ _A_MOMENT = 4.0
 
 
 async def decide(client: Client, run_id: str, request_id: str, key: Key, **fields: Any) -> Receipt:
-    chronicle = await History(client, run_id).read()
-    request = _open_request(chronicle, request_id)
+    projection = await HistoryReader(client, run_id).read()
+    request = _open_request(projection, request_id)
     if fields.get("revision") is None:
         fields["revision"] = request.revision
     given = checked_json(fields, "The decision")
@@ -41,7 +41,7 @@ async def decide(client: Client, run_id: str, request_id: str, key: Key, **field
         decision = Decision(id=request_id, decision_id=uuid.uuid4().hex, **given)
     except ValidationError as error:
         raise UsageError(f"The decision is not valid: {explain(error)}.") from None
-    if problem := misfit(request, decision):
+    if problem := decision_problem(request, decision):
         raise DecisionError(problem)
     if key is not None:
         decision = _signed(client.namespace, request, decision, key)
@@ -50,24 +50,24 @@ async def decide(client: Client, run_id: str, request_id: str, key: Key, **field
         await client.get_workflow_handle(run_id).signal(DECIDE_SIGNAL, signal)
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
-            _open_request(await History(client, run_id).read(), request_id)
+            _open_request(await HistoryReader(client, run_id).read(), request_id)
         raise Unavailable(f"Temporal did not take the decision: {error.message}") from None
     with suppress(TimeoutError, Unavailable):
         async with asyncio.timeout(_A_MOMENT):
-            return await _fate(History(client, run_id), decision)
+            return await _fate(HistoryReader(client, run_id), decision)
     return "queued"
 
 
-def _open_request(chronicle: Chronicle, request_id: str) -> Request:
-    if request_id in chronicle.pending:
-        return chronicle.pending[request_id]
-    for event in reversed(chronicle.events):
+def _open_request(projection: Projection, request_id: str) -> Request:
+    if request_id in projection.pending:
+        return projection.pending[request_id]
+    for event in reversed(projection.events):
         if isinstance(event, ev.ApprovalDecided) and event.request.id == request_id:
             raise DecisionError(event.standing)
-    if chronicle.ending:
-        raise DecisionError(f"Run {chronicle.run_id} has ended, and has no request {request_id}.")
-    known = ", ".join(chronicle.pending) or "none"
-    raise DecisionError(f"Run {chronicle.run_id} has no request {request_id}. Open now: {known}.")
+    if projection.ending:
+        raise DecisionError(f"Run {projection.run_id} has ended, and has no request {request_id}.")
+    known = ", ".join(projection.pending) or "none"
+    raise DecisionError(f"Run {projection.run_id} has no request {request_id}. Open now: {known}.")
 
 
 def _signed(namespace: str, request: Request, decision: Decision, key: Key) -> Decision:
@@ -78,12 +78,12 @@ def _signed(namespace: str, request: Request, decision: Decision, key: Key) -> D
     return decision.model_copy(update={"signature": signature})
 
 
-async def _fate(history: History, decision: Decision) -> Receipt:
+async def _fate(history: HistoryReader, decision: Decision) -> Receipt:
     async with aclosing(history.events(wait=True)) as events:
         async for event in events:
             if getattr(event, "decision_id", None) == decision.decision_id:
                 if isinstance(event, ev.DecisionIgnored):
                     raise DecisionError(event.reason)
                 return "applied"
-    _open_request(history.chronicle, decision.id)
+    _open_request(history.projection, decision.id)
     return "queued"

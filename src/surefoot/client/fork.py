@@ -8,7 +8,7 @@ from surefoot.definitions.agent import as_model
 from surefoot.definitions.flow import check_limits
 from surefoot.errors import UsageError
 from surefoot.history.forks import check_ended, first_new_step, later_forks
-from surefoot.history.projection import Chronicle
+from surefoot.history.projection import Projection
 from surefoot.records.base import valid_text
 from surefoot.records.forks import Fork
 from surefoot.records.limits import Limits
@@ -18,7 +18,7 @@ from surefoot.records.wire import Start
 
 async def make_fork(
     temporal: TemporalClient,
-    source: Chronicle,
+    source: Projection,
     at: int | None,
     model: str | Model | None,
     instructions: str | None,
@@ -28,7 +28,7 @@ async def make_fork(
     at = first_new_step(source, at)
     if not isinstance(instructions, str | None):
         raise UsageError("The instructions of a fork must be a string.")
-    if instructions is not None and source.opening.manifest.targets[source.name].kind == "flow":
+    if instructions is not None and source.run_setup.manifest.targets[source.name].kind == "flow":
         raise UsageError(
             f"{source.name} is a flow, which has no instructions. Change its code, then fork."
         )
@@ -46,7 +46,7 @@ async def make_fork(
     changes = {
         "fork": fork,
         "follows": None,
-        "caller": source.start.caller or source.opening.caller,
+        "caller": source.start.caller or source.run_setup.caller,
         "limits": source.start.limits | (limits.overrides() if limits else {}),
     }
     return fork, source.start.model_copy(update=changes)

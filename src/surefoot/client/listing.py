@@ -17,12 +17,12 @@ from temporalio.service import RPCError
 
 from surefoot.errors import Unavailable, UsageError
 from surefoot.history.decoder import decode
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records.base import to_json
 from surefoot.records.payloads import unpack
 from surefoot.records.queries import quoted
 from surefoot.records.results import RunSummary, State
-from surefoot.records.wire import MEMO_KEY, Card
+from surefoot.records.wire import MEMO_KEY, Memo
 
 logger = logging.getLogger("surefoot")
 
@@ -83,13 +83,13 @@ async def runs(
     async def whole(run: RunSummary) -> RunSummary:
         try:
             async with slots:
-                chronicle = await History(client, run.id).read()
+                projection = await HistoryReader(client, run.id).read()
         except Exception as error:
             logger.warning(
                 "The requests of run %s are left out: it cannot be read. %s", run.id, error
             )
             return run
-        return run.model_copy(update={"pending": tuple(chronicle.pending.values())})
+        return run.model_copy(update={"pending": tuple(projection.pending.values())})
 
     unindexed = [run for run in found.values() if run.state == "waiting" and not run.pending]
     found |= {run.id: run for run in await asyncio.gather(*map(whole, unindexed))}
@@ -101,7 +101,7 @@ async def _summary(client: Client, execution: WorkflowExecution) -> RunSummary |
     if MEMO_KEY not in memo:
         return None
     context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=execution.id)
-    card = unpack(Card, (await decode(client, [memo[MEMO_KEY]], context))[0])
+    card = unpack(Memo, (await decode(client, [memo[MEMO_KEY]], context))[0])
     is_open = execution.status == WorkflowExecutionStatus.RUNNING
     state: State = (
         ("waiting" if card.waiting else "running") if is_open else card.status or "failed"

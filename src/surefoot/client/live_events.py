@@ -10,16 +10,16 @@ from datetime import UTC, datetime
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from surefoot.history.reader import History
+from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records.payloads import unpack
-from surefoot.records.wire import Live, step_of
+from surefoot.records.wire import LiveText, step_of
 
 _POLL_SECONDS = 0.1
 
 
 async def with_live_text(client: Client, run_id: str) -> AsyncGenerator[ev.Event, None]:
-    history = History(client, run_id)
+    history = HistoryReader(client, run_id)
     listener = _Listener(client, history)
     stored = history.events(wait=True)
     upcoming = asyncio.ensure_future(anext(stored, None))
@@ -42,7 +42,7 @@ async def with_live_text(client: Client, run_id: str) -> AsyncGenerator[ev.Event
 
 
 class _Listener:
-    def __init__(self, client: Client, history: History) -> None:
+    def __init__(self, client: Client, history: HistoryReader) -> None:
         self._client = client
         self._history = history
         self._seq = 0
@@ -57,7 +57,7 @@ class _Listener:
         elif isinstance(event, ev.ModelFinished | ev.ToolFinished | ev.ToolInDoubt):
             attempt, heard = self._heard.get(event.step, (0, ""))
             if isinstance(event, ev.ModelFinished) and heard and event.text.startswith(heard):
-                rest = self._news(event.step, Live(attempt=attempt, text=event.text))
+                rest = self._news(event.step, LiveText(attempt=attempt, text=event.text))
             self.in_flight.pop(event.step, None)
             self._heard.pop(event.step, None)
         self._seq = event.seq
@@ -66,7 +66,7 @@ class _Listener:
     async def listen(self) -> list[ev.Event]:
         news: list[ev.Event] = []
         with suppress(RPCError):
-            handle = self._client.get_workflow_handle(self._history.chronicle.run_id)
+            handle = self._client.get_workflow_handle(self._history.projection.run_id)
             for pending in (await handle.describe()).raw_description.pending_activities:
                 step, said = step_of(pending.activity_id), pending.heartbeat_details.payloads
                 if step in self.in_flight and said:
@@ -76,10 +76,10 @@ class _Listener:
                         pending.activity_id,
                         self._history.queue,
                     )
-                    news += self._news(step, unpack(Live, raw))
+                    news += self._news(step, unpack(LiveText, raw))
         return news
 
-    def _news(self, step: int, live: Live) -> list[ev.Event]:
+    def _news(self, step: int, live: LiveText) -> list[ev.Event]:
         started = self.in_flight[step]
         attempt, heard = self._heard.get(step, (0, ""))
         about = started.model_dump(include={"path", "step"})

@@ -18,8 +18,8 @@ from surefoot.client.listing import polled
 from surefoot.client.live_events import with_live_text
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
-from surefoot.history.projection import Chronicle
-from surefoot.history.reader import History
+from surefoot.history.projection import Projection
+from surefoot.history.reader import HistoryReader
 from surefoot.history.summaries import trajectory_of
 from surefoot.records.base import Json, canonical, valid_text
 from surefoot.records.events import Event, TextDelta, ToolProgress
@@ -61,8 +61,8 @@ class Run(Generic[T_co]):
 
     async def result(self) -> Result[T_co]:
         """Wait for the run to end, in whatever way."""
-        async with self._minding_workers():
-            ending = await History(self._temporal, self.id).ending()
+        async with self._warning_if_no_worker():
+            ending = await HistoryReader(self._temporal, self.id).ending()
         return ending.result(self.id, self._output.restore if self._output else None)
 
     async def events(self, after: int = 0, *, live: bool = True) -> AsyncGenerator[Event, None]:
@@ -75,9 +75,9 @@ class Run(Generic[T_co]):
         source = (
             with_live_text(temporal, self.id)
             if live
-            else History(temporal, self.id).events(wait=True)
+            else HistoryReader(temporal, self.id).events(wait=True)
         )
-        async with self._minding_workers(), aclosing(source) as events:
+        async with self._warning_if_no_worker(), aclosing(source) as events:
             async for event in events:
                 if event.seq > after or (
                     event.seq == after and isinstance(event, TextDelta | ToolProgress)
@@ -90,8 +90,8 @@ class Run(Generic[T_co]):
 
     async def messages(self) -> list[Message]:
         """The conversation, earlier runs included. Once the run has ended it is well-formed."""
-        chronicle = await self._read()
-        return chronicle.closed_transcript() if chronicle.ending else chronicle.transcript()
+        projection = await self._read()
+        return projection.closed_transcript() if projection.ending else projection.transcript()
 
     async def trajectory(self) -> Trajectory:
         return trajectory_of(await self._read())
@@ -181,8 +181,8 @@ class Run(Generic[T_co]):
     async def _decide(self, request_id: str, key: Key, **fields: Any) -> Receipt:
         return await decide(self._temporal, self.id, request_id, key, **fields)
 
-    async def _read(self) -> Chronicle:
-        return await History(self._temporal, self.id).read()
+    async def _read(self) -> Projection:
+        return await HistoryReader(self._temporal, self.id).read()
 
     async def _while_open(self, call: Awaitable[None]) -> bool:
         try:
@@ -192,13 +192,13 @@ class Run(Generic[T_co]):
                 raise Unavailable(
                     f"Temporal did not reach run {self.id}: {error.message}"
                 ) from None
-            await History(self._temporal, self.id).start()
+            await HistoryReader(self._temporal, self.id).start()
             return False
         return True
 
     @asynccontextmanager
-    async def _minding_workers(self) -> AsyncIterator[None]:
-        async def mind() -> None:
+    async def _warning_if_no_worker(self) -> AsyncIterator[None]:
+        async def warn() -> None:
             await asyncio.sleep(_PATIENCE_SECONDS)
             with suppress(Unavailable, RPCError):
                 description = await self._handle.describe()
@@ -206,12 +206,12 @@ class Run(Generic[T_co]):
                 if not description.close_time and not await polled(self._temporal, queue):
                     logger.warning(no_worker(queue))
 
-        minding = None if self._client._served else asyncio.create_task(mind())
+        warning = None if self._client._served else asyncio.create_task(warn())
         try:
             yield
         finally:
-            if minding:
-                minding.cancel()
+            if warning:
+                warning.cancel()
 
 
 def no_worker(task_queue: str) -> str:

@@ -20,7 +20,7 @@ from temporalio.runtime import Runtime
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from surefoot import settings
-from surefoot.connection.embedded import Hold, find_binary
+from surefoot.connection.embedded import Lease, find_binary
 from surefoot.connection.throttling import patiently, waiting_out_throttling
 from surefoot.errors import Unavailable, UsageError
 from surefoot.storage.blobs import Folder
@@ -37,12 +37,12 @@ class Connection:
     temporal: Client
     ui_url: str | None
     embedded: bool
-    _hold: Hold | None = field(default=None, repr=False)
+    _lease: Lease | None = field(default=None, repr=False)
 
     async def close(self) -> None:
         """Let go of the embedded server. Ending the process does the same."""
-        if self._hold:
-            await asyncio.to_thread(self._hold.release)
+        if self._lease:
+            await asyncio.to_thread(self._lease.release)
 
 
 class _UsualPayloads(PayloadConverter):
@@ -80,13 +80,13 @@ async def open_connection(
         in_cloud = address.rsplit(":", 1)[0].endswith(_CLOUD_DOMAINS)
         ui_url = settings.ui_url() or ("https://cloud.temporal.io" if in_cloud else None)
         return Connection(await _connect(config), ui_url, embedded=False)
-    hold = await _take_hold(await find_binary(), settings.home())
+    lease = await _take_lease(await find_binary(), settings.home())
     try:
-        client = await _connect({**config, "target_host": hold.endpoint.address})
+        client = await _connect({**config, "target_host": lease.endpoint.address})
     except BaseException:
-        hold.release()
+        lease.release()
         raise
-    return Connection(client, settings.ui_url() or hold.endpoint.ui_url, True, hold)
+    return Connection(client, settings.ui_url() or lease.endpoint.ui_url, True, lease)
 
 
 def _configured() -> dict[str, Any]:
@@ -107,8 +107,8 @@ def _configured() -> dict[str, Any]:
     return config
 
 
-async def _take_hold(binary: Path, home: Path) -> Hold:
-    taking = asyncio.get_running_loop().run_in_executor(None, Hold, binary, home)
+async def _take_lease(binary: Path, home: Path) -> Lease:
+    taking = asyncio.get_running_loop().run_in_executor(None, Lease, binary, home)
     try:
         return await asyncio.shield(taking)
     except asyncio.CancelledError:
@@ -164,19 +164,19 @@ def _reason(error: Exception) -> str:
 
 async def open_throwaway() -> Connection:
     """Connect to this process's in-memory server, whatever the environment names."""
-    hold = _throwaway or await asyncio.to_thread(_start_throwaway, await find_binary())
-    converter = with_store_and_keys(_USUAL, Folder(hold.home / "payloads"), keys=())
-    client = await _connect({"target_host": hold.endpoint.address, "data_converter": converter})
+    lease = _throwaway or await asyncio.to_thread(_start_throwaway, await find_binary())
+    converter = with_store_and_keys(_USUAL, Folder(lease.home / "payloads"), keys=())
+    client = await _connect({"target_host": lease.endpoint.address, "data_converter": converter})
     return Connection(client, ui_url=None, embedded=True)
 
 
-_throwaway: Hold | None = None
+_throwaway: Lease | None = None
 _starting_throwaway = threading.Lock()
 
 
-def _start_throwaway(binary: Path) -> Hold:
+def _start_throwaway(binary: Path) -> Lease:
     global _throwaway
     with _starting_throwaway:
         if _throwaway is None:
-            _throwaway = Hold(binary, Path(tempfile.mkdtemp(prefix="surefoot-")), throwaway=True)
+            _throwaway = Lease(binary, Path(tempfile.mkdtemp(prefix="surefoot-")), throwaway=True)
         return _throwaway

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from surefoot.definitions import strategy_settings as settings
+from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Target, as_tool, as_tools
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
 from surefoot.definitions.discovery import mentioned, reachable, replayed_code
@@ -130,7 +130,7 @@ def _member(target: Target) -> Member:
     else:
         toolsets = list(target._toolsets)
         offered = (*target.tools, *(tool for toolset in toolsets for tool in toolset._listed))
-        nested = list(settings.parts(target.strategy))
+        nested = list(strategy_settings.parts(target.strategy))
         used = [part for part in nested if isinstance(part, Tool | Agent | Flow)]
         models = [target.model, *(part for part in nested if isinstance(part, Model))]
         details = _agent_details(target)
@@ -158,7 +158,7 @@ def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
         "model": agent.model,
         "instructions": agent.instructions,
         "output_schema": None if agent.output is str else shape_of(agent.output).schema,
-        "strategy": settings.record(agent.strategy),
+        "strategy": strategy_settings.record(agent.strategy),
         "strategy_limits": default_limits.overrides() if default_limits else {},
         "hooks": tuple(f.name for f in fields(agent.hooks) if getattr(agent.hooks, f.name)),
         "undo_on_stop": agent.undo_on_stop,

@@ -12,7 +12,7 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from surefoot.definitions import strategy_settings as settings
+from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.tool import Tool
@@ -33,7 +33,9 @@ def mentioned(flow: Flow[..., Any]) -> list[Tool[..., Any] | Target | Toolset]:
 def replayed_code(target: Target) -> Code:
     if isinstance(target, Flow):
         return [target._function]
-    strategies = [part for part in settings.parts(target.strategy) if hasattr(part, "solve")]
+    strategies = [
+        part for part in strategy_settings.parts(target.strategy) if hasattr(part, "solve")
+    ]
     own = [each for each in strategies if not type(each).__module__.startswith("surefoot.")]
     hooks = [getattr(target.hooks, field.name) for field in fields(target.hooks)]
     methods = [inspect.getattr_static(each, "solve") for each in own]

@@ -1,4 +1,4 @@
-"""Turning Temporal's history entries into the records of a `Chronicle`."""
+"""Turning Temporal's history entries into the records of a `Projection`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from temporalio.converter import (
 )
 
 from surefoot.errors import UsageError
-from surefoot.history.projection import Chronicle
+from surefoot.history.projection import Projection
 from surefoot.records import wire
 from surefoot.records.base import FORMAT
 from surefoot.records.events import Event
@@ -48,8 +48,8 @@ async def decode(
     return await converter.with_context(context).decode(payloads, [RawValue] * len(payloads))
 
 
-class Scribe:
-    """Decodes one run's entries, in order, and tells its chronicle of them."""
+class HistoryDecoder:
+    """Decodes one run's entries, in order, and tells its projection of them."""
 
     def __init__(self, client: Client, run_id: str) -> None:
         self._client = client
@@ -57,13 +57,13 @@ class Scribe:
         self._context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=run_id)
         self._scheduled: dict[int, ActivityTaskScheduledEventAttributes] = {}
         self._sleeping: dict[int, timedelta] = {}
-        self.chronicle = Chronicle(run_id)
+        self.projection = Projection(run_id)
         self.queue = ""
 
     async def take(self, entry: HistoryEvent) -> list[Event]:
         """Fold in the next entry of the history, and return the events that it brings."""
-        chronicle, at = self.chronicle, entry.event_time.ToDatetime(UTC)
-        known = len(chronicle.events)
+        projection, at = self.projection, entry.event_time.ToDatetime(UTC)
+        known = len(projection.events)
         kind = entry.WhichOneof("attributes") or ""
         attributes: Any = getattr(entry, kind, None)
         match kind.removesuffix("_event_attributes"):
@@ -77,8 +77,8 @@ class Scribe:
                 except UsageError:
                     follows = given["follows"] if isinstance(given.get("follows"), str) else None
                     start = wire.Start(surefoot=FORMAT, task=given, follows=follows)
-                chronicle.first_execution = attributes.first_execution_run_id
-                chronicle.started(at, attributes.workflow_type.name, start, given)
+                projection.first_execution = attributes.first_execution_run_id
+                projection.started(at, attributes.workflow_type.name, start, given)
             case "activity_task_scheduled":
                 self._scheduled[entry.event_id] = attributes
                 await self._take_scheduled(at, attributes)
@@ -94,19 +94,19 @@ class Scribe:
             case "timer_started" if not entry.user_metadata.HasField("summary"):
                 self._sleeping[entry.event_id] = attributes.start_to_fire_timeout.ToTimedelta()
             case "timer_fired" if attributes.started_event_id in self._sleeping:
-                chronicle.slept(self._sleeping.pop(attributes.started_event_id))
+                projection.slept(self._sleeping.pop(attributes.started_event_id))
             case "workflow_task_failed" if attributes.cause in _STALLS:
                 failure = await self._client.data_converter.decode_failure(attributes.failure)
-                chronicle.stalled = str(failure)
+                projection.stalled = str(failure)
             case "workflow_task_completed":
-                chronicle.stalled = None
+                projection.stalled = None
             case "workflow_execution_completed" | "workflow_execution_failed":
-                chronicle.ended(at, await self._ending_in(entry), "failed")
+                projection.ended(at, await self._ending_in(entry), "failed")
             case "workflow_execution_canceled":
-                chronicle.ended(at, None, "cancelled")
+                projection.ended(at, None, "cancelled")
             case "workflow_execution_terminated" | "workflow_execution_timed_out":
-                chronicle.ended(at, None, "terminated")
-        return chronicle.events[known:]
+                projection.ended(at, None, "terminated")
+        return projection.events[known:]
 
     async def _take_scheduled(
         self, at: datetime, scheduled: ActivityTaskScheduledEventAttributes
@@ -120,11 +120,11 @@ class Scribe:
         if not raws or not scheduled.activity_id.startswith("step-"):
             return
         for notes in raws[1:]:
-            self.chronicle.noted(unpack(wire.Notes, notes))
+            self.projection.noted(unpack(wire.Notes, notes))
         if scheduled.activity_type.name == wire.MODEL_ACTIVITY:
-            self.chronicle.model_asked(at, unpack(wire.ModelInput, raws[0]))
+            self.projection.model_asked(at, unpack(wire.ModelInput, raws[0]))
         else:
-            self.chronicle.tool_asked(at, unpack(wire.ToolInput, raws[0]))
+            self.projection.tool_asked(at, unpack(wire.ToolInput, raws[0]))
 
     async def _take_completed(
         self,
@@ -140,9 +140,9 @@ class Scribe:
             result, name, scheduled.activity_id, scheduled.task_queue.name
         )
         if name == wire.MODEL_ACTIVITY:
-            self.chronicle.model_answered(at, step, unpack(wire.ModelOutcome, raw))
+            self.projection.model_answered(at, step, unpack(wire.ModelOutcome, raw))
         else:
-            self.chronicle.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
+            self.projection.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
 
     async def _take_marker(self, at: datetime, marker: MarkerRecordedEventAttributes) -> None:
         if marker.marker_name != "core_local_activity":
@@ -150,18 +150,18 @@ class Scribe:
         about = json.loads(marker.details["data"].payloads[0].data)
         name, activity_id = about["activity_type"], about["activity_id"]
         step = step_of(activity_id)
-        if step is None and (name == wire.CHECK_ACTIVITY or name not in wire.ERRANDS):
+        if step is None and (name == wire.CHECK_ACTIVITY or name not in wire.LOCAL_CALLS):
             return
         payloads = marker.details["result"].payloads
         (raw,) = await self.decode_activity(payloads, name, activity_id, self.queue, local=True)
         if step is not None:
-            self.chronicle.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
+            self.projection.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
         elif name == wire.BEGIN_ACTIVITY:
-            self.chronicle.opened(unpack(wire.Opening, raw))
+            self.projection.set_up(unpack(wire.RunSetup, raw))
         elif name == wire.REUSE_ACTIVITY:
-            self.chronicle.reused(at, unpack(wire.Reused, raw))
+            self.projection.reused(at, unpack(wire.Reused, raw))
         else:
-            self.chronicle.noted(unpack(wire.Notes, raw))
+            self.projection.noted(unpack(wire.Notes, raw))
 
     async def decode_activity(
         self, payloads: Sequence[Payload], name: str, id: str, queue: str, *, local: bool = False
@@ -169,7 +169,7 @@ class Scribe:
         context = ActivitySerializationContext(
             namespace=self._client.namespace,
             workflow_id=self._id,
-            workflow_type=self.chronicle.name,
+            workflow_type=self.projection.name,
             activity_type=name,
             activity_id=id,
             activity_task_queue=queue,

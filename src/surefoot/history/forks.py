@@ -7,8 +7,8 @@ from itertools import count
 from temporalio.client import Client
 
 from surefoot.errors import RunNotFound, UsageError
-from surefoot.history.projection import Chronicle
-from surefoot.history.reader import History
+from surefoot.history.projection import Projection
+from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records import forks
 from surefoot.records.base import call_text
@@ -16,14 +16,14 @@ from surefoot.records.base import call_text
 STEP_BEGINS = (ev.ModelStarted, ev.ToolStarted, ev.ToolFinished, ev.ApprovalRequested)
 
 
-def first_new_step(source: Chronicle, at: int | None) -> int:
+def first_new_step(source: Projection, at: int | None) -> int:
     """Where a fork of this run begins: at `at`, or as late as it can. Raises `UsageError`."""
     run = f"Run {source.run_id}"
     if not source.ending:
         raise UsageError(f"{run} is still open, and a fork would race it. Cancel it, or wait.")
     if source.start.carry:
         raise UsageError(f"{run} cannot be forked: Temporal no longer keeps its first steps.")
-    if source.name not in source.opening.manifest.targets:
+    if source.name not in source.run_setup.manifest.targets:
         raise UsageError(f"{run} never began, so there is nothing to fork. Start a new run.")
     end = 1 + max(
         (step_of_event(e) for e in source.events if isinstance(e, STEP_BEGINS)), default=0
@@ -47,13 +47,13 @@ def first_new_step(source: Chronicle, at: int | None) -> int:
     return at or min(end, undone.step if undone else end)
 
 
-async def later_forks(client: Client, source: Chronicle) -> tuple[list[Chronicle], int]:
+async def later_forks(client: Client, source: Projection) -> tuple[list[Projection], int]:
     """The forks of the same origin that the source does not know of, and the first free number."""
     fork = source.start.fork
     origin, found = fork.origin if fork else source.run_id, []
     for number in count(fork.number + 1 if fork else 1):
         try:
-            other = await History(client, forks.fork_id(origin, number)).read()
+            other = await HistoryReader(client, forks.fork_id(origin, number)).read()
         except RunNotFound:
             break
         if other.start.fork and other.start.fork.origin == origin:
@@ -61,7 +61,7 @@ async def later_forks(client: Client, source: Chronicle) -> tuple[list[Chronicle
     return found, number
 
 
-def check_ended(others: list[Chronicle]) -> None:
+def check_ended(others: list[Projection]) -> None:
     for other in others:
         if not other.ending:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""The story of a run, folded from its stored records: events, steps, requests, transcript."""
+"""A run, folded from its stored records: events, steps, requests, transcript."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from surefoot.records.trajectory import ModelStep, ToolStep, prompt_of
 from surefoot.records.transcripts import closed, no_result
 
 
-class Chronicle:
+class Projection:
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
         self.name = ""
         self.start = wire.Start(surefoot=FORMAT)
-        self.opening = wire.Opening(manifest=wire.Manifest())
+        self.run_setup = wire.RunSetup(manifest=wire.Manifest())
         self.ending: wire.Ending | None = None
         self.stalled: str | None = None
         self.events: list[ev.Event] = []
@@ -53,17 +53,17 @@ class Chronicle:
         if not self.events:
             self.name, self.start = name, start
             if start.carry:
-                self.opened(start.carry.opening)
+                self.set_up(start.carry.opening)
                 self._carried = {each.write.step: each.write for each in start.carry.ledger}
                 at = start.carry.started_at
             self._add(ev.RunStarted(at=at, name=name, task=start.task, caller=start.caller))
         # So that an event keeps its `seq` once the executions before it are gone.
         self._seq = max(self._seq, start.carry.events if start.carry else 0)
 
-    def opened(self, opening: wire.Opening) -> None:
-        self.opening = opening
-        self.answers = {each.step: each for each in opening.recording.answers if not each.sleep}
-        self.texts.update(long_texts([m.model_dump() for m in opening.transcript]))
+    def set_up(self, run_setup: wire.RunSetup) -> None:
+        self.run_setup = run_setup
+        self.answers = {each.step: each for each in run_setup.recording.answers if not each.sleep}
+        self.texts.update(long_texts([m.model_dump() for m in run_setup.transcript]))
 
     def model_asked(self, at: datetime, asked: wire.ModelInput) -> None:
         if asked.step in self.models:
@@ -281,7 +281,7 @@ class Chronicle:
             return self._exchange(max(turns))
         if (carry := self.start.carry) and carry.conversing:
             return list(carry.transcript)
-        return [*(carry.transcript if carry else self.opening.transcript), *self.own_messages()]
+        return [*(carry.transcript if carry else self.run_setup.transcript), *self.own_messages()]
 
     def own_messages(self) -> list[Message]:
         """What the run was started with."""

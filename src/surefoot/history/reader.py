@@ -15,8 +15,8 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowHistoryEventFilte
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.errors import RunNotFound, Unavailable
-from surefoot.history.decoder import Scribe
-from surefoot.history.projection import Chronicle
+from surefoot.history.decoder import HistoryDecoder
+from surefoot.history.projection import Projection
 from surefoot.records import wire
 from surefoot.records.events import Event
 from surefoot.records.queries import quoted
@@ -35,14 +35,14 @@ _MOST_FAILURES = 10
 _CUT_OFF = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
 
 
-class History(Scribe):
-    """One run: a chain of Temporal executions, read into a `Chronicle`."""
+class HistoryReader(HistoryDecoder):
+    """One run: a chain of Temporal executions, read into a `Projection`."""
 
-    async def read(self, execution: str | None = None) -> Chronicle:
+    async def read(self, execution: str | None = None) -> Projection:
         """All that has happened so far, or only what happened in one execution."""
         async for _ in self.events(wait=False, execution=execution):
             pass
-        return self.chronicle
+        return self.projection
 
     async def events(
         self, *, wait: bool, execution: str | None = None
@@ -56,7 +56,7 @@ class History(Scribe):
                 fetch = partial(handle.fetch_history_events, wait_new_event=wait)
                 async for entry in _through_outages(fetch) if wait else fetch():
                     if not execution and await self._was_reset(entry, handle.run_id):
-                        self.chronicle = Chronicle(self._id)
+                        self.projection = Projection(self._id)
                         current = await self._first_execution()
                         break
                     for event in await self.take(entry):
@@ -80,9 +80,9 @@ class History(Scribe):
                     if ending := await self._ending_in(entry):
                         return ending
                     if not entry.HasField("workflow_execution_continued_as_new_event_attributes"):
-                        chronicle = await History(self._client, self._id).read()
-                        if chronicle.ending:
-                            return chronicle.ending
+                        projection = await HistoryReader(self._client, self._id).read()
+                        if projection.ending:
+                            return projection.ending
             except RPCError as error:
                 raise self._explained(error) from None
 
@@ -90,7 +90,7 @@ class History(Scribe):
         """The name of the run's agent or flow, and its input."""
         entry = await self._first_entry(None)
         await self.take(entry)
-        return self.chronicle.name, self.chronicle.start
+        return self.projection.name, self.projection.start
 
     async def signal_time(self, execution: str, name: str, index: int) -> datetime:
         """When Temporal received that execution's signal of this name and index."""

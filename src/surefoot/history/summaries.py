@@ -1,4 +1,4 @@
-"""Accounts of a whole run, drawn up from its `Chronicle`."""
+"""A run's trajectory, and the ending of one that left none, from its `Projection`."""
 
 from __future__ import annotations
 
@@ -14,29 +14,29 @@ from surefoot.records.results import Status
 from surefoot.records.trajectory import Trajectory
 
 if TYPE_CHECKING:
-    from surefoot.history.projection import Chronicle
+    from surefoot.history.projection import Projection
 
 _DECISIONS = (ev.ApprovalDecided, ev.DecisionCounted, ev.DecisionIgnored)
 _NOTES = (ev.PlanMade, ev.PlanProgress, ev.Note, ev.StatusSet, ev.MessageReceived)
 
 
-def trajectory_of(run: Chronicle) -> Trajectory:
-    ending, root = run.ending, run.opening.manifest.targets.get(run.name)
+def trajectory_of(run: Projection) -> Trajectory:
+    ending, root = run.ending, run.run_setup.manifest.targets.get(run.name)
     steps = run.models | run.tools
     return Trajectory(
         run_id=run.run_id,
         name=run.name,
         task=run.start.task,
         images=run.start.images,
-        caller=run.start.caller or run.opening.caller,
+        caller=run.start.caller or run.run_setup.caller,
         follows=run.start.follows,
         forked_from=run.start.fork.source if run.start.fork else None,
         forked_at=run.start.fork.at if run.start.fork else None,
-        history=(*run.opening.transcript, *run.start.history),
+        history=(*run.run_setup.transcript, *run.start.history),
         limits=layered_as_known(root.strategy_limits, root.limits, run.start.limits)
         if root
         else None,
-        targets=tuple(run.opening.manifest.targets.values()),
+        targets=tuple(run.run_setup.manifest.targets.values()),
         state=run.state,
         stop_reason=ending.stop_reason if ending else None,
         report=ending.report if ending else "",
@@ -55,7 +55,7 @@ def trajectory_of(run: Chronicle) -> Trajectory:
     )
 
 
-def abrupt_ending(run: Chronicle, how: str) -> wire.Ending:
+def abrupt_ending(run: Projection, how: str) -> wire.Ending:
     """The ending of a run that got no chance to write its own."""
     status: Status = "cancelled" if how == "cancelled" else "failed"
     unknown = {"state": "unknown", "note": "the run ended during the call"}

@@ -11,7 +11,7 @@ from surefoot.records.messages import Message
 _SPEAKERS = {"tool": "result", "custom": "note"}
 
 
-def retell(messages: Sequence[Message], limit: int) -> str:
+def transcript_text(messages: Sequence[Message], limit: int) -> str:
     """About `limit` characters at most. The longest messages are cut first."""
     entries = [entry for entry in map(_entry, messages) if entry]
     room, share = limit, limit

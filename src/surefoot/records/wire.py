@@ -27,7 +27,7 @@ BEGIN_ACTIVITY: Final = "surefoot.begin"
 CHECK_ACTIVITY: Final = "surefoot.check"
 NOTES_ACTIVITY: Final = "surefoot.notes"
 REUSE_ACTIVITY: Final = "surefoot.reuse"
-ERRANDS: Final = (BEGIN_ACTIVITY, CHECK_ACTIVITY, NOTES_ACTIVITY, REUSE_ACTIVITY)
+LOCAL_CALLS: Final = (BEGIN_ACTIVITY, CHECK_ACTIVITY, NOTES_ACTIVITY, REUSE_ACTIVITY)
 ENDING_ACTIVITY: Final = "surefoot.ending"
 """Reads a run's `Ending` for the workflow that started it."""
 ALIAS_PREFIX: Final = "surefoot.tool."
@@ -84,7 +84,7 @@ class Manifest(Record):
     """By `model_key` of the model as it was declared, with its name and price filled in."""
 
 
-class Opening(Record):
+class RunSetup(Record):
     """What a run finds at its start."""
 
     manifest: Manifest
@@ -116,10 +116,10 @@ class AgentChange(Record):
     tools: tuple[str, ...]
 
 
-class Carry(Record):
+class Snapshot(Record):
     """What a run takes along when it continues as new."""
 
-    opening: Opening
+    opening: RunSetup
     state: Json
     transcript: tuple[Message, ...]
     conversing: bool
@@ -155,7 +155,7 @@ class Start(Record):
     follows: str | None = None
     fork: Fork | None = None
     history: tuple[Message, ...] = ()
-    carry: Carry | None = None
+    carry: Snapshot | None = None
     traceparent: str | None = None
     """The W3C trace context of whoever started the run."""
 
@@ -330,7 +330,7 @@ class Notes(Record):
     """Of a cancelled run, which has no result to put it in."""
 
 
-class Card(Record):
+class Memo(Record):
     """The memo: what lists of runs and the inbox show without reading a history."""
 
     task: str = ""
@@ -343,11 +343,11 @@ class Card(Record):
     usage: Usage | None = None
 
     @classmethod
-    def of(cls, task: Json, caller: JsonObject | None) -> Card:
+    def of(cls, task: Json, caller: JsonObject | None) -> Memo:
         return cls(task=one_line(to_text(task), 200), caller=caller)
 
 
-class Live(Record):
+class LiveText(Record):
     """Heartbeat details: the end of what a call has said so far."""
 
     attempt: int = 1

@@ -14,7 +14,7 @@ from typing import Any
 from temporalio import activity, worker, workflow
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.activities.heartbeat import Pulse
+from surefoot.activities.heartbeat import Heartbeat
 from surefoot.client.client import Client
 from surefoot.client.run import Run
 from surefoot.definitions.agent import Target
@@ -163,7 +163,7 @@ class _Steps(worker.ActivityInboundInterceptor):
             return await super().execute_activity(input)
         raw = input.args[0][0]
         if info.activity_type == wire.MODEL_ACTIVITY:
-            with Pulse():
+            with Heartbeat():
                 try:
                     return pack(await self._playback.turn(unpack(wire.ModelInput, raw)))
                 except ToolError as error:
@@ -184,5 +184,5 @@ class _Steps(worker.ActivityInboundInterceptor):
 
 class _Sleepless(worker.WorkflowInboundInterceptor):
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
-        workflow.instance()._run.reuse.sleepless = True
+        workflow.instance()._run.fork.sleepless = True
         return await super().execute_workflow(input)

@@ -20,13 +20,13 @@ from surefoot.definitions.signatures import Callback
 from surefoot.definitions.tool import Tool, ToolContext
 from surefoot.runner import served
 
-Act = Callable[[Tool[..., Any], str, ToolContext, dict[str, Any]], Awaitable[Any]]
+ToolTurn = Callable[[Tool[..., Any], str, ToolContext, dict[str, Any]], Awaitable[Any]]
 """Takes the place of every tool's `"call"`, `"undo"` and `"reconcile"`, as its second argument."""
 
 
 @asynccontextmanager
 async def rehearsal(
-    app: App, act: Act, *interceptors: worker.Interceptor, **options: Any
+    app: App, act: ToolTurn, *interceptors: worker.Interceptor, **options: Any
 ) -> AsyncIterator[Client]:
     """No function of a tool runs but through `act`, be the tool declared or picked at run time."""
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from surefoot.activities.llm import Endpoints
-from surefoot.activities.llm import client as calls
+from surefoot.activities.llm import client as llm_client
 from surefoot.errors import ModelError
 from surefoot.records.messages import Message
 from surefoot.records.models import Model, Price, Setup
@@ -25,7 +25,7 @@ def waits(monkeypatch):
     async def sleep(seconds):
         waited.append(seconds)
 
-    monkeypatch.setattr(calls, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    monkeypatch.setattr(llm_client, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
     return waited
 
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from surefoot.activities.llm import Endpoints, address, schemas
-from surefoot.activities.llm.profiles import Dialect
+from surefoot.activities.llm.profiles import Profile
 from surefoot.errors import ModelError, UsageError
 from surefoot.records.messages import Image, Message
 from surefoot.records.models import Model, ToolSchema
@@ -185,8 +185,8 @@ async def test_openais_own_settings_go_to_no_other_endpoint(dial, monkeypatch):
     ],
 )
 async def test_azure_urls_work_as_its_portal_shows_them(dial, monkeypatch, tail, key, path, header):
-    assert address.dialect_of("https://acme.openai.azure.com", "d").azure
-    monkeypatch.setattr(address, "dialect_of", lambda *_: Dialect(azure=True))
+    assert address.profile_of("https://acme.openai.azure.com", "d").azure
+    monkeypatch.setattr(address, "profile_of", lambda *_: Profile(azure=True))
     monkeypatch.setenv("AZURE_KEY", key)
     line = dial(["Yes."], override=False)
     url = line.url.removesuffix("/v1") + tail

@@ -6,8 +6,8 @@ import pytest
 from temporalio.client import WorkflowHandle
 
 from surefoot import Agent, Context, flow, tool
-from surefoot.activities.llm import activity as models
-from surefoot.activities.llm import prompt_cache as prompts
+from surefoot.activities.llm import activity as llm_activity
+from surefoot.activities.llm import prompt_cache
 from surefoot.testing import call, serve
 
 
@@ -36,7 +36,7 @@ def reads(monkeypatch):
         began.extend([] if "event_filter_type" in options else [handle.id])
         return fetch(handle, **options)
 
-    monkeypatch.setattr(models, "handed", lambda key: None)
+    monkeypatch.setattr(llm_activity, "shared", lambda key: None)
     monkeypatch.setattr(WorkflowHandle, "fetch_history_events", counted)
     return began
 
@@ -53,7 +53,7 @@ async def test_the_history_is_read_once_for_all_turns_even_in_parallel(reads):
 
 
 async def test_a_history_that_does_not_fit_is_not_kept(reads, monkeypatch):
-    monkeypatch.setattr(prompts, "_MOST_BYTES", 1)
+    monkeypatch.setattr(prompt_cache, "_MOST_BYTES", 1)
     async with serve(reader, model=model) as client:
         assert (await (await client.start(reader, "Read")).result()).output == BOOK
     assert len(reads) == 7
@@ -64,7 +64,7 @@ async def test_a_read_that_was_cancelled_does_not_harm_the_next(reads):
         run = await client.start(reader, "Read")
         await run.result()
         execution = (await client.temporal.get_workflow_handle(run.id).describe()).run_id
-        kept = prompts.Prompts()
+        kept = prompt_cache.Prompts()
         cancelled = asyncio.create_task(kept.of(client.temporal, run.id, execution, 13))
         await asyncio.sleep(0)
         cancelled.cancel()

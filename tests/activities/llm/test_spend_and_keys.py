@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from surefoot import Agent, Context, Limits, Model, ModelError, ask_person, flow
-from surefoot.activities.llm import activity as models
+from surefoot.activities.llm import activity as llm_activity
 from surefoot.activities.llm.address import address_of
 from surefoot.records import models as records
 from surefoot.testing import ScriptedEndpoint, Streamed, call, serve
@@ -45,7 +45,7 @@ async def test_retries_and_fallbacks_go_on_across_reservations():
 async def test_each_agent_keeps_its_own_headers_whatever_the_order_of_definition(
     monkeypatch, rotated
 ):
-    monkeypatch.setattr(models, "handed", lambda key: None)
+    monkeypatch.setattr(llm_activity, "shared", lambda key: None)
 
     def model(messages):
         return call("ask_person", question="Well?") if len(messages) == 1 else "ok"

@@ -5,14 +5,13 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot.activities.llm import chat, failures
-from surefoot.activities.llm import negotiation as lessons
+from surefoot.activities.llm import chat, failures, negotiation
 from surefoot.activities.llm.chat_reply import ChatReply
 from surefoot.activities.llm.names import ToolNames
-from surefoot.activities.llm.profiles import Dialect
+from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
 from surefoot.activities.llm.responses import ResponsesReply
-from surefoot.activities.llm.stream import Receiver
+from surefoot.activities.llm.stream import StreamReader
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, ToolSchema
 
@@ -20,12 +19,12 @@ quick = settings(derandomize=True, deadline=None, max_examples=100, database=Non
 SETUP = Setup(model=Model("m"), tools=[ToolSchema(name="f", parameters={})])
 
 
-def prompt(messages=(), **dialect):
-    return Prompt(SETUP, messages, SETUP.model, "me", Dialect(**dialect), 1_000)
+def prompt(messages=(), **profile):
+    return Prompt(SETUP, messages, SETUP.model, "me", Profile(**profile), 1_000)
 
 
 def read(chunks, reply=ChatReply, on_text=None):
-    receiver = Receiver(reply(prompt(), on_text))
+    receiver = StreamReader(reply(prompt(), on_text))
     for chunk in chunks:
         receiver.feed(chunk)
     receiver.close()
@@ -170,7 +169,7 @@ def test_any_shape_of_error_gives_a_storable_failure():
         failure = failures.from_response(400, json.dumps(body), {"retry-after": str(body)})
         assert failure.kind == "bad_request"
         assert failure.detail == failure.detail.encode().decode()
-        assert all(other.limit > 0 for other in lessons.corrected(prompt(), failure))
+        assert all(other.limit > 0 for other in negotiation.corrected(prompt(), failure))
 
 
 @quick

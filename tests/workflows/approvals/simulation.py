@@ -19,9 +19,9 @@ from surefoot.records.wire import LedgerEntry, Manifest
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime import state
 from surefoot.workflows.runtime.scope import Scope
-from surefoot.workflows.runtime.tasks import outlast
-from surefoot.workflows.tools import compensation as undoing
-from surefoot.workflows.tools.call import Call, Site
+from surefoot.workflows.runtime.tasks import wait_through_cancels
+from surefoot.workflows.tools import compensation
+from surefoot.workflows.tools.call import Call, CallSite
 
 _TURNS_TO_SETTLE = 60
 
@@ -46,9 +46,9 @@ class Simulation:
             "temporalio.workflow.sleep": self._sleep,
             "temporalio.activity.info": self._activity_info,
             "surefoot.activities.tools.logger": mock.Mock(),
-            "surefoot.workflows.runtime.state.Journal": lambda _: _Journal(self),
-            "surefoot.workflows.runtime.state.Display": mock.Mock(),
-            "surefoot.workflows.approvals.inbox.History": lambda *_: SimpleNamespace(
+            "surefoot.workflows.runtime.state.Scheduler": lambda _: _Scheduler(self),
+            "surefoot.workflows.runtime.state.Visibility": mock.Mock(),
+            "surefoot.workflows.approvals.inbox.HistoryReader": lambda *_: SimpleNamespace(
                 signal_time=signal_time
             ),
         }.items():
@@ -71,7 +71,7 @@ class Simulation:
         self._loop.run_until_complete(turn())
 
     def call(self, **args):
-        call = Call(Site(self.scope, (), None), self.tool, args)
+        call = Call(CallSite(self.scope, (), None), self.tool, args)
         self.steps.append(call.step)
         call.start().add_done_callback(lambda task: task.cancelled() or task.exception())
         return call.step
@@ -83,14 +83,14 @@ class Simulation:
                 fired.set_result(None)
 
     def undo(self):
-        self.settle(lambda: asyncio.create_task(undoing.undo(self.run, self.steps)))
+        self.settle(lambda: asyncio.create_task(compensation.undo(self.run, self.steps)))
 
     def checkpoint(self):
         stored = [entry.model_dump_json() for entry in self.run.ledger.entries.values()]
         self._begin(follows=False, entries=map(LedgerEntry.model_validate_json, stored))
 
     def follow(self):
-        self.settle(self.run.cancel_flights)
+        self.settle(self.run.cancel_calls)
         self.earlier_writes, self.steps = (*self.earlier_writes, *self.run.ledger.writes), []
         self._begin(follows=True)
 
@@ -130,20 +130,22 @@ class Simulation:
         )
 
 
-class _Journal:
+class _Scheduler:
     abandoned = False
 
     def __init__(self, simulation):
         self._simulation = simulation
         self.note = simulation.events.append
 
-    async def errand(self, work, result, **_):
+    async def call_local(self, work, result, **_):
         found = await work(SimpleNamespace(client=None))
         return result.model_validate_json(found.model_dump_json())
 
     async def perform(self, name, make_input, outcome, **_):
         self._simulation.activity.set(call := make_input())
-        await outlast(task := asyncio.create_task(Tools(self._simulation.app).call(call)))
+        await wait_through_cancels(
+            task := asyncio.create_task(Tools(self._simulation.app).call(call))
+        )
         if isinstance(task.exception(), ApplicationError):
             raise ApplicationError("The worker died")
         return task.result()

@@ -59,7 +59,7 @@ def test_a_cycle_of_reads_is_a_third_equal_result_within_twelve_calls(calls):
     for n, seen in enumerate(calls):
         gate = LoopGate.model_validate(gate.model_dump())
         expected = calls[max(0, n - 11) : n + 1].count(seen) >= 3
-        assert gate.fruitless(*seen, wrote=False, max_repeats=3) == expected
+        assert gate.no_progress(*seen, wrote=False, max_repeats=3) == expected
 
 
 @seeded

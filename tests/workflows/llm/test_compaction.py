@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from surefoot import Agent, Limits, Message, Model, ToolCall, tool
 from surefoot.records.notes import Compaction
-from surefoot.records.transcript_text import retell
+from surefoot.records.transcript_text import transcript_text
 from surefoot.strategies import ReAct
 from surefoot.testing import HttpReply, call, serve
 from surefoot.workflows.llm.compaction import limit_of, older, task_of
@@ -117,7 +117,7 @@ def test_no_cut_parts_a_call_from_its_result_or_takes_the_task(before, after, ro
 
 
 def test_a_retelling_cuts_the_longest_messages_first():
-    told = retell(
+    told = transcript_text(
         [Message.user("a" * 50_000), Message.user("short"), Message.user("b" * 900)], 3_000
     )
     assert "short" in told and "b" * 900 in told and len(told) < 3_200

@@ -9,8 +9,8 @@ import pytest
 from temporalio import workflow
 
 from surefoot import Agent, Context, Message, flow, tool
-from surefoot.activities.llm import activity as models
-from surefoot.client import decisions as deciding
+from surefoot.activities.llm import activity as llm_activity
+from surefoot.client import decisions
 from surefoot.testing import serve
 from tests.support import (
     APPS,
@@ -29,7 +29,7 @@ PAYROLL = APPS / "payroll.py"
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(deciding, "_A_MOMENT", 0.2)
+    monkeypatch.setattr(decisions, "_A_MOMENT", 0.2)
 
 
 @tool(effect="irreversible")
@@ -116,7 +116,7 @@ async def test_steps_that_change_places_in_a_deploy_get_no_answer(step):
 
 
 async def test_reworded_prompts_and_questions_go_on(monkeypatch):
-    monkeypatch.setattr(models, "handed", lambda key: None)
+    monkeypatch.setattr(llm_activity, "shared", lambda key: None)
 
     def version(word):
         @flow

@@ -8,12 +8,11 @@ import pytest
 from temporalio.worker import Replayer
 
 from surefoot import Agent, Context, Hooks, Limits, Model, NextTurn, UsageError, flow, tool
-from surefoot.activities.llm import activity as models
+from surefoot.activities.llm import activity as llm_activity
 from surefoot.definitions.app import App
 from surefoot.testing import call, serve
 from surefoot.workflows.run import workflow_for
-from surefoot.workflows.runtime import checkpoints, state
-from surefoot.workflows.runtime import scheduler as journal
+from surefoot.workflows.runtime import checkpoints, scheduler, state
 from tests.support import approve_all, failed_tasks, history, request
 
 ROOMY = Limits(max_turns=500, max_tokens=10**9)
@@ -41,7 +40,7 @@ def short_histories(monkeypatch):
 @pytest.fixture
 def other_workers(monkeypatch):
     """Every model call finds that its run's worker is another one."""
-    monkeypatch.setattr(models, "handed", lambda key: None)
+    monkeypatch.setattr(llm_activity, "shared", lambda key: None)
 
 
 async def executions(client, run):
@@ -111,7 +110,7 @@ async def test_megabytes_sent_at_once_do_not_end_the_run(local, monkeypatch):
         assert (await run.result()).output == 45 * 60_000
         assert not await failed_tasks(client, run)
         # Where the run paused must not depend on sizes, which a deploy may change.
-        monkeypatch.setattr(journal, "_BYTES_AT_ONCE", 1)
+        monkeypatch.setattr(scheduler, "_BYTES_AT_ONCE", 1)
         replayer = Replayer(workflows=[workflow_for(App([flood]))])
         await replayer.replay_workflow(await history(client, run))
 

@@ -10,7 +10,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from surefoot import Approval, Context, DecisionError, InDoubt, ToolContext, ToolError, flow, tool
-from surefoot.client import decisions as deciding
+from surefoot.client import decisions
 from surefoot.storage.blobs import Folder
 from surefoot.testing import serve
 from tests.support import APPS, deploys, fleet, next_request, request, reset, until
@@ -50,7 +50,7 @@ async def test_a_no_does_not_count_while_a_frozen_worker_may_still_pay(tmp_path,
 
 
 async def test_a_no_is_judged_by_when_it_was_sent(monkeypatch):
-    monkeypatch.setattr(deciding, "_A_MOMENT", 0.2)
+    monkeypatch.setattr(decisions, "_A_MOMENT", 0.2)
 
     @tool(effect="irreversible", approval=UNASKED, timeout=timedelta(seconds=4))
     def pay() -> None:

@@ -1,4 +1,4 @@
-"""The files through which a keeper and the processes that use its server find each other."""
+"""The files through which a supervisor and the processes that use its server find each other."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ class ServerFolder:
         self.path = home / "temporal"
         self.database = self.path / "temporal.db"
         self.log = self.path / "server.log"
-        # Shared by every hold. The keeper that gets it exclusively knows that none is left, and
-        # keeps newcomers waiting until the server has stopped.
-        self.holds_lock = self.path / "holds.lock"
-        # The keeper's for as long as it lives.
-        self.keeper_lock = self.path / "keeper.lock"
-        # The keeper's from when the server first serves, so `server.json` is then current.
+        # Shared by every lease. The supervisor that gets it exclusively knows that none is left,
+        # and keeps newcomers waiting until the server has stopped.
+        self.leases_lock = self.path / "holds.lock"
+        # The supervisor's for as long as it lives.
+        self.supervisor_lock = self.path / "keeper.lock"
+        # The supervisor's from when the server first serves, so `server.json` is then current.
         self.ready_lock = self.path / "ready.lock"
-        # Held while starting a keeper.
+        # Held while starting a supervisor.
         self.start_lock = self.path / "start.lock"
         self._state = self.path / "server.json"
 
@@ -32,7 +32,9 @@ class ServerFolder:
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
-    def publish(self, endpoint: Endpoint, *, pid: int | None, keeper_pid: int) -> None:
+    def publish(self, endpoint: Endpoint, *, pid: int | None, supervisor_pid: int) -> None:
         draft = self._state.with_suffix(".tmp")
-        draft.write_text(json.dumps({**endpoint._asdict(), "pid": pid, "keeper_pid": keeper_pid}))
+        draft.write_text(
+            json.dumps({**endpoint._asdict(), "pid": pid, "keeper_pid": supervisor_pid})
+        )
         draft.replace(self._state)

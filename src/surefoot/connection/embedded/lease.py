@@ -23,7 +23,7 @@ _WAIT_SECONDS = START_SECONDS + 10
 _STOP_SECONDS = 2
 
 
-class Hold:
+class Lease:
     """Keeps a home's server running until `release()`, or until this process ends in any way.
 
     Taking one blocks until the server serves. A `throwaway` server has no database and no UI, and
@@ -39,7 +39,7 @@ class Hold:
         self._released = threading.Event()
         try:
             self._folder.path.mkdir(exist_ok=True)
-            self._lock = lock(self._folder.holds_lock, shared=True, seconds=_WAIT_SECONDS)
+            self._lock = lock(self._folder.leases_lock, shared=True, seconds=_WAIT_SECONDS)
             try:
                 self.endpoint = self._ensure_server()
             except BaseException:
@@ -67,9 +67,9 @@ class Hold:
 
     def _is_stopping(self) -> bool:
         if self._throwaway:
-            # Touching a lock would put a file back in the folder that the keeper is deleting.
+            # Touching a lock would put a file back in the folder that the supervisor is deleting.
             return self._taken_by == os.getpid() and self.home.exists()
-        return is_locked(self._folder.keeper_lock) and not is_shared(self._folder.holds_lock)
+        return is_locked(self._folder.supervisor_lock) and not is_shared(self._folder.leases_lock)
 
     def _ensure_server(self) -> Endpoint:
         folder = self._folder
@@ -78,37 +78,37 @@ class Hold:
             while not (is_locked(folder.ready_lock) and (endpoint := folder.last_endpoint())):
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"it was not ready in {_WAIT_SECONDS} s; see {folder.log}")
-                if not is_locked(folder.keeper_lock):
-                    self._start_keeper(deadline)
+                if not is_locked(folder.supervisor_lock):
+                    self._start_supervisor(deadline)
                 time.sleep(0.01)
         return endpoint
 
-    def _start_keeper(self, deadline: float) -> None:
+    def _start_supervisor(self, deadline: float) -> None:
         kind = "throwaway" if self._throwaway else "persistent"
         module = "surefoot.connection.embedded.supervisor"
         with tempfile.TemporaryFile() as said:
-            keeper = subprocess.Popen(
+            supervisor = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, self._binary, self.home, kind],
                 stdin=subprocess.DEVNULL,
                 stdout=said,
                 stderr=said,
                 **DETACHED,
             )
-            threading.Thread(target=keeper.wait, name="surefoot-reaper", daemon=True).start()
-            while keeper.returncode is None and time.monotonic() < deadline:
+            threading.Thread(target=supervisor.wait, name="surefoot-reaper", daemon=True).start()
+            while supervisor.returncode is None and time.monotonic() < deadline:
                 if is_locked(self._folder.ready_lock):
                     return
                 time.sleep(0.01)
-            if keeper.returncode:
+            if supervisor.returncode:
                 said.seek(0)
                 reason = said.read().decode(errors="replace").strip()
                 raise Unavailable(reason or "The embedded Temporal server was killed as it began.")
 
     def _watch(self) -> None:
-        """The keeper restarts a server that died; this restarts a keeper that did."""
+        """The supervisor restarts a server that died; this restarts a supervisor that did."""
         while not self._released.wait(1):
             with contextlib.suppress(OSError, Unavailable):
-                if not is_locked(self._folder.keeper_lock):
+                if not is_locked(self._folder.supervisor_lock):
                     self._ensure_server()
 
 
@@ -122,7 +122,7 @@ def prestart() -> None:
     def hold() -> None:
         with contextlib.suppress(SurefootError):
             if binary := installed_binary():
-                Hold(binary, settings.home())
+                Lease(binary, settings.home())
 
     if not _may_be_configured():
         threading.Thread(target=hold, name="surefoot-prestart", daemon=True).start()

@@ -21,7 +21,7 @@ from surefoot.errors import Unavailable
 START_SECONDS = 60
 _ATTEMPTS = 3
 
-# As in `surefoot.records.wire`, whose imports would slow the keeper's start.
+# As in `surefoot.records.wire`, whose imports would slow the supervisor's start.
 WAITING_ATTRIBUTE = "SurefootWaiting"
 
 # docs/temporal.md gives what each of these is worth.

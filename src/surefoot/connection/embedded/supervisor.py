@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.05
 
 def keep(binary: Path, folder: ServerFolder, *, throwaway: bool) -> None:
     try:
-        keeping = lock(folder.keeper_lock, seconds=1)
+        keeping = lock(folder.supervisor_lock, seconds=1)
     except TimeoutError:
         return
     folder.log.unlink(missing_ok=True)
@@ -35,22 +35,22 @@ def keep(binary: Path, folder: ServerFolder, *, throwaway: bool) -> None:
         prefer = folder.last_endpoint() or _USUAL_PORTS
         server = DevServer(binary, database=folder.database, ui=True, prefer=prefer, log=folder.log)
     with keeping, server:
-        folder.publish(server.endpoint, pid=server.pid, keeper_pid=os.getpid())
+        folder.publish(server.endpoint, pid=server.pid, supervisor_pid=os.getpid())
         with lock(folder.ready_lock, seconds=10):
-            no_holds = _serve_while_held(server, folder)
-    if no_holds:
-        no_holds.close()
+            no_leases = _serve_while_held(server, folder)
+    if no_leases:
+        no_leases.close()
 
 
 def _serve_while_held(server: DevServer, folder: ServerFolder) -> BinaryIO | None:
-    """Return the lock that keeps new holds out, or `None` if the home was deleted."""
+    """Return the lock that keeps new leases out, or `None` if the home was deleted."""
     with contextlib.suppress(FileNotFoundError):
-        while (no_holds := try_lock(folder.holds_lock)) is None:
+        while (no_leases := try_lock(folder.leases_lock)) is None:
             if server.pid is None:
                 server.start()
-                folder.publish(server.endpoint, pid=server.pid, keeper_pid=os.getpid())
+                folder.publish(server.endpoint, pid=server.pid, supervisor_pid=os.getpid())
             time.sleep(_POLL_SECONDS)
-        return no_holds
+        return no_leases
     return None
 
 
