@@ -96,7 +96,7 @@ class Resources:
 
     @asynccontextmanager
     async def _manage(self, resource: Resource[Any]) -> AsyncIterator[Any]:
-        given = {name: await self.open(used) for name, used in resource._uses.items()}
+        given = {name: await self.open(used) for name, used in resource.uses.items()}
         async with resource(**given) as value:
             self._opened.append(self._held[resource])
             yield value

@@ -19,7 +19,7 @@ from surefoot.approvals.policy import MISSING, as_shown, needs_approval
 from surefoot.definitions.app import App
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import Callback
-from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
 from surefoot.errors import ToolError
 from surefoot.records.base import TOO_DEEP, Json, to_json, to_text, too_deep, valid_text
 from surefoot.records.excerpts import excerpt
@@ -31,13 +31,17 @@ from surefoot.records.wire import TOOL_RAISED, ToolFailure, ToolInput, ToolOutco
 
 logger = logging.getLogger("surefoot")
 
-StandIn = Callable[[Tool[..., Any]], Tool[..., Any]]
+StandIn = Callable[[ToolDefinition], ToolDefinition]
 
 
 class Tools:
     def __init__(self, app: App, stand_in: StandIn | None = None) -> None:
         self._app = app
         self._stand_in = stand_in
+
+    def in_force(self, tool: ToolDefinition | None) -> ToolDefinition | None:
+        """The tool, or what this worker was given in its place."""
+        return self._stand_in(tool) if tool and self._stand_in else tool
 
     async def call(self, call: ToolInput) -> ToolOutcome:
         info, started_at = activity.info(), datetime.now(UTC)
@@ -64,13 +68,12 @@ class Tools:
         info = activity.info()
         if call.execution and call.execution != info.workflow_run_id:
             return ToolOutcome(status="reset", execution=info.workflow_run_id)
-        tool: Tool[..., Any] | None = shared((info.workflow_run_id, call.step)) or self._app.tool(
-            call.owner, call.tool, loose=call.loose
-        )
-        if tool and self._stand_in:
-            tool = self._stand_in(tool)
+        tool: ToolDefinition | None = shared((info.workflow_run_id, call.step))
+        if not tool and (found := self._app.tool(call.owner, call.tool, loose=call.loose)):
+            tool = found.definition
+        tool = self.in_force(tool)
         function = tool and (
-            tool._body if call.action == "call" else tool._callbacks.get(call.action)
+            tool.body if call.action == "call" else tool.callbacks.get(call.action)
         )
         if not tool or not function:
             what = call.tool if call.action == "call" else f"{call.tool} with {call.action}="
@@ -81,31 +84,31 @@ class Tools:
             values = _values(tool, call)
         except Invalid as error:
             if call.action == "call" and call.checked and _reads_steadily(tool, call):
-                return ToolOutcome(status="policy", spec=tool._spec, reread=True)
+                return ToolOutcome(status="policy", spec=tool.spec, reread=True)
             return ToolOutcome(status="error", error=f"Invalid arguments: {error}")
-        if EFFECTS.index(tool.effect) > EFFECTS.index(call.effect) or (
+        if EFFECTS.index(tool.spec.effect) > EFFECTS.index(call.effect) or (
             not call.approved and await needs_approval(tool, context, values)
         ):
-            return ToolOutcome(status="policy", spec=tool._spec)
-        args = call.args if call.checked else tool._signature.arguments.dump(values)
+            return ToolOutcome(status="policy", spec=tool.spec)
+        args = call.args if call.checked else tool.signature.arguments.dump(values)
         outcome = await _run(tool, function, call, context, values)
         return outcome if same(args, call.args) else outcome.model_copy(update={"args": args})
 
 
 def _values(
-    tool: Tool[..., Any], call: ToolInput, only: Collection[str] | None = None
+    tool: ToolDefinition, call: ToolInput, only: Collection[str] | None = None
 ) -> dict[str, Any]:
     """The values for the function. Checked ones come out exactly as shown, or not at all."""
-    shape = tool._signature.arguments
+    shape = tool.signature.arguments
     if not call.checked:
         return dict(shape.parse(call.args))
     readings = [call.args] if call.given is None else [call.given, call.args]
     return as_shown(shape, call.args, readings, only=only)[1]
 
 
-def _reads_steadily(tool: Tool[..., Any], call: ToolInput) -> bool:
+def _reads_steadily(tool: ToolDefinition, call: ToolInput) -> bool:
     """Whether today's reading of the arguments could be approved, and then run as approved."""
-    shape, given = tool._signature.arguments, call.args if call.given is None else call.given
+    shape, given = tool.signature.arguments, call.args if call.given is None else call.given
     try:
         shown = shape.dump(shape.parse(given))
         as_shown(shape, shown, [given, shown])
@@ -114,9 +117,9 @@ def _reads_steadily(tool: Tool[..., Any], call: ToolInput) -> bool:
     return True
 
 
-def _as_made(tool: Tool[..., Any], function: Callback, call: ToolInput) -> dict[str, Any]:
+def _as_made(tool: ToolDefinition, function: Callback, call: ToolInput) -> dict[str, Any]:
     """What an undo or a reconcile gets. A parameter that was added since is no part of the call."""
-    shape = tool._signature.arguments
+    shape = tool.signature.arguments
     values = _values(tool, call, only=())
     spelt = dict(zip(values, shape.dump(values), strict=False))
     names = [
@@ -125,21 +128,21 @@ def _as_made(tool: Tool[..., Any], function: Callback, call: ToolInput) -> dict[
     values = _values(tool, call, only=[spelt.get(name, name) for name in names])
     values = {name: values[name] for name in names}
     if call.action == "undo":
-        values["result"] = tool._signature.returns.restore(call.result)
+        values["result"] = tool.signature.returns.restore(call.result)
     if lacking := function.lacks([*values, *function.uses]):
         raise Invalid([f"the call was made before it had the argument {lacking[0]}"])
     return values
 
 
 async def _run(
-    tool: Tool[..., Any],
+    tool: ToolDefinition,
     function: Callback,
     call: ToolInput,
     context: ToolContext,
     values: dict[str, Any],
 ) -> ToolOutcome:
     info = activity.info()
-    timeout = info.start_to_close_timeout or tool._spec.timeout
+    timeout = info.start_to_close_timeout or tool.spec.timeout
     writes = call.effect != "read" and call.action != "reconcile"
     seconds = timeout.total_seconds()
     if call.execution:
@@ -190,8 +193,8 @@ def _failure(said: str, *, final: bool) -> ApplicationError:
     )
 
 
-def _is_boolean(tool: Tool[..., Any]) -> bool:
-    return tool._signature.returns.schema.get("type") == "boolean"
+def _is_boolean(tool: ToolDefinition) -> bool:
+    return tool.signature.returns.schema.get("type") == "boolean"
 
 
 async def _uninterrupted(work: Awaitable[Any]) -> Any:

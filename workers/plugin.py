@@ -167,7 +167,7 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
             tool.name + suffix: tool.name
             for member in self._app.members.values()
             for tool in member.tools.values()
-            if not (tool._target or tool._spec.aliased)
+            if not (tool.definition.target or tool.definition.spec.aliased)
             for suffix in ("", ".undo", ".reconcile")
         }
         ours = [

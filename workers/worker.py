@@ -68,7 +68,6 @@ class WorkerComponents(Interceptor):
         resources: Mapping[Resource[Any], object] | None = None,
     ) -> None:
         self.app = app
-        self._stand_in = stand_in
         self._endpoints = Endpoints(override=endpoint)
         self._resources = Resources(resources or {})
         self._activities = Activities(
@@ -116,8 +115,9 @@ class WorkerComponents(Interceptor):
 
     async def _open_resources(self) -> None:
         tools = [tool for member in self.app.members.values() for tool in member.tools.values()]
-        for tool in map(self._stand_in, tools) if self._stand_in else tools:
-            for resource in tool._resources:
+        for tool in tools:
+            definition = self._activities.tools.in_force(tool.definition)
+            for resource in definition.resources if definition else ():
                 try:
                     await self._resources.open(resource)
                 except SurefootError:

@@ -5,27 +5,27 @@ from __future__ import annotations
 import asyncio
 import copy
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 from uuid import UUID
 
 from temporalio import workflow
 
-from surefoot.approvals import policy
-from surefoot.definitions.agent import Agent, Strategy, Target, as_model, as_tool
+from surefoot.definitions.agent import Agent, as_model, as_tool
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.context import Context, Reply
-from surefoot.definitions.flow import Flow
+from surefoot.definitions.flow import Flow, flow_arguments
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.strategy_settings import Unreplayable
+from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
-from surefoot.records.base import Json, JsonObject, call_text, checked_json, valid_text
+from surefoot.records.base import Json, JsonObject, checked_json, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
@@ -33,22 +33,23 @@ from surefoot.records.results import Write
 from surefoot.records.wire import AgentChange
 from surefoot.workflows import strategies
 from surefoot.workflows.approvals import requests
-from surefoot.workflows.gates.loops import LoopGate, call_key, looping_call
+from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.llm import turn as llm_turn
 from surefoot.workflows.llm.compaction import Compactor
 from surefoot.workflows.llm.outputs import Output
 from surefoot.workflows.runtime.checkpoints import Checkpoints, Conversation, Frame
 from surefoot.workflows.runtime.scope import Scope
 from surefoot.workflows.runtime.state import Halt, UndoBlock, blocks
+from surefoot.workflows.runtime.strategy_support import RunSupport
 from surefoot.workflows.runtime.tasks import spawn
 from surefoot.workflows.tools.call import Call, CallSite
 from surefoot.workflows.tools.compensation import Compensation
 from surefoot.workflows.tools.tool_turn import ToolTurn, with_pager
 
-T = TypeVar("T")
-
 
 class RunContext(Context):
+    agent: Agent[Any]
+
     def __init__(
         self,
         scope: Scope,
@@ -68,7 +69,8 @@ class RunContext(Context):
         self.last_act: ToolTurn | None = None
         self.scope, self._run, self._path = scope, scope.run, path
         self._hears = hears
-        self._checkpoints = checkpoints
+        self.checkpoints = checkpoints
+        self.support = RunSupport(self)
         self._first_agent = agent
         self._hooked = "before_tool" in scope.spec.hooks
 
@@ -83,10 +85,10 @@ class RunContext(Context):
     async def _work(self, args: JsonObject) -> Json:
         target = self.scope.today
         if isinstance(target, Flow):
-            values = target._signature.arguments.parse(args)
-            return checked_json(await target._function(self, **values), target.name)
+            values = target.definition.signature.arguments.parse(args)
+            return checked_json(await target(self, **values), target.name)
         assert self.agent.strategy
-        self._attach(self.agent.strategy)
+        self.attach(self.checkpoints, self.agent.strategy)
         async with self.undoing() if self.agent.undo_on_stop else nullcontext():
             return checked_json(await self.agent.strategy.solve(self, args["task"]), target.name)
 
@@ -103,7 +105,7 @@ class RunContext(Context):
         return self._run.budget.spent
 
     async def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        tool = self._named(tool) if isinstance(tool, str) else as_tool(tool)
+        tool = self.find_tool(tool) if isinstance(tool, str) else as_tool(tool)
         names = list(tool.parameters.get("properties", ()))[: len(args)]
         if len(names) < len(args) or kwargs.keys() & names:
             raise UsageError(f"Pass the arguments of {tool.name} by name, each once.")
@@ -114,20 +116,20 @@ class RunContext(Context):
         call = Call(self._site(asked) if offered else self._plain_site(), tool, given)
         await call.start()
         result = await self._after(call, asked) if offered else call.result
-        return tool._signature.returns.restore(result)
+        return tool.definition.signature.returns.restore(result)
 
-    async def run(self, target: Target, task: Any = None) -> Any:
+    async def run(self, target: BaseTarget, task: Any = None) -> Any:
         if not isinstance(target, Agent | Flow):
             raise UsageError(f"ctx.run takes an agent or a flow. Use ctx.call for {target!r}.")
         given = checked_json(task, f"The task of {target.name}")
-        args = target._arguments(given) if isinstance(target, Flow) else {"task": given}
+        args = flow_arguments(target, given) if isinstance(target, Flow) else {"task": given}
         return await self.call(as_tool(target), **args)
 
     async def turn(
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         instructions: str | None = None,
         output: Any = str,
         model: str | Model | None = None,
@@ -165,7 +167,7 @@ class RunContext(Context):
             instructions=valid_text(
                 self.agent.instructions if instructions is None else instructions
             ),
-            tools=tuple(tool._spec for tool in offered),
+            tools=tuple(tool.definition.spec for tool in offered),
             output_schema=wanted.schema if wanted else None,
         )
         if transform := self.agent.hooks.transform_context:
@@ -179,32 +181,6 @@ class RunContext(Context):
         )
         site = partial(self._site, by_model=True)
         return await self.last_act.run(site, self._after, self.loop_gate, reply.text)
-
-    def _offered(self) -> tuple[Tool[..., Any], ...]:
-        return with_pager(self.agent.tools, self.transcript)
-
-    def _gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
-        run, max_repeats = self._run, self.scope.limits.max_repeats
-        # The ledger also has the writes of task steps and sub-agents, which no plan shows.
-        writes = {call_key(w.tool, w.args) for w in run.ledger.writes if w.state == "stands"}
-        culprit = self.loop_gate.recurring(setbacks, len(writes), max_repeats)
-        if culprit and run.patches.applies("strategy-gates"):
-            why = f"The model met the same setback {max_repeats} times, with no new write between."
-            self._stop_loop(why, setbacks[culprit])
-
-    def _looping_call(self, path: Sequence[tuple[Reply[Any], Sequence[Message]]]) -> str | None:
-        call = looping_call(
-            [(reply.calls, results) for reply, results in path],
-            self.scope.limits.max_repeats,
-            polls=[tool.name for tool in self.agent.tools if tool._spec.polls],
-            writes=[tool.name for tool in self.agent.tools if tool.effect != "read"],
-        )
-        if call and self._run.patches.applies("strategy-gates"):
-            return call_text(call.name, call.args)
-        return None
-
-    def _stop_loop(self, why: str, stuck_at: str) -> NoReturn:
-        self._run.stop("loop", why, stuck_at)
 
     async def end_turn(self) -> None:
         hooks = self.agent.hooks
@@ -229,7 +205,7 @@ class RunContext(Context):
         *,
         model: str | Model | None = None,
         instructions: str | None = None,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] | None = None,
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] | None = None,
         output: Any = None,
         transcript: Sequence[Message] = (),
     ) -> Context:
@@ -244,31 +220,10 @@ class RunContext(Context):
         self, tool: str, args: JsonObject, *, unknown: Collection[str] = ()
     ) -> list[str]:
         try:
-            (problems,) = await self._validate_all([(tool, args, unknown)])
+            (problems,) = await self.support.validate_all([(tool, args, unknown)])
         except ToolError as error:
             return [str(error)]
         return list(problems)
-
-    async def _validate_all(
-        self, calls: Sequence[tuple[str, JsonObject, Collection[str]]]
-    ) -> list[tuple[str, ...]]:
-        if not calls:
-            return []
-        given = [
-            (self._named(tool)._signature.arguments, checked_json(args, f"A call of {tool}"), skip)
-            for tool, args, skip in calls
-        ]
-
-        async def each(_: object) -> policy.AllChecked:
-            found = [await policy.check(shape, args, ignoring=skip) for shape, args, skip in given]
-            return policy.AllChecked(each=tuple(found))
-
-        what = calls[0][0] if len(calls) == 1 else "the plan"
-        check = partial(
-            self._run.scheduler.call_local, each, policy.AllChecked, summary=f"Check {what}"
-        )
-        checked = await self._run.launch(check, lambda: f"checking {what}")
-        return [one.problems for one in checked.each]
 
     async def request(
         self, title: str, details: str = "", *, output: Any = bool, timeout: timedelta | None = None
@@ -295,12 +250,12 @@ class RunContext(Context):
 
     def undoing(self) -> AbstractAsyncContextManager[list[Write]]:
         return Compensation(
-            self._run, self._checkpoints.block() if self._checkpoints else UndoBlock()
+            self._run, self.checkpoints.block() if self.checkpoints else UndoBlock()
         )
 
     def commit(self, *, after: Tool[..., Any] | None = None) -> None:
         pivot = None if after is None else as_tool(after)
-        if pivot and pivot._spec.delegated:
+        if pivot and pivot.definition.spec.delegated:
             raise UsageError(
                 f"ctx.commit(after=) takes a tool. Name the one that {pivot.name} calls."
             )
@@ -311,39 +266,21 @@ class RunContext(Context):
                 block.commit()
 
     def restore(self, kind: Any) -> Any:
-        return self._checkpoints.restore(kind) if self._checkpoints else None
+        return self.checkpoints.restore(kind) if self.checkpoints else None
 
     async def checkpoint(self, state: object) -> None:
-        if self._checkpoints:
-            await self._checkpoints.take(state)
+        if self.checkpoints:
+            await self.checkpoints.take(state)
 
-    @property
-    def _resumed(self) -> bool:
-        return self._checkpoints is not None and self._checkpoints.resumed
-
-    def _progress(self, fresh: T) -> T:
-        return self._checkpoints.progress(fresh) if self._checkpoints else fresh
-
-    def _nest(self, part: Context, strategy: Strategy | None = None) -> Context:
-        assert isinstance(part, RunContext)
-        part._checkpoints = self._checkpoints.nest() if self._checkpoints else None
-        part._attach(strategy)
-        return part
-
-    def _checkpoint_due(self) -> bool:
-        return self._checkpoints is not None and self._checkpoints.due()
-
-    async def _checkpoint(self) -> None:
-        if self._checkpoints:
-            await self._checkpoints.take_progress()
-
-    def _attach(self, strategy: Strategy | None) -> None:
-        if not self._checkpoints:
+    def attach(self, checkpoints: Checkpoints | None, strategy: object) -> None:
+        """Take part in these checkpoints, and go on from the last one."""
+        self.checkpoints = checkpoints
+        if not checkpoints:
             return
         # Going by `solve` leaves out a subclass that does work of its own around the built-in's.
-        module = getattr(strategy.solve, "__module__", "") if strategy else ""
+        module = getattr(getattr(strategy, "solve", None), "__module__", "")
         built_in = strategy is None or module.startswith(f"{strategies.__name__}.")
-        saved = self._checkpoints.attach(self._snapshot, built_in=built_in)
+        saved = checkpoints.attach(self._snapshot, built_in=built_in)
         if saved and saved.agent:
             self.change_agent(saved.agent)
         if saved and (was := saved.conversation):
@@ -397,7 +334,7 @@ class RunContext(Context):
         self,
         model: str | Model | None,
         instructions: str | None,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] | None,
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] | None,
     ) -> Agent[Any]:
         changed = copy.copy(self.agent)
         changed.model = as_model(model) or changed.model
@@ -405,7 +342,7 @@ class RunContext(Context):
         changed.tools = changed.tools if tools is None else self.scope.offer(tools)
         return changed
 
-    def _named(self, name: str) -> Tool[..., Any]:
+    def find_tool(self, name: str) -> Tool[..., Any]:
         for tool in self.agent.tools:
             if tool.name == name:
                 return tool
@@ -438,14 +375,14 @@ class RunContext(Context):
         hook, today = self.agent.hooks.after_tool, call.found.today
         if hook is None:
             return call.result
-        value = today._signature.returns.restore(call.result) if today else call.result
+        value = today.signature.returns.restore(call.result) if today else call.result
         replaced = await self._hook(hook, _as_made(asked, call), value)
         return call.result if replaced is None else checked_json(replaced, "after_tool")
 
     async def _hook(self, hook: Callable[..., Any], *args: Any) -> Any:
         unhooked = copy.copy(self)
-        unhooked.agent, unhooked._hooked, unhooked._checkpoints = copy.copy(self.agent), False, None
-        unhooked.agent.hooks = Hooks()
+        unhooked.agent, unhooked._hooked, unhooked.checkpoints = copy.copy(self.agent), False, None
+        unhooked.agent.hooks, unhooked.support = Hooks(), RunSupport(unhooked)
         result = hook(unhooked, *args)
         return await result if inspect.isawaitable(result) else result
 

@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError
 from surefoot.activities.dispatch import Activities
 from surefoot.activities.run_setup.begin import set_up_run
 from surefoot.definitions.app import App
-from surefoot.definitions.flow import Flow
+from surefoot.definitions.flow import Flow, flow_arguments
 from surefoot.errors import SurefootError
 from surefoot.records import wire
 from surefoot.records.base import FORMAT, Json, to_text
@@ -176,7 +176,7 @@ class SurefootRun:
         async def work() -> Json:
             task = start.task
             return await root.work(
-                target._arguments(task) if isinstance(target, Flow) else {"task": task}
+                flow_arguments(target, task) if isinstance(target, Flow) else {"task": task}
             )
 
         run.body = spawn(work())

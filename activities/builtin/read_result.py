@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from temporalio import activity
 
-from surefoot.definitions.tool import ToolContext, tool
+from surefoot.definitions.tool import tool
+from surefoot.definitions.tool_definition import ToolContext
 from surefoot.errors import ToolError
 from surefoot.history.reader import HistoryReader
 from surefoot.records.base import digest, to_text

@@ -22,10 +22,17 @@ from surefoot.activities.mcp.listing import Unlisted, full_name, hinted_effect
 from surefoot.activities.mcp.pool import Pool
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.resources import Resource, supplied
-from surefoot.definitions.shapes import shape_of
+from surefoot.definitions.shapes import SchemaShape, shape_of
 from surefoot.definitions.signatures import Signature
-from surefoot.definitions.tool import DEFAULT_TIMEOUT, Tool, ToolContext, ToolOptions
-from surefoot.definitions.toolsets import Toolset
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import (
+    DEFAULT_TIMEOUT,
+    ToolContext,
+    ToolDefinition,
+    ToolOptions,
+    define_tool,
+)
+from surefoot.definitions.toolsets import Toolset, ToolsetTool
 from surefoot.errors import ToolError, Unavailable, UsageError
 from surefoot.history.reader import HistoryReader
 from surefoot.records.base import Json, JsonObject, canonical
@@ -153,21 +160,20 @@ class MCPServer(Toolset):
             retries=0,
             toolset=self.name,
         )
-        unlisted = Unlisted(lambda: self._lacks(name))
-        stand_in: Tool[..., Any] = Tool(spec, Signature("", unlisted, shape_of(Any)))
-        stand_in._toolset = self
-        return self._tools.setdefault(tool, stand_in)
+        unlisted = Unlisted(lambda: self.explain_missing(name))
+        stand_in = ToolDefinition(spec, Signature("", unlisted, shape_of(Any)))
+        return self._tools.setdefault(tool, ToolsetTool(self, stand_in))
 
     def __repr__(self) -> str:
         return f"<MCP server {self.name}>"
 
-    def _lacks(self, name: str) -> str:
-        if not self._listed:
+    def explain_missing(self, name: str) -> str:
+        if not self.listed:
             return f"This worker has no tools of {self!r}. Add it to @flow(tools=[...])."
-        known = ", ".join(own for own, tool in self._tools.items() if tool in self._listed)
+        known = ", ".join(own for own, tool in self._tools.items() if tool in self.listed)
         return f"MCP server {self.name} has no tool {name.partition('.')[2]}. It has: {known}."
 
-    async def _list(self) -> None:
+    async def list_tools(self) -> None:
         await asyncio.to_thread(importlib.import_module, "surefoot.activities.mcp.session")
         address = await self._address_for(None)
         try:
@@ -185,10 +191,10 @@ class MCPServer(Toolset):
             ) from None
         adopted = (self._adopt(tool, address) for tool in {t.name: t for t in listed}.values())
         # In one order on every worker, so that providers' prompt caches hit.
-        self._listed = tuple(sorted(filter(None, adopted), key=lambda tool: tool.name))
+        self.listed = tuple(sorted(filter(None, adopted), key=lambda tool: tool.name))
         for name in self._options:
-            if self[name] not in self._listed:
-                raise UsageError(self._lacks(self[name].name))
+            if self[name] not in self.listed:
+                raise UsageError(self.explain_missing(self[name].name))
 
     def _adopt(self, listed: types.Tool, address: Address) -> Tool[..., Any] | None:
         async def call(ctx: ToolContext, /, **args: Any) -> Json:
@@ -203,22 +209,22 @@ class MCPServer(Toolset):
         }
         about = address.hide([listed.description or listed.title or "", listed.input_schema])
         try:
-            made = Tool.from_schema(tool.name, about[0], about[1], call, **options)
+            signature = Signature(about[0], SchemaShape(about[1]), shape_of(Any))
+            made = define_tool(tool.name, signature, call, options)
         except UsageError as error:
             if listed.name in self._options:
                 raise
             logger.warning("Tool %s is left out. %s", tool.name, error)
             return None
-        made._spec, made._toolset = made._spec.model_copy(update={"toolset": self.name}), self
-        vars(tool).update(vars(made))
-        Tool._everywhere.discard(made)
+        spec = made.spec.model_copy(update={"toolset": self.name})
+        tool.definition = dataclasses.replace(made, spec=spec)
         return tool
 
     async def _call(self, tool: str, args: JsonObject, ctx: ToolContext) -> Json:
         pool, address = await supplied(self._pool), await self._address_for(ctx.caller)
         key = {"run": ctx.run_id, "caller": canonical(ctx.caller), "worker": ""}[self._session]
         until = HistoryReader(activity.client(), key).ending if self._session == "run" else None
-        spec = self[tool]._spec
+        spec = self[tool].definition.spec
         # Time that runs out while connecting would look like a call that went unanswered.
         patience = min(_CONNECT_SECONDS, spec.timeout.total_seconds() * 0.8)
 

@@ -47,7 +47,7 @@ class Session:
         self._can_expire = any("mcp-session-id" in answer.headers for answer in opening)
         # From protocol 2026-07-28, a tool's listing says which arguments also go in headers.
         self._needs_listing = bool(opening) and client.session.discover_result is not None
-        self._listed = False
+        self.listed = False
         self._used = False
 
     async def list_tools(self) -> list[types.Tool]:
@@ -91,7 +91,7 @@ class Session:
             else:
                 result = await self._client.call_tool(tool, args, progress_callback=progress)
         except Exception as error:
-            self._listed = False  # The tool's schema may have changed.
+            self.listed = False  # The tool's schema may have changed.
             if not once and _may_have_expired(answers) and await self._has_expired(patience):
                 raise Expired(reason(error)) from None
             raise _judged(error, answers) from None
@@ -105,11 +105,11 @@ class Session:
         # A 404 for the call itself could come from a session that ended while the tool ran.
         if self._can_expire and self._used and await self._has_expired(patience):
             raise Expired("it no longer knows the session")
-        if self._needs_listing and not self._listed:
+        if self._needs_listing and not self.listed:
             _new_answers()
             with suppress(Exception):  # Few tools need it, and the call has its own errors.
                 await asyncio.wait_for(self.list_tools(), patience)
-                self._listed = True
+                self.listed = True
 
     async def _has_expired(self, patience: float) -> bool:
         answers = _new_answers()

@@ -10,6 +10,7 @@ from surefoot.activities.run_setup.follows import inherited
 from surefoot.activities.run_setup.fork import forking
 from surefoot.definitions.agent import Agent
 from surefoot.definitions.app import App
+from surefoot.definitions.flow import flow_arguments
 from surefoot.errors import ModelError, RunNotFound, UsageError
 from surefoot.records.base import checked_json
 from surefoot.records.limits import layered
@@ -84,7 +85,7 @@ async def _check_start(
         if target.strategy is None or model:
             models.endpoints.check(await models.resolve(model))
     else:
-        target._arguments(start.task)
+        flow_arguments(target, start.task)
     if layered(spec.strategy_limits, spec.limits, start.limits).max_cost_usd is not None:
         for model in manifest.models.values():
             check_priced(model)

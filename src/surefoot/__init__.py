@@ -22,7 +22,8 @@ _MODULES = {
     "definitions.flow": "Flow ask_person flow",
     "definitions.hooks": "Hooks NextTurn",
     "definitions.resources": "Resource resource use",
-    "definitions.tool": "Tool ToolContext tool",
+    "definitions.tool": "Tool tool",
+    "definitions.tool_definition": "ToolContext",
     "errors": "DecisionError GaveUp InDoubt ModelError Rejected RunConflict RunError RunNotFound "
     "SurefootError ToolError Unavailable UsageError",
     "records.events": "Event",

@@ -15,8 +15,8 @@ from surefoot.definitions.resources import Resource as Resource
 from surefoot.definitions.resources import resource as resource
 from surefoot.definitions.resources import use as use
 from surefoot.definitions.tool import Tool as Tool
-from surefoot.definitions.tool import ToolContext as ToolContext
 from surefoot.definitions.tool import tool as tool
+from surefoot.definitions.tool_definition import ToolContext as ToolContext
 from surefoot.errors import DecisionError as DecisionError
 from surefoot.errors import GaveUp as GaveUp
 from surefoot.errors import InDoubt as InDoubt

@@ -89,7 +89,9 @@ async def run_child(
     id = get("id")
     id = f"{name.replace(' ', '-')}-{workflow.uuid4().hex[:12]}" if id is None else check_id(id)
     ending = await _ending(name, start, id, task_queue or workflow.info().task_queue)
-    return ending.result(id, None if isinstance(target, str) else target._signature.returns.restore)
+    return ending.result(
+        id, None if isinstance(target, str) else target.definition.signature.returns.restore
+    )
 
 
 async def _ending(name: str, start: wire.Start, id: str, task_queue: str) -> wire.Ending:

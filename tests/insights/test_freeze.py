@@ -146,7 +146,7 @@ async def frozen_nested_arguments():
 
 async def test_nested_arguments_json_in_text_and_many_calls_at_once(made):
     flow, found = await frozen_nested_arguments()
-    names = list(flow._signature.parameters["properties"])
+    names = list(flow.definition.signature.parameters["properties"])
     values = [*map(str, range(21, 28)), "2031-05-06"]
     output, _ = await outcome(flow, dict(zip(names, values, strict=True)))
     assert (output, found.asks) == ("parcel to Z270", 0)

@@ -46,6 +46,6 @@ async def test_a_stored_run_replays_and_reads_as_it_did(name):
 async def test_replay_notices_other_code():
     _, (execution,), _ = load("cancelled")
     other = SCENARIOS["doubts"].target
-    impostor = type(other)(other._function, name="waiting")
+    impostor = type(other)(other.definition.function, name="waiting")
     with pytest.raises(Exception, match="ondeterminism"):
         await Replayer(workflows=[workflow_for(App([impostor]))]).replay_workflow(execution)

@@ -32,7 +32,7 @@ from surefoot.workflows.runtime.scheduler import Scheduler
 from surefoot.workflows.runtime.tasks import spawn
 from surefoot.workflows.runtime.visibility import Visibility
 
-Judge = Callable[[Request, Decision, Json], Awaitable[Ruling]]
+Judge = Callable[[Activities, Request, Decision, Json], Awaitable[Ruling]]
 """Its last argument is the value of the last ruling that counted."""
 
 
@@ -148,7 +148,7 @@ class Inbox:
                     return Ruling(problem=f"Request {request.id} had already expired.")
                 if problem := too_early(request, decision, sent_at):
                     return Ruling(problem=problem)
-            return await waiting.judge(request, decision, waiting.value)
+            return await waiting.judge(activities, request, decision, waiting.value)
 
         try:
             return await self._scheduler.call_local(judge, Ruling, summary="Check a decision")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from temporalio import workflow
 
+from surefoot.activities.dispatch import Activities
 from surefoot.approvals import policy
 from surefoot.definitions.shapes import shape_of
 from surefoot.errors import Rejected
@@ -105,9 +106,13 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         **about,
     )
 
-    async def judge(request: Request, decision: Decision, edited: Json) -> policy.Ruling:
+    async def judge(
+        on: Activities, request: Request, decision: Decision, edited: Json
+    ) -> policy.Ruling:
         given = edited or call.given or {}
-        return await policy.judge_call(tool, context, namespace, request, decision, given)
+        return await policy.judge_call(
+            on.tools.in_force(tool), context, namespace, request, decision, given
+        )
 
     return await _ask(call.site, request, judge, call.checked.on_request)
 
@@ -122,7 +127,7 @@ async def question(
         site, step, key, timeout, kind="question", title=title, details=details, form=shape.schema
     )
 
-    async def judge(request: Request, decision: Decision, _: Json) -> policy.Ruling:
+    async def judge(_: Activities, request: Request, decision: Decision, __: Json) -> policy.Ruling:
         if decision.approved is not None:
             return policy.Ruling()
         return await policy.judge_value(shape, decision.answer, "answer")

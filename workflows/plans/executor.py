@@ -106,7 +106,7 @@ class Executor:
         outcome = work.outcome
         await self._advance(plan)
         while outcome.left_of(plan):
-            await ctx._checkpoint()
+            await ctx.support.checkpoint()
             await self._advance(plan)
         work.under_way = None
         work.earlier_steps += plan.steps
@@ -120,7 +120,7 @@ class Executor:
 
     def gate(self, plan: Plan, outcome: Outcome) -> None:
         """Put a plan's setbacks before the loop gate. Steps are alike whatever their ids."""
-        polls = [tool.name for tool in self._ctx.agent.tools if tool._spec.polls]
+        polls = [tool.name for tool in self._ctx.agent.tools if tool.definition.spec.polls]
         setbacks: dict[str, str] = {}
         for step in plan.steps:
             if step.id not in outcome.setbacks or step.tool in polls:
@@ -132,7 +132,7 @@ class Executor:
             key = digest(canonical([step.tool, args, task, outcome.results.get(step.id)]))
             what = call_text(step.tool, args) if step.tool else one_line(task, 120)
             setbacks[key] = f"{what}, which {one_line(outcome.setbacks[step.id], 400)}"
-        self._ctx._gate_setbacks(setbacks)
+        self._ctx.support.gate_setbacks(setbacks)
 
     async def _advance(self, plan: Plan) -> None:
         """Take the steps that are left, or some of them if a checkpoint is due.
@@ -149,7 +149,7 @@ class Executor:
             for id in step.after:
                 if id in ended:
                     await ended[id].wait()
-            if paused or (moved and not running and ctx._checkpoint_due()):
+            if paused or (moved and not running and ctx.support.checkpoint_due()):
                 paused = True
             elif outcome.stale or ctx.steered or any(id not in finished for id in step.after):
                 outcome.skipped.append(step.id)

@@ -69,7 +69,7 @@ async def vet(ctx: Context, plan: Plan, *, tasks: bool, finished: Mapping[str, P
         for step in plan.steps
         if step.tool
     }
-    by_step = zip(calls, await ctx._validate_all(list(calls.values())), strict=True)
+    by_step = zip(calls, await ctx.support.validate_all(list(calls.values())), strict=True)
     if found := [f"step {id}: {fault}" for id, faults in by_step for fault in faults]:
         raise BadPlan(*found)
     return plan
@@ -92,5 +92,5 @@ def tell(ctx: Context, text: str) -> None:
 def _describe(tool: Tool[..., Any]) -> str:
     line = f"- {tool.name} ({tool.effect}): {tool.description}\n  args: {to_text(tool.parameters)}"
     # Without the shape of a result, a planner can only guess the paths into it.
-    returns = tool._signature.returns.schema
+    returns = tool.definition.signature.returns.schema
     return f"{line}\n  returns: {to_text(returns)}" if returns else line

@@ -12,7 +12,9 @@ from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Strategy, Target, as_tools
 from surefoot.definitions.app import App
 from surefoot.definitions.hooks import Hooks
-from surefoot.definitions.tool import Tool, missing
+from surefoot.definitions.target import BaseTarget
+from surefoot.definitions.tool import Tool, as_recorded, missing
+from surefoot.definitions.tool_definition import ToolDefinition
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import ModelError, UsageError
 from surefoot.records.base import JsonObject, Record, digest
@@ -39,7 +41,7 @@ class ResolvedTool:
     """A tool as a call needs it."""
 
     spec: ToolSpec
-    today: Tool[..., Any] | None
+    today: ToolDefinition | None
     """`None` if today's code lacks it."""
     loose: bool = False
 
@@ -110,14 +112,16 @@ class Scope:
         )
 
     def offer(
-        self, given: Iterable[Tool[..., Any] | Target | Toolset]
+        self, given: Iterable[Tool[..., Any] | BaseTarget | Toolset]
     ) -> tuple[Tool[..., Any], ...]:
         """The tools, with each toolset's as the run recorded them."""
-        tools: list[Tool[..., Any] | Target] = []
+        tools: list[Tool[..., Any] | BaseTarget] = []
         for each in given if isinstance(given, Iterable) else [given]:
             if not isinstance(each, Toolset):
                 tools.append(each)
-            elif recorded := [t for t in self.tools.values() if t._spec.toolset == each.name]:
+            elif recorded := [
+                t for t in self.tools.values() if t.definition.spec.toolset == each.name
+            ]:
                 tools += recorded
             else:
                 raise UsageError(f"Add {each!r} to the tools=[...] of {self.spec.name}.")
@@ -125,19 +129,18 @@ class Scope:
 
     async def find(self, tool: Tool[..., Any]) -> ResolvedTool:
         """The tool under the spec that the run goes by. One it has not met is recorded now."""
-        today = tool._original or tool
-        declared = self.tools.get(tool.name)
+        given, declared = tool.definition, self.tools.get(tool.name)
         loose = self.app is not self.run.app or declared is None
-        if tool._original:
-            return ResolvedTool(tool._spec, today if today._body or today._target else None, loose)
-        if tool._target:
-            return ResolvedTool(tool._spec, today, loose)
+        if today := given.today:
+            return ResolvedTool(given.spec, today if today.body or today.target else None, loose)
+        if given.target:
+            return ResolvedTool(given.spec, given, loose)
         if declared:
-            return ResolvedTool(declared._spec, today, loose)
+            return ResolvedTool(declared.definition.spec, given, loose)
         if tool.name not in self._undeclared:
 
             async def spec(_: object) -> ToolSpec:
-                return today._spec
+                return given.spec
 
             self._undeclared[tool.name] = await self.run.scheduler.call_local(
                 spec,
@@ -145,9 +148,9 @@ class Scope:
                 summary=f"Record {tool.name}",
                 id=self.run.check_id("tool", digest(tool.name)),
             )
-        return ResolvedTool(self._undeclared[tool.name], today, loose=True)
+        return ResolvedTool(self._undeclared[tool.name], given, loose=True)
 
-    async def enter(self, name: str, target: Target | None) -> Scope:
+    async def enter(self, name: str, target: BaseTarget | None) -> Scope:
         """The scope of a sub-agent or flow. One that is not declared is recorded now."""
         if name in self.manifest.targets and (target is None or target is self.app.target(name)):
             return Scope(self.run, self.app, self.manifest, name, parent=self)
@@ -195,9 +198,9 @@ class Scope:
 
     def _recorded(self, spec: ToolSpec) -> Tool[..., Any]:
         today = self.app.tool(self.spec.name, spec.name)
-        if today is None or today._spec.delegated != spec.delegated:
+        if today is None or today.definition.spec.delegated != spec.delegated:
             today = missing(spec)
-        return today._as_recorded(spec)
+        return as_recorded(today, spec)
 
     def _strategy(self, today: Agent[Any]) -> Strategy:
         built_in = {name: getattr(strategies, name) for name in strategies.__all__}

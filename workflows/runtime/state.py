@@ -14,7 +14,7 @@ from temporalio import workflow
 
 from surefoot.definitions.app import App
 from surefoot.definitions.strategy_settings import Unreplayable
-from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import ToolDefinition
 from surefoot.records.base import JsonObject, canonical, digest
 from surefoot.records.deltas import DeltaWriter
 from surefoot.records.events import Event
@@ -92,7 +92,7 @@ class RunState:
         self.visibility = Visibility(self.budget)
         self.inbox: Inbox = Inbox(self.note, self.scheduler, self.visibility)
         self.ledger = Ledger()
-        self.undo_tools: dict[int, Tool[..., Any] | None] = {}
+        self.undo_tools: dict[int, ToolDefinition | None] = {}
         """By step: today's tool, which a worker may not find by its name."""
         self.duplicates = Duplicates()
         self.rewording = Rewording()

@@ -124,7 +124,7 @@ class _Search:
     def __init__(self, settings: LATS, ctx: Context, task: str) -> None:
         self.settings, self.ctx, self.task = settings, ctx, task
         root = root_of(task, Move(as_reply(Action(), "")))
-        self.progress = ctx._progress(_Progress(ctx.uuid().hex[:8], [root]))
+        self.progress = ctx.support.progress(_Progress(ctx.uuid().hex[:8], [root]))
         self.tree = Tree(ctx, "lats", self.progress.search, self.progress.nodes)
         self.drafts, self._lessons = self.progress.drafts, self.progress.lessons
 
@@ -132,7 +132,7 @@ class _Search:
         """The leaf of the path to take."""
         root, progress = self.tree.root, self.progress
         while progress.rollouts < self.settings.max_rollouts:
-            await self.ctx._checkpoint()
+            await self.ctx.support.checkpoint()
             progress.rollouts += 1
             node = self._select()
             while not self._ends(node) and (children := await self._expand(node)):
@@ -152,7 +152,9 @@ class _Search:
         if answers := [node for node in self.tree.nodes[1:] if node.data.final]:
             return max(answers, key=_value)
         if len(progress.loops) == progress.rollouts:
-            self.ctx._stop_loop("The model repeated a call in every rollout.", progress.loops[-1])
+            self.ctx.support.stop_loop(
+                "The model repeated a call in every rollout.", progress.loops[-1]
+            )
         raise GaveUp(
             f"None of the {len(self.tree.nodes) - 1} actions that were tried led to an answer. "
             "Raise max_rollouts or max_depth.",
@@ -214,7 +216,9 @@ class _Search:
     def _loops(self, node: Node[Move]) -> bool:
         """Whether the model goes round in circles on this path. A proposer in code may repeat."""
         if not self.settings.propose:
-            node.data.looping = self.ctx._looping_call([(m.reply, m.results) for m in _moves(node)])
+            node.data.looping = self.ctx.support.looping_call(
+                [(m.reply, m.results) for m in _moves(node)]
+            )
         return node.data.looping is not None
 
     async def _passes(self, node: Node[Move]) -> bool:

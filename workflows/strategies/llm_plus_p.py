@@ -59,9 +59,9 @@ class LLMPlusP:
     answer_prompt: str = _ANSWER_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        if not ctx._resumed:
+        if not ctx.support.resumed:
             ctx.transcript.append(Message.user(task))
-        progress = ctx._progress(_Progress())
+        progress = ctx.support.progress(_Progress())
         while plan := progress.work.under_way or await self._plan(ctx, progress.first_step):
             outcome = await Executor(ctx, progress.work).run(plan)
             if outcome.setbacks:
@@ -71,7 +71,7 @@ class LLMPlusP:
                 break
             progress.work, progress.first_step = Work(), progress.first_step + len(plan.steps)
             tell(ctx, "State the problem again, from the state that the finished steps have left.")
-            await ctx._checkpoint()
+            await ctx.support.checkpoint()
         return await answer(ctx, self.answer_prompt)
 
     async def _plan(self, ctx: Context, first_step: int) -> Plan | None:
@@ -101,7 +101,9 @@ class LLMPlusP:
                 return solution
             if repairs < self.max_repairs:
                 key = digest(" ".join(problem.lower().split()))
-                ctx._gate_setbacks({key: f"the same problem: {one_line(solution.fault, 400)}"})
+                ctx.support.gate_setbacks(
+                    {key: f"the same problem: {one_line(solution.fault, 400)}"}
+                )
             tell(ctx, f"{solution.fault}\nWrite the problem again, corrected.")
         raise GaveUp(
             f"{solution.fault} The last problem was:\n{excerpt(problem, 8_000)}",

@@ -146,7 +146,7 @@ async def carry_out(ctx: Context, path: Sequence[Move]) -> Any:
 def _with_tools(ctx: Context, move: Move) -> Reply[Any]:
     """A checkpoint does not store the tools that the model was offered."""
     if move.sampled and move.reply.offered is None:
-        return replace(move.reply, offered=ctx._offered())
+        return replace(move.reply, offered=ctx.support.offered())
     return move.reply
 
 

@@ -63,9 +63,9 @@ class PlanExecute:
     answer_prompt: str = planning.ANSWER_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        if not ctx._resumed:
+        if not ctx.support.resumed:
             ctx.transcript.append(Message.user(task))
-        progress = ctx._progress(_Progress(opening=[*ctx.transcript]))
+        progress = ctx.support.progress(_Progress(opening=[*ctx.transcript]))
         work, do_task = progress.work, partial(self._do, ctx, progress.opening)
         executor = Executor(ctx, work, do_task, partial(self._watch, ctx))
         while True:
@@ -92,9 +92,11 @@ class PlanExecute:
             if outcome:
                 executor.gate(plan, outcome)
             else:
-                ctx._gate_setbacks({digest(canonical(to_json(plan))): f"its plan: {trouble}"})
+                ctx.support.gate_setbacks(
+                    {digest(canonical(to_json(plan))): f"its plan: {trouble}"}
+                )
             tell(ctx, REPLAN_PROMPT)
-            await ctx._checkpoint()
+            await ctx.support.checkpoint()
 
     async def _do(self, ctx: Context, opening: list[Message], id: str, brief: str) -> str:
         step = ctx.derive(id, model=self.executor, output=str, transcript=opening)

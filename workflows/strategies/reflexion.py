@@ -52,11 +52,13 @@ class Reflexion(Judged):
     reflect_prompt: str = REFLECT_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        progress = ctx._progress(_Progress())
+        progress = ctx.support.progress(_Progress())
         drafts, lessons, writes = progress.drafts, progress.lessons, progress.writes
         for number in range(len(drafts) + 1, self.max_trials + 1):
-            await ctx._checkpoint()
-            trial = ctx._nest(ctx.derive(f"trial {number}", transcript=ctx.transcript), self.inner)
+            await ctx.support.checkpoint()
+            trial = ctx.support.nest(
+                ctx.derive(f"trial {number}", transcript=ctx.transcript), self.inner
+            )
             brief = _brief(task, lessons[-self.memory :], writes)
             with suppress(_TrialFailed):
                 async with trial.undoing() as made:

@@ -33,9 +33,9 @@ class ReWOO:
     answer_prompt: str = planning.ANSWER_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        if not ctx._resumed:
+        if not ctx.support.resumed:
             ctx.transcript.append(Message.user(task))
-        progress = ctx._progress(_Progress())
+        progress = ctx.support.progress(_Progress())
         work, executor = progress.work, Executor(ctx, progress.work)
         while True:
             plan = work.under_way or await make_plan(
@@ -51,7 +51,7 @@ class ReWOO:
                 raise GaveUp(f"No repairs are left. {outcome.trouble()}", reason="plan_failed")
             executor.gate(plan, outcome)
             tell(ctx, REPLAN_PROMPT)
-            await ctx._checkpoint()
+            await ctx.support.checkpoint()
 
     def __post_init__(self) -> None:
         check_counts(self, max_repairs=0)

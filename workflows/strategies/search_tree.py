@@ -63,7 +63,7 @@ class Tree(Generic[T]):
         self._id = id
         for node in nodes:
             self._link(node)
-        self._noted = {node.id: _record(node) for node in nodes} if ctx._resumed else {}
+        self._noted = {node.id: _record(node) for node in nodes} if ctx.support.resumed else {}
 
     def add(self, parent: Node[T], text: str, data: T) -> Node[T]:
         child = Node(len(self.nodes), parent.id, text, data)

@@ -38,12 +38,12 @@ class SelfRefine(Judged):
     revise_prompt: str = _REVISE_PROMPT
 
     async def solve(self, ctx: Context, task: str) -> Any:
-        progress = ctx._progress(_Progress(opening=[*ctx.transcript]))
+        progress = ctx.support.progress(_Progress(opening=[*ctx.transcript]))
         opening, drafts = progress.opening, progress.drafts
-        if not ctx._resumed:
+        if not ctx.support.resumed:
             ctx.transcript.append(Message.user(task))
         for number in range(len(drafts) + 1, self.max_rounds + 1):
-            await ctx._checkpoint()
+            await ctx.support.checkpoint()
             output = await act_until_answer(ctx)
             draft = note_draft(ctx, number, output, await self._judge(ctx, opening, task, output))
             if draft.passed:

@@ -19,4 +19,4 @@ async def act_until_answer(ctx: Context) -> Any:
             return reply.output
         ctx.transcript += await ctx.act(reply)
         await ctx.end_turn()
-        await ctx._checkpoint()
+        await ctx.support.checkpoint()

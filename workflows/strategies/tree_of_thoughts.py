@@ -132,7 +132,7 @@ class _Progress:
 class _Search:
     def __init__(self, settings: TreeOfThoughts, ctx: Context, task: str) -> None:
         self.settings, self.ctx, self.task = settings, ctx, task
-        self.progress = ctx._progress(_Progress(ctx.uuid().hex[:8], [root_of(task, ())]))
+        self.progress = ctx.support.progress(_Progress(ctx.uuid().hex[:8], [root_of(task, ())]))
         self.tree = Tree(ctx, settings.search, self.progress.search, self.progress.nodes)
         self.values, self._depths = self.progress.values, self.progress.depths
         self.output: Any = None
@@ -143,7 +143,7 @@ class _Search:
         while not await self._accept_any():
             if not progress.frontier:
                 return False
-            await self.ctx._checkpoint()
+            await self.ctx.support.checkpoint()
             ended, kept = await self._expand(self._nodes(progress.frontier), width)
             progress.frontier = _ids(kept)
             progress.finished += _ids(ended)
@@ -158,7 +158,7 @@ class _Search:
         while not await self._accept_any():
             if not stack:
                 return False
-            await self.ctx._checkpoint()
+            await self.ctx.support.checkpoint()
             ended, children = await self._expand(self._nodes([stack.pop()]), None)
             self.progress.candidates = _ids(ended)
             stack += reversed(_ids(children))
@@ -167,7 +167,7 @@ class _Search:
     async def _accept_any(self) -> bool:
         candidates = self.progress.candidates
         while candidates:
-            await self.ctx._checkpoint()
+            await self.ctx.support.checkpoint()
             if await self._accept(self.tree.nodes[candidates[0]]):
                 return True
             del candidates[0]
@@ -239,13 +239,13 @@ class _Search:
         answer, check = self.settings.answer, self.settings.check
         # A path that a check may yet turn down must not change anything.
         tools = [tool for tool in self.ctx.agent.tools if not check or tool.effect == "read"]
-        ctx = self.ctx._nest(self.tree.at(node, tools=tools, transcript=self.ctx.transcript))
+        ctx = self.ctx.support.nest(self.tree.at(node, tools=tools, transcript=self.ctx.transcript))
         if not check:
             self.tree.choose(node)
         if isinstance(answer, Tool):
             self.output = await self._call(ctx, answer, node)
         else:
-            if not ctx._resumed:
+            if not ctx.support.resumed:
                 ctx.transcript.append(Message.user(self._request(node, answer)))
             self.output = await act_until_answer(ctx)
         if not check:

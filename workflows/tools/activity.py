@@ -17,7 +17,7 @@ from temporalio.exceptions import (
 
 from surefoot.activities.heartbeat import HEARTBEAT_TIMEOUT
 from surefoot.activities.in_process import sharing
-from surefoot.definitions.tool import DEFAULT_RETRIES, Tool
+from surefoot.definitions.tool_definition import DEFAULT_RETRIES, ToolDefinition
 from surefoot.records.base import call_text
 from surefoot.records.markdown import plain
 from surefoot.records.specs import ToolSpec
@@ -39,7 +39,7 @@ async def attempt(
     run: RunState,
     call: ToolInput,
     spec: ToolSpec,
-    tool: Tool[..., Any] | None,
+    tool: ToolDefinition | None,
     digest: str | None = None,
 ) -> ToolOutcome:
     """Run a call, its undo or its reconcile. Only what is safe to repeat is retried."""

@@ -11,7 +11,8 @@ from typing import Any
 from temporalio.exceptions import FailureError
 
 from surefoot.approvals import policy
-from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import ToolContext
 from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
 from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
@@ -58,7 +59,7 @@ class Call:
     ) -> None:
         self.site, self.run, self.reason = site, site.scope.run, reason
         self.step = self.run.next_step()
-        self.found = ResolvedTool(tool._spec, None)
+        self.found = ResolvedTool(tool.definition.spec, None)
         self.args = args
         self.given: JsonObject | None = None
         """The arguments as they came, once `args` are the validated ones."""
@@ -152,7 +153,7 @@ class Call:
     async def _delegate(self) -> Json:
         await self.check()
         spec, today = self.found.spec, self.found.today
-        scope = await self.site.scope.enter(spec.name, today._target if today else None)
+        scope = await self.site.scope.enter(spec.name, today.target if today else None)
         about: dict[str, Any] = {"step": self.step, "tool": spec.name, "effect": spec.effect}
         self.run.note(ToolStarted(path=self.site.path, args=self.args, delegated=True, **about))
         self.doing, self.error = "running", "The run ended during this call."
@@ -200,7 +201,9 @@ class Call:
         owner, context = self.site.scope.spec.name, self.tool_context()
         with run.duplicates.checking(spec.name):
             checked = await run.scheduler.call_local(
-                lambda _: policy.check_call(today, owner, spec.name, given, context),
+                lambda on: policy.check_call(
+                    on.tools.in_force(today), owner, spec.name, given, context
+                ),
                 policy.CheckedCall,
                 summary=f"Check {spec.name}",
                 id=run.check_id(self.step, self.digest),
@@ -297,7 +300,7 @@ class Call:
 
 
 def _digest(site: CallSite, tool: Tool[..., Any], args: JsonObject) -> str:
-    if tool._spec.delegated:
+    if tool.definition.spec.delegated:
         # Its task is a prompt, which may be reworded. The steps that it takes are compared.
         return call_digest(tool.name, {})
     # Surefoot words a request itself, and may word it otherwise in a later version.

@@ -117,6 +117,6 @@ async def _ask(call: Call, why: str, until: datetime | None) -> tuple[Json] | tu
         reason=f"{why}.",
         details=details,
         may_land_until=until,
-        form=today._signature.returns.schema if today else None,
+        form=today.signature.returns.schema if today else None,
     )
     return (decided.value,) if decided.outcome == "happened" else ()

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from surefoot.activities.builtin.read_result import REPLACED_RESULT, read_result
-from surefoot.definitions.tool import DEFAULT_TIMEOUT, Tool, missing
+from surefoot.definitions.tool import Tool, as_recorded, missing
+from surefoot.definitions.tool_definition import DEFAULT_TIMEOUT
 from surefoot.errors import SurefootError
 from surefoot.records.base import Json, call_text, digest, to_text
 from surefoot.records.events import Note
@@ -29,7 +30,7 @@ def with_pager(
 ) -> tuple[Tool[..., Any], ...]:
     """The tools, and the one that pages if the model has been shown a result in part."""
     if tools and any(message.kind == _CUT for message in messages if message.role == "tool"):
-        return (*tools, read_result._as_recorded(read_result._spec))
+        return (*tools, as_recorded(read_result, read_result.definition.spec))
     return tuple(tools)
 
 
@@ -53,7 +54,7 @@ class ToolTurn:
         judged = {
             index: call_key(asked.name, asked.args)
             for index, asked in enumerate(self._asked)
-            if not (asked.name in self._tools and self._tools[asked.name]._spec.polls)
+            if not (asked.name in self._tools and self._tools[asked.name].definition.spec.polls)
         }
         if culprit := gate.repeated(list(judged.values()), max_repeats):
             text = self._text(next(index for index, key in judged.items() if key == culprit))

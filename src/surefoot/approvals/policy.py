@@ -8,13 +8,12 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
 
 from surefoot.definitions.approval import Approval, Approvers, check_approvers
 from surefoot.definitions.shapes import Invalid, Shape
-from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
 from surefoot.errors import UsageError
 from surefoot.records.base import TOO_DEEP, Json, JsonObject, Record, too_deep, valid_text
 from surefoot.records.identity import same
@@ -28,9 +27,6 @@ MISSING = (
     "its tools at run time lists them in @flow(tools=[...])."
 )
 _PATIENCE = 30
-
-rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
-"""Set by an eval or a replay, on its own throwaway server: there a rule decides, not approvers."""
 
 
 class Checked(Record):
@@ -110,21 +106,21 @@ def as_shown(
 
 
 async def check_call(
-    tool: Tool[..., Any] | None, owner: str, name: str, given: JsonObject, context: ToolContext
+    tool: ToolDefinition | None, owner: str, name: str, given: JsonObject, context: ToolContext
 ) -> CheckedCall:
     if tool is None:
         return CheckedCall(problem=MISSING.format(tool=name, owner=owner))
     try:
-        values = tool._signature.arguments.parse(given)
+        values = tool.signature.arguments.parse(given)
     except Invalid as error:
         return CheckedCall(problem=valid_text(f"Invalid arguments: {error}"))
-    approval = _approval(tool)
+    approval = tool.approval or Approval()
     try:
         approvers = await _approvers(tool, context, values)
     except UsageError:
         approvers = None
     return CheckedCall(
-        args=tool._signature.arguments.dump(values),
+        args=tool.signature.arguments.dump(values),
         needs_approval=await needs_approval(tool, context, values),
         **dict(_terms(tool, approvers)),
         timeout=approval.timeout,
@@ -132,32 +128,30 @@ async def check_call(
     )
 
 
-def _approval(tool: Tool[..., Any]) -> Approval:
-    return tool._approval if tool._approval and not rehearsing.get() else Approval()
-
-
-def _terms(tool: Tool[..., Any], approvers: Approvers | None) -> Terms:
+def _terms(tool: ToolDefinition, approvers: Approvers | None) -> Terms:
     return Terms(
-        quorum=_approval(tool).quorum,
+        quorum=tool.approval.quorum if tool.approval else 1,
         approvers=None if approvers is None else tuple(sorted(approvers)),
         signed=isinstance(approvers, Mapping),
     )
 
 
-async def needs_approval(tool: Tool[..., Any], context: ToolContext, values: JsonObject) -> bool:
-    when = tool._callbacks.get("when")
+async def needs_approval(tool: ToolDefinition, context: ToolContext, values: JsonObject) -> bool:
+    when = tool.callbacks.get("when")
     if when is None:
-        return tool._approval is not None
+        return tool.approval is not None
     try:
         said = await asyncio.wait_for(when(context, values), _PATIENCE)
         return said is None or bool(said)
     except Exception:
-        logger.warning("`when` of %s raised, so the call needs approval", tool.name, exc_info=True)
+        logger.warning(
+            "`when` of %s raised, so the call needs approval", tool.spec.name, exc_info=True
+        )
         return True
 
 
 async def judge_call(
-    tool: Tool[..., Any] | None,
+    tool: ToolDefinition | None,
     context: ToolContext,
     namespace: str,
     request: Request,
@@ -173,7 +167,7 @@ async def judge_call(
         # Nothing can run without the tool, so a decision can only let the run move on.
         allowed = request.approvers is None or decision.by in request.approvers
         return Ruling(problem=None if allowed else f"{decision.by} is not an approver.")
-    shape = tool._signature.arguments
+    shape = tool.signature.arguments
     try:
         readings = [as_shown(shape, request.args, [given, request.args])[1]]
     except Invalid:
@@ -184,7 +178,7 @@ async def judge_call(
             given, values = _edit(shape, request.args, given, decision.args)
         except Invalid as error:
             return Ruling(problem=valid_text(f"The edit was refused. Invalid arguments: {error}"))
-        edited = await check_call(tool, "", tool.name, given, context)
+        edited = await check_call(tool, "", tool.spec.name, given, context)
         if edited.problem:
             return Ruling(problem=f"The edit was refused. {edited.problem}")
         readings.append(values)
@@ -195,7 +189,7 @@ async def judge_call(
     except UsageError as error:
         return Ruling(problem=valid_text(str(error)))
     if decision.happened and decision.result is not None:
-        return await judge_value(tool._signature.returns, decision.result, "result")
+        return await judge_value(tool.signature.returns, decision.result, "result")
     value = given if edited or request.revision else None
     return Ruling(edited=edited, value=value, terms=_terms(tool, approvers))
 
@@ -216,19 +210,19 @@ async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:
 
 
 async def _approvers(
-    tool: Tool[..., Any], context: ToolContext, values: JsonObject
+    tool: ToolDefinition, context: ToolContext, values: JsonObject
 ) -> Approvers | None:
-    if tool._approval is None or rehearsing.get():
+    if tool.approval is None:
         return None
-    if not callable(tool._approval.approvers):
-        return tool._approval.approvers
+    if not callable(tool.approval.approvers):
+        return tool.approval.approvers
     try:
         found: Approvers = await asyncio.wait_for(
-            tool._callbacks["approvers"](context, values), _PATIENCE
+            tool.callbacks["approvers"](context, values), _PATIENCE
         )
-        check_approvers(found, tool._approval.quorum)
+        check_approvers(found, tool.approval.quorum)
     except Exception as error:
-        logger.warning("`approvers` of %s raised", tool.name, exc_info=True)
+        logger.warning("`approvers` of %s raised", tool.spec.name, exc_info=True)
         raise UsageError(
             f"Who may approve could not be found out ({error!r}). Try again."
         ) from None

@@ -72,7 +72,7 @@ def task_for(target: Target | None, text: str | None, images: tuple[str, ...]) -
     if isinstance(target, Flow):
         if images:
             raise UsageError(f"--image is for agents, and {target.name} is a flow.")
-        takes = list(target._signature.parameters.get("properties", {}).values())
+        takes = list(target.definition.signature.parameters.get("properties", {}).values())
         takes_text = len(takes) == 1 and takes[0].get("type") == "string"
         is_json = text and not takes_text and text.lstrip("\ufeff' \n").startswith(("{", "["))
         return values.json_of(text or "", "The task") if is_json else text

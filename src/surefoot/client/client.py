@@ -73,7 +73,9 @@ class Client(BaseClient):
         target = known or target
         if isinstance(target, str):
             return Run(self, await self.submit(target, start, id))
-        return Run(self, await self.submit(target.name, start, id), target._signature.returns)
+        return Run(
+            self, await self.submit(target.name, start, id), target.definition.signature.returns
+        )
 
     def get(self, id: str) -> Run[Any]:
         """The run with this id. If there is none, using it raises `RunNotFound`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from temporalio.client import Client as TemporalClient
 
 from surefoot.definitions.agent import as_model
-from surefoot.definitions.flow import check_limits
+from surefoot.definitions.target import check_limits
 from surefoot.errors import UsageError
 from surefoot.history.forks import check_ended, first_new_step, later_forks
 from surefoot.history.projection import Projection

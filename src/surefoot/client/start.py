@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 from surefoot.definitions.agent import Agent, Target
-from surefoot.definitions.flow import Flow, check_limits
-from surefoot.definitions.tool import check_name
+from surefoot.definitions.flow import Flow, flow_arguments
+from surefoot.definitions.target import check_limits
+from surefoot.definitions.tool_definition import check_name
 from surefoot.errors import UsageError
 from surefoot.records.base import FORMAT, Json, JsonObject, checked_json, to_text, visible
 from surefoot.records.limits import MAX_CALLER_BYTES, MAX_TASK_BYTES, Limits
@@ -69,7 +70,7 @@ def _task(target: Target | str, task: object) -> tuple[Json, tuple[Image, ...]]:
         )
     given = checked_json(task, "The task")
     if isinstance(target, Flow):
-        target._arguments(given)
+        flow_arguments(target, given)
     return given, images
 
 

@@ -6,17 +6,19 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
-from typing import Any, Generic, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from typing_extensions import TypeVar
 
 from surefoot.definitions.approval import check_notifier
-from surefoot.definitions.context import Context
-from surefoot.definitions.flow import Flow, check_limits
+from surefoot.definitions.context import BaseAgent, Context
+from surefoot.definitions.flow import Flow
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.signatures import Signature, read_signature
-from surefoot.definitions.tool import DEFAULT_TIMEOUT, Tool, check_name
+from surefoot.definitions.target import BaseTarget, TargetDefinition, check_limits
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import DEFAULT_TIMEOUT, ToolDefinition, check_name
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, one_line
@@ -40,7 +42,7 @@ class Strategy(Protocol):
         """Return a value of the type `ctx.agent.output`."""
 
 
-class Agent(Generic[T_co]):
+class Agent(BaseAgent[T_co]):
     """A model with tools.
 
     Args:
@@ -60,7 +62,7 @@ class Agent(Generic[T_co]):
         *,
         model: str | Model | None = None,
         instructions: str = "",
-        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         output: type[T_co] | JsonObject = str,  # type: ignore[assignment]
         strategy: Strategy | None = None,
         limits: Limits | None = None,
@@ -88,19 +90,22 @@ class Agent(Generic[T_co]):
             raise UsageError(f"The tools of {name} must be a list: tools=[...].")
         given = list(tools)
         self.tools = as_tools([each for each in given if not isinstance(each, Toolset)], owner=name)
-        self._toolsets = tuple(each for each in given if isinstance(each, Toolset))
         self.output: Any = output
-        self.strategy = strategy
+        self.strategy: Strategy | None = strategy
         self.limits = limits or Limits()
-        self.hooks = hooks or Hooks()
+        self.hooks: Hooks = hooks or Hooks()
         self.undo_on_stop = undo_on_stop
         self.description = description
         self.on_request = on_request
-        self._module = _module_of(sys._getframe(1).f_globals)
-        self._signature = Signature(
+        signature = Signature(
             description or one_line(instructions, 300) or f"Hand a task to {name}.",
             _ONE_TASK.arguments,
             shape_of(output),
+        )
+        self.definition = TargetDefinition(
+            signature,
+            listed=tuple(each for each in given if isinstance(each, Toolset)),
+            module=_module_of(sys._getframe(1).f_globals),
         )
 
     def __repr__(self) -> str:
@@ -124,13 +129,19 @@ def _one_task(task: str) -> None:
 _ONE_TASK = read_signature(_one_task, what="An agent", skip_first=False)
 
 
+def toolsets_of(target: BaseTarget) -> list[Toolset]:
+    return [each for each in target.definition.listed if isinstance(each, Toolset)]
+
+
 def as_model(model: str | Model | None) -> Model | None:
     if not isinstance(model, str | Model | None):
         raise UsageError(f"model= takes a name or a surefoot.Model, not {type(model).__name__}.")
     return Model(model) if isinstance(model, str) else model
 
 
-def as_tools(given: Iterable[Tool[..., Any] | Target], *, owner: str) -> tuple[Tool[..., Any], ...]:
+def as_tools(
+    given: Iterable[Tool[..., Any] | BaseTarget], *, owner: str
+) -> tuple[Tool[..., Any], ...]:
     if not isinstance(given, Iterable):
         raise UsageError(f"The tools of {owner} must be a list: tools=[...].")
     tools = tuple(map(as_tool, given))
@@ -142,7 +153,7 @@ def as_tools(given: Iterable[Tool[..., Any] | Target], *, owner: str) -> tuple[T
     return tools
 
 
-def as_tool(given: Tool[..., Any] | Target) -> Tool[..., Any]:
+def as_tool(given: Tool[..., Any] | BaseTarget) -> Tool[..., Any]:
     """The tool itself, or one that hands its call to the agent or flow."""
     if isinstance(given, Tool):
         return given
@@ -155,15 +166,15 @@ def as_tool(given: Tool[..., Any] | Target) -> Tool[..., Any]:
     effects: list[Effect] = (
         ["write"] if isinstance(given, Flow) else [t.effect for t in given.tools]
     )
-    if isinstance(given, Agent) and given._toolsets:
+    if isinstance(given, Agent) and toolsets_of(given):
         effects.append("irreversible")
     spec = ToolSpec(
         name=given.name,
-        description=given._signature.description,
-        parameters=given._signature.parameters,
+        description=given.definition.signature.description,
+        parameters=given.definition.signature.parameters,
         effect=max(effects, key=EFFECTS.index, default="read"),
         timeout=DEFAULT_TIMEOUT,
         retries=0,
         delegated=True,
     )
-    return Tool(spec, given._signature, target=given)
+    return Tool(ToolDefinition(spec, given.definition.signature, target=given))

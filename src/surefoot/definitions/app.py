@@ -9,13 +9,14 @@ from functools import cached_property
 from typing import Any
 
 from surefoot.definitions import strategy_settings
-from surefoot.definitions.agent import Agent, Target, as_tool, as_tools
+from surefoot.definitions.agent import Agent, Target, as_tool, as_tools, toolsets_of
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
 from surefoot.definitions.discovery import mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.shapes import shape_of
-from surefoot.definitions.tool import Tool
-from surefoot.definitions.toolsets import Toolset
+from surefoot.definitions.target import BaseTarget
+from surefoot.definitions.tool import Tool, find_tool
+from surefoot.definitions.toolsets import Toolset, toolset_of
 from surefoot.errors import UsageError
 from surefoot.records.headers import header_digests
 from surefoot.records.models import Model
@@ -50,7 +51,7 @@ class Member:
 
 
 class App:
-    def __init__(self, targets: Iterable[Target]) -> None:
+    def __init__(self, targets: Iterable[BaseTarget]) -> None:
         self.members: dict[str, Member] = {}
         self._listed = False
         for target in targets:
@@ -76,18 +77,18 @@ class App:
         """Ask the toolsets for their tools, once. Until then the members lack those."""
         if self._listed or not self.toolsets:
             return
-        listings = (toolset._list() for toolset in self.toolsets)
+        listings = (toolset.list_tools() for toolset in self.toolsets)
         for failure in await asyncio.gather(*listings, return_exceptions=True):
             if failure:
                 raise failure
         members = {name: _member(member.target) for name, member in self.members.items()}
         for member in members.values():
             for tool in member.tools.values():
-                if tool._toolset and tool not in tool._toolset._listed:
-                    raise UsageError(tool._toolset._lacks(tool.name))
+                if (toolset := toolset_of(tool)) and tool not in toolset.listed:
+                    raise UsageError(toolset.explain_missing(tool.name))
         self.members, self._listed = members, True
 
-    def _add(self, target: Target) -> None:
+    def _add(self, target: BaseTarget) -> None:
         if not isinstance(target, Agent | Flow):
             raise UsageError(f"{target!r} is neither an Agent nor a @flow, so it cannot be run.")
         if known := self.members.get(target.name):
@@ -96,8 +97,8 @@ class App:
             return
         member = self.members[target.name] = _member(target)
         for tool in member.tools.values():
-            if tool._target:
-                self._add(tool._target)
+            if tool.definition.target:
+                self._add(tool.definition.target)
 
     def target(self, name: str) -> Target | None:
         return self.members[name].target if name in self.members else None
@@ -107,46 +108,51 @@ class App:
         names = [name]
         for each in names:
             tools = self.members[each].tools.values()
-            names += [tool.name for tool in tools if tool._target and tool.name not in names]
+            names += [
+                tool.name for tool in tools if tool.definition.target and tool.name not in names
+            ]
         return [self.members[each] for each in names]
 
     def tool(self, owner: str, name: str, *, loose: bool = False) -> Tool[..., Any] | None:
         """The owner's tool. A `loose` one may be any tool in the process, if its name is unique."""
         if loose:
-            named = [tool for tool in Tool._everywhere if tool.name == name]
-            return named[0] if len(named) == 1 else None
+            return find_tool(name)
         return self.members[owner].tools.get(name) if owner in self.members else None
 
 
 def _member(target: Target) -> Member:
     if isinstance(target, Flow):
         offered: tuple[Tool[..., Any], ...] = ()
-        named = [*target._listed, *mentioned(target)]
+        named: list[Any] = [*target.definition.listed, *mentioned(target)]
         toolsets = [each for each in named if isinstance(each, Toolset)]
         used = [each for each in named if not isinstance(each, Toolset)]
-        used += [tool for toolset in toolsets for tool in toolset._listed]
+        used += [tool for toolset in toolsets for tool in toolset.listed]
         models: list[Model | None] = []
         details: dict[str, Any] = {"kind": "flow"}
     else:
-        toolsets = list(target._toolsets)
-        offered = (*target.tools, *(tool for toolset in toolsets for tool in toolset._listed))
+        toolsets = list(toolsets_of(target))
+        offered = (*target.tools, *(tool for toolset in toolsets for tool in toolset.listed))
         nested = list(strategy_settings.parts(target.strategy))
         used = [part for part in nested if isinstance(part, Tool | Agent | Flow)]
         models = [target.model, *(part for part in nested if isinstance(part, Model))]
         details = _agent_details(target)
-    approvals = [t._approval for t in (*offered, *used) if isinstance(t, Tool) and t._approval]
+    approvals = [
+        t.definition.approval
+        for t in (*offered, *used)
+        if isinstance(t, Tool) and t.definition.approval
+    ]
     used += [each.on_request for each in (target, *approvals) if each.on_request]
     helpers = _distinct(map(as_tool, used), but=offered)
     tools = as_tools([*offered, *helpers], owner=target.name)
     spec = TargetSpec(
         name=target.name,
         limits=target.limits.overrides(),
-        tools=tuple(tool._spec for tool in offered),
-        helpers=tuple(tool._spec for tool in helpers),
+        tools=tuple(tool.definition.spec for tool in offered),
+        helpers=tuple(tool.definition.spec for tool in helpers),
         on_request=target.on_request.name if target.on_request else None,
         **details,
     )
-    toolsets += [tool._toolset for tool in tools if tool._toolset]
+    toolsets += filter(None, map(toolset_of, tools))
     by_name = {tool.name: tool for tool in tools}
     return Member(target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)))
 
@@ -162,14 +168,14 @@ def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
         "strategy_limits": default_limits.overrides() if default_limits else {},
         "hooks": tuple(f.name for f in fields(agent.hooks) if getattr(agent.hooks, f.name)),
         "undo_on_stop": agent.undo_on_stop,
-        "module": agent._module,
+        "module": agent.definition.module,
     }
 
 
 def _distinct(
     tools: Iterable[Tool[..., Any]], *, but: Iterable[Tool[..., Any]]
 ) -> list[Tool[..., Any]]:
-    found = {id(tool._target or tool): tool for tool in tools}
+    found = {id(tool.definition.target or tool): tool for tool in tools}
     for tool in but:
-        found.pop(id(tool._target or tool), None)
+        found.pop(id(tool.definition.target or tool), None)
     return list(found.values())

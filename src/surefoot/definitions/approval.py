@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from surefoot.errors import UsageError
 from surefoot.records.limits import LONGEST_WAIT
 
-if TYPE_CHECKING:
-    from surefoot.definitions.tool import Tool
-
 Approvers = Collection[str] | Mapping[str, str]
+
+
+class Notifier(Protocol):
+    """A `Tool`. That class has an approval, and so comes after this one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def parameters(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +32,7 @@ class Approval:
     """Who may decide: names, or names with the `ssh-ed25519` keys that they must sign with."""
     timeout: timedelta | None = None
     """How long the request waits before it counts as rejected."""
-    on_request: Tool[..., Any] | None = None
+    on_request: Notifier | None = None
     """A tool that takes `request` and tells people about it."""
 
     def __post_init__(self) -> None:
@@ -67,5 +73,5 @@ def check_notifier(tool: Any) -> None:
         return
     if list(getattr(tool, "parameters", {}).get("properties", ())) != ["request"]:
         raise UsageError("on_request= takes a @tool whose one argument is `request: Request`.")
-    if tool._approval:
+    if tool.definition.approval:
         raise UsageError(f'{tool.name} cannot itself wait for approval. Make it "idempotent".')

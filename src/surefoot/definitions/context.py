@@ -7,23 +7,39 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, overload
+from typing import Any, Generic, NoReturn, ParamSpec, TypeVar, overload
 from uuid import UUID
 
+from surefoot.definitions.target import BaseTarget
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.toolsets import Toolset
 from surefoot.records.base import JsonObject
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Usage
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
 
-if TYPE_CHECKING:
-    from surefoot.definitions.agent import Agent, Strategy, Target
-    from surefoot.definitions.flow import Flow
-    from surefoot.definitions.tool import Tool
-    from surefoot.definitions.toolsets import Toolset
-
 P = ParamSpec("P")
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class BaseAgent(BaseTarget, Generic[T_co]):
+    """An `Agent`. Its strategy and its hooks take a `Context`, so their types come after that."""
+
+    model: Model | None
+    instructions: str
+    tools: tuple[Tool[..., Any], ...]
+    output: Any
+    strategy: Any
+    hooks: Any
+    undo_on_stop: bool
+    description: str
+    on_request: Tool[..., Any] | None
+
+
+class BaseFlow(BaseTarget, Generic[P, T_co]):
+    """A `Flow`, with the types of its arguments and its result."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +69,10 @@ class Context(ABC):
     catching them.
     """
 
-    agent: Agent[Any]
+    agent: BaseAgent[Any]
     """The agent as this run recorded it. In a flow, an agent with no tools and no instructions."""
+    support: StrategySupport
+    """For the built-in strategies. It is no part of the public API."""
     transcript: list[Message]
     """The conversation: earlier runs' messages, the task's images, and what a strategy appends.
 
@@ -78,10 +96,10 @@ class Context(ABC):
 
     @overload
     async def call(
-        self, tool: Tool[P, T] | Flow[P, T], /, *args: P.args, **kwargs: P.kwargs
+        self, tool: Tool[P, T] | BaseFlow[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
     @overload
-    async def call(self, tool: Agent[T], /, *, task: str) -> T: ...
+    async def call(self, tool: BaseAgent[T], /, *, task: str) -> T: ...
     @overload
     async def call(self, tool: str, /, **kwargs: Any) -> Any: ...
     @abstractmethod
@@ -93,7 +111,7 @@ class Context(ABC):
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         instructions: str | None = None,
         output: type[T],
         model: str | Model | None = None,
@@ -103,7 +121,7 @@ class Context(ABC):
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         instructions: str | None = None,
         output: Any = str,
         model: str | Model | None = None,
@@ -113,7 +131,7 @@ class Context(ABC):
         self,
         messages: Sequence[Message],
         *,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         instructions: str | None = None,
         output: Any = str,
         model: str | Model | None = None,
@@ -167,29 +185,6 @@ class Context(ABC):
         """
 
     @abstractmethod
-    def _offered(self) -> tuple[Tool[..., Any], ...]:
-        """What a turn on the transcript offers: the agent's tools, and perhaps the pager."""
-
-    @abstractmethod
-    def _gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
-        """Put what went wrong in one attempt before the loop gate, ahead of the next attempt.
-
-        Args:
-            setbacks: Under a key that is equal for equal setbacks, how a report names each.
-        """
-
-    @abstractmethod
-    def _looping_call(self, path: Sequence[tuple[Reply[Any], Sequence[Message]]]) -> str | None:
-        """The call of a search path's last turn at which the loop gate would stop a transcript.
-
-        Each turn comes with its results. The last has none if its calls are yet to be made.
-        """
-
-    @abstractmethod
-    def _stop_loop(self, why: str, stuck_at: str) -> NoReturn:
-        """Stop the run as the loop gate does."""
-
-    @abstractmethod
     async def end_turn(self) -> None:
         """Run the hooks that come between two turns. They may change `ctx.agent`."""
 
@@ -199,11 +194,11 @@ class Context(ABC):
         """Whether someone has sent a message that no turn here has seen yet."""
 
     @overload
-    async def run(self, target: Agent[T], task: str) -> T: ...
+    async def run(self, target: BaseAgent[T], task: str) -> T: ...
     @overload
-    async def run(self, target: Flow[..., T], task: object = None) -> T: ...
+    async def run(self, target: BaseFlow[..., T], task: object = None) -> T: ...
     @abstractmethod
-    async def run(self, target: Target, task: Any = None) -> Any:
+    async def run(self, target: BaseTarget, task: Any = None) -> Any:
         """Run another agent or flow inside this run, under its gates and with its inbox."""
 
     @abstractmethod
@@ -213,7 +208,7 @@ class Context(ABC):
         *,
         model: str | Model | None = None,
         instructions: str | None = None,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] | None = None,
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] | None = None,
         output: Any = None,
         transcript: Sequence[Message] = (),
     ) -> Context:
@@ -231,12 +226,6 @@ class Context(ABC):
 
         The values of the arguments named in `unknown` are not judged.
         """
-
-    @abstractmethod
-    async def _validate_all(
-        self, calls: Sequence[tuple[str, JsonObject, Collection[str]]]
-    ) -> list[tuple[str, ...]]:
-        """`validate` for many calls of tools that the agent has, at the cost of one."""
 
     @overload
     async def request(
@@ -306,33 +295,6 @@ class Context(ABC):
         person, a timer or the flow itself.
         """
 
-    @property
-    @abstractmethod
-    def _resumed(self) -> bool:
-        """Whether this built-in strategy goes on from a `_checkpoint`, with its transcript."""
-
-    @abstractmethod
-    def _progress(self, fresh: T) -> T:
-        """The dataclass that `_checkpoint` saves: as it was at the last one, or else `fresh`."""
-
-    @abstractmethod
-    def _nest(self, part: Context, strategy: Strategy | None = None) -> Context:
-        """Let a derived context, and the strategy that is to run in it, take checkpoints.
-
-        After a restart, the first part is taken for the one in which the checkpoint was.
-        """
-
-    @abstractmethod
-    def _checkpoint_due(self) -> bool:
-        """Whether the history is long enough that it pays to stop for a `_checkpoint`."""
-
-    @abstractmethod
-    async def _checkpoint(self) -> None:
-        """`checkpoint` for the built-in strategies, with the `_progress` of each one at work.
-
-        Nothing happens in a strategy that users' code called, since a restart would repeat that.
-        """
-
     @abstractmethod
     def now(self) -> datetime:
         """The time, the same on replay."""
@@ -348,3 +310,63 @@ class Context(ABC):
     @abstractmethod
     def patched(self, name: str) -> bool:
         """False in runs that passed this point before the change called `name` was deployed."""
+
+
+class StrategySupport(ABC):
+    """What the built-in strategies need of a context, beyond what it offers to all."""
+
+    @abstractmethod
+    def offered(self) -> tuple[Tool[..., Any], ...]:
+        """What a turn on the transcript offers: the agent's tools, and perhaps the pager."""
+
+    @abstractmethod
+    def gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
+        """Put what went wrong in one attempt before the loop gate, ahead of the next attempt.
+
+        Args:
+            setbacks: Under a key that is equal for equal setbacks, how a report names each.
+        """
+
+    @abstractmethod
+    def looping_call(self, path: Sequence[tuple[Reply[Any], Sequence[Message]]]) -> str | None:
+        """The call of a search path's last turn at which the loop gate would stop a transcript.
+
+        Each turn comes with its results. The last has none if its calls are yet to be made.
+        """
+
+    @abstractmethod
+    def stop_loop(self, why: str, stuck_at: str) -> NoReturn:
+        """Stop the run as the loop gate does."""
+
+    @abstractmethod
+    async def validate_all(
+        self, calls: Sequence[tuple[str, JsonObject, Collection[str]]]
+    ) -> list[tuple[str, ...]]:
+        """`Context.validate` for many calls of tools that the agent has, at the cost of one."""
+
+    @property
+    @abstractmethod
+    def resumed(self) -> bool:
+        """Whether this built-in strategy goes on from a `checkpoint`, with its transcript."""
+
+    @abstractmethod
+    def progress(self, fresh: T) -> T:
+        """The dataclass that `checkpoint` saves: as it was at the last one, or else `fresh`."""
+
+    @abstractmethod
+    def nest(self, part: Context, strategy: object = None) -> Context:
+        """Let a derived context, and the strategy that is to run in it, take checkpoints.
+
+        After a restart, the first part is taken for the one in which the checkpoint was.
+        """
+
+    @abstractmethod
+    def checkpoint_due(self) -> bool:
+        """Whether the history is long enough that it pays to stop for a `checkpoint`."""
+
+    @abstractmethod
+    async def checkpoint(self) -> None:
+        """`Context.checkpoint` for built-in strategies, with the `progress` of each one at work.
+
+        Nothing happens in a strategy that users' code called, since a restart would repeat that.
+        """

@@ -77,9 +77,11 @@ def may_reorder(target: Target) -> bool:
     """Whether its code has sets, and so may take things in another order in another process."""
     code = replayed_code(target)
     values = [value for _, value in reachable(code)]
-    schemas = [each._signature.returns.schema for each in values if isinstance(each, Tool)]
+    schemas = [
+        each.definition.signature.returns.schema for each in values if isinstance(each, Tool)
+    ]
     return (
-        '"uniqueItems":true' in canonical([target._signature.parameters, schemas])
+        '"uniqueItems":true' in canonical([target.definition.signature.parameters, schemas])
         or any(isinstance(value, set | frozenset) for value in values)
         or any(_is_among(value, (*_TASK_SETS, *_SHUFFLES)) for value in values)
         or any(

@@ -26,13 +26,14 @@ Code = Sequence[Callable[..., Any]]
 
 def mentioned(flow: Flow[..., Any]) -> list[Tool[..., Any] | Target | Toolset]:
     """The tools, agents and flows that the flow names, itself or through the user's functions."""
-    values = (value for _, value in reachable([flow._function], instances=False))
+    values = (value for _, value in reachable(replayed_code(flow), instances=False))
     return [v for v in values if isinstance(v, Tool | Agent | Flow | Toolset) and v is not flow]
 
 
 def replayed_code(target: Target) -> Code:
     if isinstance(target, Flow):
-        return [target._function]
+        assert target.definition.function
+        return [target.definition.function]
     strategies = [
         part for part in strategy_settings.parts(target.strategy) if hasattr(part, "solve")
     ]

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from surefoot.definitions.approval import check_notifier
-from surefoot.definitions.context import Context
+from surefoot.definitions.context import BaseFlow, Context
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import read_signature, takes_first
-from surefoot.definitions.tool import Tool, check_name
+from surefoot.definitions.target import BaseTarget, TargetDefinition, check_limits
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import check_name
+from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, JsonObject, parse_json
 from surefoot.records.limits import Limits
-
-if TYPE_CHECKING:
-    from surefoot.definitions.agent import Target
-    from surefoot.definitions.toolsets import Toolset
 
 P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
 
-class Flow(Generic[P, R_co]):
+class Flow(BaseFlow[P, R_co]):
     """Made by `@flow`. It is replayed after a crash, so all its I/O goes through `ctx`."""
 
     def __init__(
@@ -33,7 +32,7 @@ class Flow(Generic[P, R_co]):
         *,
         name: str | None = None,
         limits: Limits | None = None,
-        tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
+        tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         on_request: Tool[..., Any] | None = None,
     ) -> None:
         self.name = name or function.__name__
@@ -51,8 +50,8 @@ class Flow(Generic[P, R_co]):
         self.on_request = on_request
         self.__doc__ = function.__doc__
         self._function: Callable[..., Awaitable[R_co]] = function
-        self._listed = tuple(tools)
-        self._signature = read_signature(function, what=f"Flow {self.name}", skip_first=True)
+        signature = read_signature(function, what=f"Flow {self.name}", skip_first=True)
+        self.definition = TargetDefinition(signature, function, tuple(tools))
 
     def __call__(self, ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[R_co]:
         """Run the body as part of the calling flow."""
@@ -61,38 +60,40 @@ class Flow(Generic[P, R_co]):
     def __repr__(self) -> str:
         return f"<flow {self.name}>"
 
-    def _arguments(self, task: Json) -> JsonObject:
-        """The arguments that a task stands for. Raises `UsageError` if there are none.
 
-        A task is the value of the first parameter, or an object of all arguments; either may be
-        written as a JSON string, which is all that a command line or a schedule has.
-        """
-        names = list(self._signature.parameters.get("properties", ()))
-        readings: list[JsonObject] = [{}] if task is None or not (names or task) else []
-        for value in [task, *(parse_json(task) if isinstance(task, str) else ())]:
-            whole = [value] if isinstance(value, dict) else []
-            first = [{names[0]: value}] if names else []
-            readings += first + whole if len(names) == 1 else whole + first
-        if len(names) > 1:
-            readings.sort(key=lambda reading: reading == {names[0]: task})
-        faults = []
-        for reading in readings:
-            try:
-                values = self._signature.arguments.parse(reading)
-            except Invalid as error:
-                faults.append(str(error))
-                continue
-            dumped = self._signature.arguments.dump(values)
-            if not _swallowed(reading, dumped) or (reading is readings[-1] and not faults):
-                return reading
-        takes = inspect.signature(self._function).parameters.values()
-        shown = ", ".join(str(parameter).replace("'", "") for parameter in list(takes)[1:])
-        how = "a JSON object with those keys" if len(names) > 1 else "that value"
-        raise UsageError(
-            f"Flow {self.name} takes ({shown}), and the task does not fit: {faults[0]}. Pass {how}."
-            if names
-            else f"Flow {self.name} takes no task. Leave it out."
-        )
+def flow_arguments(flow: Flow[..., Any], task: Json) -> JsonObject:
+    """The arguments that a task stands for. Raises `UsageError` if there are none.
+
+    A task is the value of the first parameter, or an object of all arguments; either may be
+    written as a JSON string, which is all that a command line or a schedule has.
+    """
+    names = list(flow.definition.signature.parameters.get("properties", ()))
+    readings: list[JsonObject] = [{}] if task is None or not (names or task) else []
+    for value in [task, *(parse_json(task) if isinstance(task, str) else ())]:
+        whole = [value] if isinstance(value, dict) else []
+        first = [{names[0]: value}] if names else []
+        readings += first + whole if len(names) == 1 else whole + first
+    if len(names) > 1:
+        readings.sort(key=lambda reading: reading == {names[0]: task})
+    faults = []
+    for reading in readings:
+        try:
+            values = flow.definition.signature.arguments.parse(reading)
+        except Invalid as error:
+            faults.append(str(error))
+            continue
+        dumped = flow.definition.signature.arguments.dump(values)
+        if not _swallowed(reading, dumped) or (reading is readings[-1] and not faults):
+            return reading
+    assert flow.definition.function
+    takes = inspect.signature(flow.definition.function).parameters.values()
+    shown = ", ".join(str(parameter).replace("'", "") for parameter in list(takes)[1:])
+    how = "a JSON object with those keys" if len(names) > 1 else "that value"
+    raise UsageError(
+        f"Flow {flow.name} takes ({shown}), and the task does not fit: {faults[0]}. Pass {how}."
+        if names
+        else f"Flow {flow.name} takes no task. Leave it out."
+    )
 
 
 def _swallowed(reading: JsonObject, read: JsonObject) -> bool:
@@ -102,11 +103,6 @@ def _swallowed(reading: JsonObject, read: JsonObject) -> bool:
     ((name, given),) = reading.items()
     nested = isinstance(given, dict) and isinstance(given.get(name), dict)
     return nested and isinstance(kept := read.get(name), dict) and name not in kept
-
-
-def check_limits(limits: object, name: str) -> None:
-    if not isinstance(limits, Limits | None):
-        raise UsageError(f"The limits of {name} must be a Limits(...), not {limits!r}.")
 
 
 class _Decorator(Protocol):
@@ -120,7 +116,7 @@ def flow(
     *,
     name: str | None = None,
     limits: Limits | None = None,
-    tools: Sequence[Tool[..., Any] | Target | Toolset] = (),
+    tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
     on_request: Tool[..., Any] | None = None,
 ) -> _Decorator: ...
 def flow(function: Any = None, /, **options: Any) -> Any:

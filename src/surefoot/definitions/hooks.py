@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from surefoot.definitions.context import Context
+from surefoot.definitions.target import BaseTarget
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.toolsets import Toolset
 from surefoot.records.messages import Message, ToolCall
-
-if TYPE_CHECKING:
-    from surefoot.definitions.agent import Target
-    from surefoot.definitions.context import Context
-    from surefoot.definitions.tool import Tool
-    from surefoot.definitions.toolsets import Toolset
-    from surefoot.records.models import Model
+from surefoot.records.models import Model
 
 T = TypeVar("T")
 MaybeAsync: TypeAlias = T | Awaitable[T]
@@ -24,7 +22,7 @@ class NextTurn:
     """What changes from the next turn on. `None` leaves a thing as it is."""
 
     model: str | Model | None = None
-    tools: Sequence[Tool[..., Any] | Target | Toolset] | None = None
+    tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] | None = None
     instructions: str | None = None
 
 

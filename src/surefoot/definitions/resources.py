@@ -25,7 +25,7 @@ class Resource(Generic[T_co]):
                 f"Resource {self.name} must `yield` its value once, and clean up after that."
             )
         self._function: Callable[..., Any] = function
-        self._uses = uses(function)
+        self.uses = uses(function)
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.default is parameter.empty:
                 raise UsageError(

@@ -6,17 +6,30 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import ToolDefinition
 
 
 class Toolset(ABC):
+    """Only `name` is part of the public API."""
+
     name: str
     """Each of its tools has this as the `toolset` of its spec."""
-    _listed: tuple[Tool[..., Any], ...] = ()
+    listed: tuple[Tool[..., Any], ...] = ()
 
     @abstractmethod
-    async def _list(self) -> None:
-        """Fill `_listed`. A `Tool` that was handed out earlier is completed in place."""
+    async def list_tools(self) -> None:
+        """Fill `listed`. A tool that was handed out earlier gets its definition now."""
 
     @abstractmethod
-    def _lacks(self, name: str) -> str:
+    def explain_missing(self, name: str) -> str:
         """What to tell someone who named a tool that is not among those listed."""
+
+
+class ToolsetTool(Tool[..., Any]):
+    def __init__(self, toolset: Toolset, definition: ToolDefinition) -> None:
+        super().__init__(definition)
+        self.toolset = toolset
+
+
+def toolset_of(tool: Tool[..., Any]) -> Toolset | None:
+    return tool.toolset if isinstance(tool, ToolsetTool) else None

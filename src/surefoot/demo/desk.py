@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 
 from surefoot.definitions.agent import Agent
 from surefoot.definitions.approval import Approval
-from surefoot.definitions.tool import ToolContext, tool
+from surefoot.definitions.tool import tool
+from surefoot.definitions.tool_definition import ToolContext
 from surefoot.demo import shop
 from surefoot.demo.shop import Refund
 from surefoot.errors import ToolError

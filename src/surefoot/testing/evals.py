@@ -20,7 +20,8 @@ from surefoot.definitions.app import App
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.resources import Resource
 from surefoot.definitions.shapes import Invalid
-from surefoot.definitions.tool import Tool, ToolContext, callback
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import ToolContext, callback
 from surefoot.errors import DecisionError, ToolError, UsageError
 from surefoot.records.requests import Request
 from surefoot.runner import app_of
@@ -29,7 +30,7 @@ from surefoot.testing.endpoint import ScriptedEndpoint
 from surefoot.testing.replies import Script
 from surefoot.testing.results import Evaluation, Trial
 from surefoot.testing.schemas import placeholder
-from surefoot.testing.stubs import rehearsal
+from surefoot.testing.stubs import serve_stubbed
 from surefoot.testing.worker import SCRIPTED
 
 _BY = "eval"
@@ -91,7 +92,7 @@ async def evaluate(
         if model is not None:
             endpoint = stack.enter_context(ScriptedEndpoint(model))
             options |= {"endpoint": endpoint.url, "default_model": SCRIPTED}
-        async with rehearsal(app, cast.act, **options) as client:
+        async with serve_stubbed(app, cast.act, **options) as client:
             tasks = [
                 asyncio.create_task(take(client, case, number + 1))
                 for _, case in placed
@@ -122,7 +123,7 @@ class _Cast:
         self._all = [tool for member in app.members.values() for tool in member.tools.values()]
         self._functions, self.real = functions, real
         owners = [member.target for member in app.members.values()]
-        approvals = [tool._approval for tool in self._all if tool._approval]
+        approvals = [tool.definition.approval for tool in self._all if tool.definition.approval]
         self._notifiers = {e.on_request.name for e in (*owners, *approvals) if e.on_request}
         self.runs: dict[str, _Playing] = {}
         self.stood_in: set[str] = set()
@@ -130,15 +131,15 @@ class _Cast:
             self._named(name)
         for name, function in functions.items():
             for tool in self._named(name):
-                callback(tool._spec, "stand-in", function)
+                callback(tool.definition.spec, "stand-in", function)
 
     def check(self, case: Case) -> None:
-        case.expect.check_names([tool._spec for tool in self._all], also=set())
+        case.expect.check_names([tool.definition.spec for tool in self._all], also=set())
         for name in case.reject:
-            if not any(tool._approval for tool in self._named(name)):
+            if not any(tool.definition.approval for tool in self._named(name)):
                 raise UsageError(f"{name} never waits for approval, so it cannot be rejected.")
         for name, outcomes in case.tools.items():
-            returns = self._named(name)[0]._signature.returns
+            returns = self._named(name)[0].definition.signature.returns
             try:
                 for outcome in outcomes:
                     if outcome.fails is None:
@@ -153,7 +154,7 @@ class _Cast:
         outcomes, function = playing.case.tools.get(name), self._functions.get(name)
         harmless = tool.effect == "read" and name not in self._notifiers
         if not (outcomes or function) and (harmless or name in self.real):
-            own = tool._body if role == "call" else tool._callbacks[role]
+            own = tool.definition.body if role == "call" else tool.definition.callbacks[role]
             assert own
             return await own(ctx, values)
         if role == "undo":
@@ -167,12 +168,15 @@ class _Cast:
                 raise ToolError(outcome.fails)
             return outcome.returns
         if function:
-            return await callback(tool._spec, "stand-in", function)(ctx, values)
+            return await callback(tool.definition.spec, "stand-in", function)(ctx, values)
         self.stood_in.add(name)
-        return placeholder(tool._signature.returns.schema, tool._signature.arguments.dump(values))
+        return placeholder(
+            tool.definition.signature.returns.schema,
+            tool.definition.signature.arguments.dump(values),
+        )
 
     def _named(self, name: str) -> list[Tool[..., Any]]:
-        tools = [tool for tool in self._all if not tool._target]
+        tools = [tool for tool in self._all if not tool.definition.target]
         if named := [tool for tool in tools if tool.name == name]:
             return named
         known = ", ".join(sorted({tool.name for tool in tools})) or "none"

@@ -18,7 +18,8 @@ from surefoot.activities.heartbeat import Heartbeat
 from surefoot.client.client import Client
 from surefoot.client.run import Run
 from surefoot.definitions.agent import Target
-from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import ToolContext
 from surefoot.errors import ToolError, UsageError
 from surefoot.insights.exports import load_trajectory
 from surefoot.records import wire
@@ -29,7 +30,7 @@ from surefoot.records.trajectory import Trajectory
 from surefoot.runner import app_of
 from surefoot.testing.endpoint import ScriptedEndpoint
 from surefoot.testing.playback import Doubted, Playback
-from surefoot.testing.stubs import rehearsal
+from surefoot.testing.stubs import serve_stubbed
 from surefoot.testing.worker import SCRIPTED
 
 _CUT_FROM_OUTSIDE = ("cancelled", "terminated", "deadline", "refused")
@@ -69,7 +70,7 @@ async def replay(
         if role == "undo" or getattr(values.get("request"), "run_id", None) == ctx.run_id:
             return None
         try:
-            return await playback.call(asked, tool._signature.arguments.dump(values))
+            return await playback.call(asked, tool.definition.signature.arguments.dump(values))
         except Doubted as doubt:
             doubts.append(doubt)
             return None
@@ -77,7 +78,7 @@ async def replay(
     model = before.setups[0].model if before.setups else SCRIPTED
     # No request reaches the endpoint. It only keeps the worker from looking for a real one.
     with ScriptedEndpoint(()) as endpoint:
-        async with rehearsal(
+        async with serve_stubbed(
             app_of((target,)), act, _Playing(playback), endpoint=endpoint.url, default_model=model
         ) as client:
             now = await _play(client, target, before, playback)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -12,12 +11,13 @@ from typing import Any
 
 from temporalio import worker, workflow
 
-from surefoot.approvals import policy
 from surefoot.client.client import Client
 from surefoot.connection.connect import open_throwaway
 from surefoot.definitions.app import App
+from surefoot.definitions.approval import Approval
 from surefoot.definitions.signatures import Callback
-from surefoot.definitions.tool import Tool, ToolContext
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
 from surefoot.runner import served
 
 ToolTurn = Callable[[Tool[..., Any], str, ToolContext, dict[str, Any]], Awaitable[Any]]
@@ -25,52 +25,44 @@ ToolTurn = Callable[[Tool[..., Any], str, ToolContext, dict[str, Any]], Awaitabl
 
 
 @asynccontextmanager
-async def rehearsal(
+async def serve_stubbed(
     app: App, act: ToolTurn, *interceptors: worker.Interceptor, **options: Any
 ) -> AsyncIterator[Client]:
     """No function of a tool runs but through `act`, be the tool declared or picked at run time."""
 
-    def stand_in(tool: Tool[..., Any]) -> Tool[..., Any]:
+    def stand_in(tool: ToolDefinition) -> ToolDefinition:
         def acting(role: str) -> Callback:
             async def function(ctx: ToolContext, /, **values: Any) -> Any:
-                return await act(tool, role, ctx, values)
+                return await act(Tool(tool), role, ctx, values)
 
             return Callback(function, takes_context=True)
 
-        replaced = copy.copy(tool)
-        replaced._body = tool._body and acting("call")
-        roles = tool._callbacks.keys() & {"undo", "reconcile"}
-        replaced._callbacks = tool._callbacks | {role: acting(role) for role in roles}
-        return replaced
+        roles = tool.callbacks.keys() & {"undo", "reconcile"}
+        return replace(
+            tool,
+            body=tool.body and acting("call"),
+            callbacks={**tool.callbacks, **{role: acting(role) for role in roles}},
+            # Whether a call needs approval stays. Anyone may give it, alone and at any time.
+            approval=tool.approval and Approval(when=tool.approval.when),
+        )
 
     async with served(
         await open_throwaway(),
         app,
-        f"rehearsal-{uuid.uuid4().hex}",
+        f"stubbed-{uuid.uuid4().hex}",
         stand_in=stand_in,
-        interceptors=[_Rehearsing(), *interceptors],
+        interceptors=[_OneWorker(), *interceptors],
         graceful_shutdown_timeout=timedelta(0),
         **options,
     ) as client:
         yield client
 
 
-class _Rehearsing(worker.Interceptor):
-    def intercept_activity(
-        self, next: worker.ActivityInboundInterceptor
-    ) -> worker.ActivityInboundInterceptor:
-        return _AnyoneDecides(next)
-
+class _OneWorker(worker.Interceptor):
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
     ) -> type[worker.WorkflowInboundInterceptor]:
         return _OneQueue
-
-
-class _AnyoneDecides(worker.ActivityInboundInterceptor):
-    async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
-        policy.rehearsing.set(True)
-        return await super().execute_activity(input)
 
 
 class _OneQueue(worker.WorkflowInboundInterceptor):

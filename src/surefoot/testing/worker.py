@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -15,7 +15,8 @@ from surefoot.connection.connect import open_throwaway
 from surefoot.definitions.agent import Target
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
-from surefoot.definitions.tool import Tool, callback
+from surefoot.definitions.tool import Tool
+from surefoot.definitions.tool_definition import ToolDefinition, callback
 from surefoot.errors import UsageError
 from surefoot.records.models import Model, Price
 from surefoot.runner import app_of, served
@@ -63,25 +64,28 @@ async def serve(
 
 def _checked(app: App, given: Mapping[str, Callable[..., Any]]) -> Mapping[str, Callable[..., Any]]:
     """A misspelt name would let the real tool run."""
-    tools = [t for member in app.members.values() for t in member.tools.values() if not t._target]
+    tools = [
+        t
+        for member in app.members.values()
+        for t in member.tools.values()
+        if not t.definition.target
+    ]
     for name, function in given.items():
         if not (named := [tool for tool in tools if tool.name == name]):
             known = ", ".join(sorted({tool.name for tool in tools})) or "none"
             raise UsageError(f"There is no tool {name} to replace. The tools are: {known}.")
         for tool in named:
-            callback(tool._spec, "stand-in", function)
+            callback(tool.definition.spec, "stand-in", function)
     return given
 
 
 def _standing_in(
-    stand_ins: Mapping[str, Callable[..., Any]], tool: Tool[..., Any]
-) -> Tool[..., Any]:
-    if tool.name not in stand_ins:
+    stand_ins: Mapping[str, Callable[..., Any]], tool: ToolDefinition
+) -> ToolDefinition:
+    if (function := stand_ins.get(tool.spec.name)) is None:
         return tool
-    function, replaced = stand_ins[tool.name], copy.copy(tool)
-    replaced._body = callback(tool._spec, "stand-in", function)
-    own = function._callbacks if isinstance(function, Tool) else {}
-    replaced._callbacks = {r: c for r, c in tool._callbacks.items() if r != "reconcile"}
-    replaced._callbacks["undo"] = callback(tool._spec, "undo", lambda: None)
-    replaced._callbacks |= {role: own[role] for role in ("undo", "reconcile") if role in own}
-    return replaced
+    own = function.definition.callbacks if isinstance(function, Tool) else {}
+    callbacks = {role: each for role, each in tool.callbacks.items() if role != "reconcile"}
+    callbacks["undo"] = callback(tool.spec, "undo", lambda: None)
+    callbacks |= {role: own[role] for role in ("undo", "reconcile") if role in own}
+    return replace(tool, body=callback(tool.spec, "stand-in", function), callbacks=callbacks)

@@ -138,7 +138,7 @@ class _Scheduler:
         self.note = simulation.events.append
 
     async def call_local(self, work, result, **_):
-        found = await work(SimpleNamespace(client=None))
+        found = await work(SimpleNamespace(client=None, tools=Tools(self._simulation.app)))
         return result.model_validate_json(found.model_dump_json())
 
     async def perform(self, name, make_input, outcome, **_):

@@ -235,7 +235,8 @@ class Promise(RuleBasedStateMachine):
     @rule(deploy=deploys)
     def deploy(self, deploy):
         self.today = deploy
-        vars(self.sim.tool).update(vars(self.tool(deploy)))
+        # In place, since a real deploy would also replay the calls that hold the old one.
+        vars(self.sim.tool.definition).update(vars(self.tool(deploy).definition))
 
     @precondition(lambda self: self.payments and not self.running())
     @rule(how=st.sampled_from(["undo", "checkpoint", "follow"]))

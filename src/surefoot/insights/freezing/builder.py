@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from surefoot.definitions.agent import Agent, as_model
+from surefoot.definitions.agent import Agent, as_model, toolsets_of
 from surefoot.definitions.tool import Tool
 from surefoot.errors import UsageError
 from surefoot.insights.freezing.hints import hints_of
@@ -53,7 +53,7 @@ class Draft:
         self._asked_about: dict[str, Tool[..., Any]] = {}
 
     def tool(self, name: str) -> Tool[..., Any]:
-        listed = [tool for toolset in self._agent._toolsets for tool in toolset._listed]
+        listed = [tool for toolset in toolsets_of(self._agent) for tool in toolset.listed]
         for tool in (*self._agent.tools, *listed):
             if tool.name == name:
                 return tool

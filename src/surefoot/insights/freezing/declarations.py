@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from surefoot.definitions.agent import Agent
+from surefoot.definitions.agent import Agent, toolsets_of
 from surefoot.definitions.tool import Tool
+from surefoot.definitions.toolsets import toolset_of
 from surefoot.errors import UsageError
 from surefoot.insights.freezing.expressions import Expressions
 from surefoot.insights.freezing.hints import Imports
@@ -31,7 +32,7 @@ class Declarations:
     ) -> None:
         self._recipe, self._agent, self._names = recipe, agent, names
         self._imports, self._values = imports, values
-        self._listed: dict[str, None] = {}
+        self.listed: dict[str, None] = {}
         self.blocks: list[list[str]] = []
 
     def hint(self, variable: Named) -> str:
@@ -44,15 +45,15 @@ class Declarations:
         """Its variable. One that has none is called by name, and listed with the flow."""
         if named := self._variable(tool):
             return named
-        self._listed[self._holder(tool)] = None
+        self.listed[self._holder(tool)] = None
         return String([tool.name])
 
     def decorator(self) -> Code:
         agent, settings = self._agent, list[Code]()
         if agent.limits.model_fields_set - {"max_turns", "max_repeats"}:
             settings.append(f"limits={self._source()}.limits")
-        if self._listed:
-            settings.append(Group("tools=[", list(self._listed), "]"))
+        if self.listed:
+            settings.append(Group("tools=[", list(self.listed), "]"))
         if agent.on_request:
             named = self._variable(agent.on_request) or f"{self._source()}.on_request"
             settings.append(f"on_request={named}")
@@ -104,13 +105,15 @@ class Declarations:
         return f"{self._source()}.model"
 
     def _variable(self, tool: Tool[..., Any]) -> str | None:
-        function = tool._body.function if tool._body else None
-        return self._imports.of(tool._target or tool, getattr(function, "__module__", None) or "")
+        function = tool.definition.body.function if tool.definition.body else None
+        return self._imports.of(
+            tool.definition.target or tool, getattr(function, "__module__", None) or ""
+        )
 
     def _holder(self, tool: Tool[..., Any]) -> str:
-        if tool._toolset not in self._agent._toolsets:
+        if toolset_of(tool) not in toolsets_of(self._agent):
             return f"*{self._source()}.tools"
-        if named := self._imports.of(tool._toolset):
+        if named := self._imports.of(toolset_of(tool)):
             return named
         raise UsageError(f"Put the server that has {tool.name} in a variable of the app's module.")
 

@@ -25,11 +25,15 @@ _LIBRARIES = ("pydantic", "pydantic_core", "surefoot")
 
 def hints_of(tool: Tool[..., Any]) -> dict[str, Any]:
     """By parameter, and `"return"`: as a type checker sees them. What is missing is `Any`."""
-    target, hints = tool._target, {}
+    target, hints = tool.definition.target, {}
     if isinstance(target, Agent):
         return {"task": str, "return": Any if isinstance(target.output, dict) else target.output}
-    function = target._function if isinstance(target, Flow) else tool._body and tool._body.function
-    if function and not isinstance(tool._signature.arguments, SchemaShape):
+    function = (
+        target.definition.function
+        if isinstance(target, Flow)
+        else tool.definition.body and tool.definition.body.function
+    )
+    if function and not isinstance(tool.definition.signature.arguments, SchemaShape):
         with suppress(NameError, TypeError):
             hints = get_type_hints(function)
     return {"return": Any} | hints

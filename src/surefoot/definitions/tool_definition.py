@@ -1,0 +1,183 @@
+"""All that Surefoot knows of a tool, made from its function and options."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import (
+    Any,
+    TypedDict,
+)
+
+from surefoot.definitions.approval import Approval, check_duration
+from surefoot.definitions.resources import Resource
+from surefoot.definitions.signatures import (
+    Callback,
+    Signature,
+    takes_first,
+)
+from surefoot.definitions.target import BaseTarget
+from surefoot.errors import UsageError
+from surefoot.records.base import JsonObject
+from surefoot.records.specs import EFFECTS, Effect, ToolSpec
+
+DEFAULT_TIMEOUT = timedelta(minutes=5)
+
+DEFAULT_RETRIES = 3
+
+CHOOSE_AN_EFFECT = (
+    'Say what a call does: effect="read" (changes nothing), "idempotent" (safe to repeat), '
+    '"write" (never repeated) or "irreversible" (never repeated, and waits for approval).'
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext:
+    """What a tool knows about its call. The model never sees or sets any of it."""
+
+    caller: JsonObject | None = None
+    idempotency_key: str = ""
+    """The same for every attempt at this call, and different for every other call."""
+    run_id: str = ""
+    attempt: int = 1
+    on_progress: Callable[[str], object] | None = field(default=None, repr=False)
+
+    def progress(self, text: str) -> None:
+        """Tell whoever is watching the run how far the call has got."""
+        if self.on_progress:
+            self.on_progress(text)
+
+
+class ToolOptions(TypedDict, total=False):
+    effect: Effect
+    approval: bool | Approval | None
+    undo: Callable[..., Any] | None
+    reconcile: Callable[..., Any] | None
+    timeout: timedelta
+    retries: int
+    polls: bool
+    local: bool
+    task_queue: str | None
+
+
+@dataclass(frozen=True)
+class ToolDefinition:
+    spec: ToolSpec
+    """What a run records."""
+    signature: Signature
+    body: Callback | None = None
+    approval: Approval | None = None
+    callbacks: Mapping[str, Callback] = field(default_factory=dict)
+    """By role: `undo`, `reconcile`, `when` and `approvers`."""
+    target: BaseTarget | None = None
+    """The agent or flow that it hands its calls to, in place of a body."""
+    today: ToolDefinition | None = None
+    """Today's definition, if `spec` is the one that a run recorded."""
+
+    @property
+    def resources(self) -> list[Resource[Any]]:
+        functions = [*([self.body] if self.body else []), *self.callbacks.values()]
+        return [resource for function in functions for resource in function.uses.values()]
+
+
+def check_name(name: object, what: str) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.:/ -]{0,199}", name):
+        raise UsageError(
+            f"{name!r} cannot name {what}. Use up to 200 letters, digits, spaces or `_.:/-`."
+        )
+    if name.startswith("surefoot."):
+        raise UsageError(f"Names that start with `surefoot.` are reserved. Rename {name}.")
+
+
+def define_tool(
+    name: str, signature: Signature, function: Callable[..., Any], options: ToolOptions
+) -> ToolDefinition:
+    check_name(name, "a tool")
+    _check(name, options)
+    effect, asked = options["effect"], options.get("approval")
+    approval = Approval() if asked is True or (not asked and effect == "irreversible") else asked
+    spec = ToolSpec(
+        name=name,
+        description=signature.description,
+        parameters=signature.parameters,
+        effect=effect,
+        timeout=options.get("timeout") or DEFAULT_TIMEOUT,
+        retries=options.get("retries", DEFAULT_RETRIES if effect in EFFECTS[:2] else 0),
+        has_approval=bool(approval),
+        has_undo=options.get("undo") is not None,
+        has_reconcile=options.get("reconcile") is not None,
+        polls=options.get("polls", False),
+        local=options.get("local", False),
+        task_queue=options.get("task_queue"),
+        aliased=hasattr(function, "__temporal_activity_definition"),
+    )
+    body = Callback(function, takes_context=takes_first(function, ToolContext))
+    functions = {
+        "undo": options.get("undo"),
+        "reconcile": options.get("reconcile"),
+        "when": approval.when if approval else None,
+        "approvers": approval.approvers if approval else None,
+    }
+    callbacks = {role: callback(spec, role, f) for role, f in functions.items() if callable(f)}
+    return ToolDefinition(spec, signature, body, approval or None, callbacks)
+
+
+def callback(spec: ToolSpec, role: str, function: Callable[..., Any]) -> Callback:
+    """`function` as a callback on the calls of a tool, if it asks only for what they have."""
+    if isinstance(tool := getattr(function, "definition", None), ToolDefinition) and tool.body:
+        function = tool.body.function
+    available = [*spec.parameters.get("properties", ()), *(["result"] if role == "undo" else [])]
+    first = next(iter(inspect.signature(function).parameters), None)
+    takes_context = takes_first(function, ToolContext) or (
+        first == "ctx" and first not in available
+    )
+    made = Callback(function, takes_context=takes_context)
+    if lacking := made.lacks(available):
+        raise UsageError(
+            f"The {role} function of {spec.name} takes `{lacking[0]}`, which a call does not have. "
+            f"Name its parameters after any of: {', '.join(available) or '(none)'}."
+        )
+    return made
+
+
+def _check(name: str, options: ToolOptions) -> None:
+    if unknown := options.keys() - ToolOptions.__optional_keys__:
+        known = ", ".join(sorted(ToolOptions.__optional_keys__))
+        raise UsageError(f"Tool {name} has no option `{min(unknown)}`. The options are {known}.")
+    effect = options.get("effect")
+    if effect not in EFFECTS:
+        had = "no effect" if effect is None else f"the unknown effect {effect!r}"
+        raise UsageError(f"Tool {name} has {had}. {CHOOSE_AN_EFFECT}")
+    check_duration(options.get("timeout"), f"The timeout of {name}")
+    once = effect in ("write", "irreversible")
+    approval, retries = options.get("approval"), options.get("retries", 0)
+    faults = {
+        "approval= takes True or an Approval(...)": not isinstance(
+            approval, bool | Approval | None
+        ),
+        "an irreversible call always needs approval; let some pass with Approval(when=...)": (
+            effect == "irreversible" and approval is False
+        ),
+        "retries= takes a count of 0 or more": not isinstance(retries, int) or retries < 0,
+        'it is never retried; drop retries=, or make it effect="idempotent"': once and retries,
+        "only read and idempotent tools can be local": once and options.get("local"),
+        "a local tool runs beside its run; drop local= or task_queue=": (
+            options.get("local") and options.get("task_queue")
+        ),
+        "a read has nothing to undo; drop undo=, or change the effect": (
+            effect == "read" and options.get("undo")
+        ),
+        "it is repeated and so never in doubt; drop reconcile=": (
+            not once and options.get("reconcile")
+        ),
+        "undo= and reconcile= take functions": any(
+            f is not None and not callable(f)
+            for f in (options.get("undo"), options.get("reconcile"))
+        ),
+    }
+    for fix, found in faults.items():
+        if found:
+            raise UsageError(f"Tool {name} ({effect}): {fix}.")
