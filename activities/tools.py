@@ -103,7 +103,7 @@ def _values(
     if not call.checked:
         return dict(shape.parse(call.args))
     readings = [call.args] if call.given is None else [call.given, call.args]
-    return as_shown(shape, call.args, readings, only=only)[1]
+    return as_shown(shape, call.args, readings, compares=lambda k: only is None or k in only)[1]
 
 
 def _reads_steadily(tool: ToolDefinition, call: ToolInput) -> bool:

@@ -43,12 +43,17 @@ async def in_other_branches(call: Call) -> list[Similar]:
     run, spec, keys = call.run, call.found.spec, call.keys
     if not (conversation := run.conversation) or spec.effect != "irreversible":
         return []
-    mine = Claim(run_id=run.id, execution=workflow.info().run_id, step=call.step, call=keys[0])
+    mine = Claim(run_id=run.id, execution=workflow.info().run_id, step=call.step, call=keys.exact)
     known = {run.id, *(write.run_id for write in run.ledger.alike(keys))}
     try:
         claimed = await run.scheduler.call_local(
             lambda activities: claim(
-                activities.client, conversation, keys, mine, call.waiting, known
+                activities.client,
+                conversation,
+                (keys.validated, keys.given),
+                mine,
+                call.waiting,
+                known,
             ),
             Claimed,
             summary=f"Claim {spec.name}",

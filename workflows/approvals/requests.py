@@ -41,7 +41,7 @@ async def obtain(call: Call, *, regardless: bool) -> None:
         thorough = run.patches.applies("repeat-checks")
         if call.approved_by and not thorough:
             return
-        keys = call.keys if thorough else call.keys[:1]
+        keys = call.keys if thorough else (call.keys.exact,)
         elsewhere = await repeats.in_other_branches(call) if thorough else []
         # Nothing is awaited from here until the call is in the ledger, or a twin could slip by.
         earlier = [*elsewhere, *repeats.in_ledger(call, keys)]

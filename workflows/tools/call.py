@@ -26,7 +26,7 @@ from surefoot.workflows.runtime.state import blocks
 from surefoot.workflows.runtime.tasks import is_cancelled, spawn
 from surefoot.workflows.tools import reconcile
 from surefoot.workflows.tools.activity import attempt, explain, never_began, raised
-from surefoot.workflows.tools.ledger import call_keys
+from surefoot.workflows.tools.ledger import CallKeys
 
 _MOST_ROUNDS = 5
 
@@ -94,8 +94,8 @@ class Call:
         return call_text(self.found.spec.name, self.args)
 
     @property
-    def keys(self) -> tuple[str, str]:
-        return call_keys(self.found.spec.name, self.args, self.given)
+    def keys(self) -> CallKeys:
+        return CallKeys.of(self.found.spec.name, self.args, self.given)
 
     @property
     def waiting(self) -> Similar:

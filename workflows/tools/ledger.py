@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from surefoot.records.base import Json, JsonObject
-from surefoot.records.identity import call_digest
+from surefoot.records.identity import call_digest, repeat_digest
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import LedgerEntry, ToolInput
 
 
-def call_keys(tool: str, args: JsonObject, given: JsonObject | None) -> tuple[str, str]:
-    """A call is known by its validated arguments, and by those that it came with.
+class CallKeys(NamedTuple):
+    """What a call is known by. It may repeat any call that has one of these too."""
 
-    The second still match once a deploy has changed a validator or added a default.
-    """
-    validated = call_digest(tool, args)
-    return validated, f"given-{validated if given is None else call_digest(tool, given)}"
+    exact: str
+    validated: str
+    given: str
+    """Of the arguments as they came. It outlasts a change of validator or a new default."""
+
+    @classmethod
+    def of(cls, tool: str, args: JsonObject, given: JsonObject | None) -> CallKeys:
+        validated = repeat_digest(tool, args)
+        came = validated if given is None else repeat_digest(tool, given)
+        return cls(call_digest(tool, args), f"validated-{validated}", f"given-{came}")
 
 
 class Ledger:
@@ -45,7 +52,7 @@ class Ledger:
         return tuple(entry.write for entry in self.entries.values())
 
     def alike(self, keys: Iterable[str]) -> list[Write]:
-        """The writes that have any of these `call_keys`, oldest first."""
+        """The writes that have any of these `CallKeys`, oldest first."""
         places = sorted({place for key in keys for place in self._places.get(key, ())})
         return [self.entries[at].write if own else self._inherited[at] for own, at in places]
 
@@ -76,5 +83,5 @@ class Ledger:
                 self.undoable += 1
 
 
-def _keys(write: Write) -> tuple[str, str]:
-    return call_keys(write.tool, write.args, write.given)
+def _keys(write: Write) -> CallKeys:
+    return CallKeys.of(write.tool, write.args, write.given)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -15,7 +15,16 @@ from surefoot.definitions.approval import Approval, Approvers, check_approvers
 from surefoot.definitions.shapes import Invalid, Shape
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
 from surefoot.errors import UsageError
-from surefoot.records.base import TOO_DEEP, Json, JsonObject, Record, too_deep, valid_text
+from surefoot.records.base import (
+    TOO_DEEP,
+    Json,
+    JsonObject,
+    Record,
+    canonical,
+    one_line,
+    too_deep,
+    valid_text,
+)
 from surefoot.records.identity import same
 from surefoot.records.requests import Decision, Request
 from surefoot.records.sets import with_sets_sorted
@@ -69,6 +78,10 @@ class Ruling(Record):
     """Today's, for the arguments that the decision leaves."""
 
 
+class Reread(Invalid):
+    """The arguments are valid, and come out otherwise than people were shown them."""
+
+
 async def check(shape: Shape, given: Json, *, ignoring: Collection[str] = ()) -> Checked:
     if too_deep(given):
         return Checked(problems=(f"the value {TOO_DEEP}",))
@@ -84,25 +97,39 @@ def as_shown(
     shown: JsonObject,
     readings: Sequence[JsonObject],
     *,
-    only: Collection[str] | None = None,
+    compares: Callable[[str], bool] = lambda name: True,
 ) -> tuple[JsonObject, dict[str, Any]]:
     """The first reading that validates to exactly what people were shown, and its values.
 
     A validator may change its input each time, and a default may differ each time. So it takes the
     arguments as they came to reproduce the one, and as they were shown to reproduce the other.
-    With `only`, just the arguments of those names are compared.
+    `compares` says, by name, which arguments must be as shown.
     """
-    problems = ["the tool now reads these arguments differently than when they were checked"]
+    problem = Invalid([])
     for reading in readings:
         try:
             values = shape.parse(reading)
         except Invalid as error:
-            problems = error.problems
+            problem = error
             continue
-        both = shape.dump(values), with_sets_sorted(values, shown)
-        if same(*({k: v for k, v in args.items() if only is None or k in only} for args in both)):
+        now, then = shape.dump(values), with_sets_sorted(values, shown)
+        changed = [
+            name
+            for name in {**then, **now}
+            if compares(name) and not (name in now and name in then and same(now[name], then[name]))
+        ]
+        if not changed:
             return reading, values
-    raise Invalid(problems)
+        problem = Reread([_reread(name, now) for name in changed])
+    raise problem
+
+
+def _reread(name: str, now: JsonObject) -> str:
+    if name not in now:
+        return f"the tool no longer takes {name}"
+    return (
+        f"the tool would now get {name}={one_line(canonical(now[name]), 200)}, which was not shown"
+    )
 
 
 async def check_call(
@@ -177,7 +204,7 @@ async def judge_call(
         try:
             given, values = _edit(shape, request.args, given, decision.args)
         except Invalid as error:
-            return Ruling(problem=valid_text(f"The edit was refused. Invalid arguments: {error}"))
+            return Ruling(problem=valid_text(f"The edit was refused. {error}"))
         edited = await check_call(tool, "", tool.spec.name, given, context)
         if edited.problem:
             return Ruling(problem=f"The edit was refused. {edited.problem}")
@@ -198,9 +225,18 @@ def _edit(
     shape: Shape, shown: JsonObject, given: JsonObject, edit: JsonObject
 ) -> tuple[JsonObject, dict[str, Any]]:
     """The edited arguments and their values. Those that it leaves alone stay as they were shown."""
-    kept = {name: value for name, value in shown.items() if same(edit.get(name, value), value)}
-    as_they_came = {name: given[name] for name in kept if name in given}
-    return as_shown(shape, kept, [shown | edit, shown | edit | as_they_came], only=kept)
+    changes = {k: v for k, v in edit.items() if k not in shown or not same(v, shown[k])}
+    as_they_came = {k: v for k, v in given.items() if k in shown and k not in changes}
+    # Without the defaults if it can, so that it is known for a repeat by the call that omits them.
+    fewest = [given | changes] if given.keys() <= shown.keys() else []
+    readings = [*fewest, shown | edit, shown | edit | as_they_came]
+    try:
+        return as_shown(shape, shown, readings, compares=lambda name: name not in changes)
+    except Reread as error:
+        way_on = "Put that into the edit too, or approve with no edit to be asked again"
+        raise Invalid([f"As it is deployed now, {error}. {way_on}."]) from None
+    except Invalid as error:
+        raise Invalid([f"Invalid arguments: {error}"]) from None
 
 
 async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:

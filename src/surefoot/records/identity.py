@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from decimal import Decimal
+
 from surefoot.records.base import Json, JsonObject, canonical, digest
+
+# No leading zero and no bare "e", since "007" and "12e4" are more likely ids than amounts.
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,4})?")
 
 
 def same(one: Json, other: Json) -> bool:
@@ -13,6 +19,29 @@ def same(one: Json, other: Json) -> bool:
 def call_digest(tool: str, args: JsonObject) -> str:
     """Equal for calls of one tool whose arguments are the `same`."""
     return digest(_spelling([tool, args]))
+
+
+def repeat_digest(tool: str, args: JsonObject) -> str:
+    """Also equal if amounts are only spelled differently, as 5, "5" and "5.00" are.
+
+    It decides whether a person is asked, so it errs towards equal.
+    """
+    return digest(canonical([tool, _amounts(args)]))
+
+
+def _amounts(value: Json) -> Json:
+    match value:
+        case str() | int() | float() if _DECIMAL.fullmatch(str(value)):
+            sign, digits, exponent = Decimal(str(value)).as_tuple()
+            significant = "".join(map(str, digits)).rstrip("0")
+            power = int(exponent) + len(digits) - len(significant)
+            return f"{'-' * sign}{significant}E{power:+}" if significant else "0"
+        case dict():
+            return {key: _amounts(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_amounts(item) for item in value]
+        case _:
+            return value
 
 
 def _spelling(value: Json) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
@@ -190,3 +191,47 @@ async def test_a_run_whose_start_is_gone_keeps_its_writes_and_says_so(pay, ledge
     assert run.id in asked.details and ledger.entries == [5]
     assert [(e.seq, e.type) for e in rest] == [(e.seq, e.type) for e in whole[-2:]]
     assert (trajectory.missing_steps, trajectory.usage.turns, len(trajectory.writes)) == (2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "repeats"),
+    [
+        ("5.0", "5.00", True),
+        (500, "5E+2", True),
+        ("0.50", 0.5, True),
+        ("50", "5.0", False),
+        ("-5", "5", False),
+        ("1." + "0" * 40 + "1", "1", False),
+    ],
+)
+async def test_an_amount_is_the_same_however_it_is_spelled(ledger, one, other, repeats):
+    @tool(effect="irreversible", approval=UNASKED)
+    def pay(amount: Decimal) -> None:
+        ledger.add(str(amount))
+
+    model = [call("pay", amount=one), "ok", call("pay", amount=other), "ok"]
+    async with serve(agent := Agent("a", tools=[pay]), model=model) as client:
+        run = await client.start(agent, "pay", follows=(await ended(client, agent, "pay")).id)
+        await (request(run) if repeats else run.result())
+    assert len(ledger.entries) == (1 if repeats else 2)
+
+
+async def test_an_edited_payment_is_known_after_a_deploy_has_added_a_default(ledger):
+    def before(cents: int, memo: str = "") -> None:
+        ledger.add(cents)
+
+    def after(cents: int, memo: str = "", fee: int = 1) -> None:
+        ledger.add(cents)
+
+    def agent(body):
+        large = Approval(when=lambda cents: cents > 100)
+        return Agent("a", tools=[tool(effect="irreversible", name="pay", approval=large)(body)])
+
+    async with deploys([call("pay", cents=500), "ok", call("pay", cents="50")]) as deploy:
+        async with deploy(agent(before)) as client:
+            first = await client.start("a", "pay")
+            await first.approve((await request(first)).id, by="ana", args={"cents": 50})
+            await first.result()
+        async with deploy(agent(after)) as client:
+            asked = await request(await client.start("a", "pay", follows=first.id))
+    assert "went through" in asked.details and ledger.entries == [50]

@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel
 
-from surefoot import Agent, Approval, Context, GaveUp, Hooks, Tool, flow, tool
+from surefoot import Agent, Approval, Context, GaveUp, Hooks, Tool, UsageError, flow, tool
 from surefoot.strategies import ReWOO
 from surefoot.testing import HttpReply, call, serve
 from tests.support import approve_all, deploys, next_request, request
@@ -189,3 +189,23 @@ async def test_a_long_number_is_exact_in_an_output_and_a_number_for_a_json_schem
     async with serve(agent, model=[raw_call(said), said]) as client:
         assert (await (await client.start(agent, "go")).result()).output.amount == Decimal(LONG)
     assert ledger.entries == [float(LONG)]
+
+
+async def test_an_edit_cannot_approve_an_argument_that_a_deploy_added(ledger):
+    @tool(effect="irreversible", name="split")
+    def before(accounts: list[str]) -> None: ...
+
+    @tool(effect="irreversible", name="split")
+    def after(accounts: list[str], currency: str = "USD") -> None:
+        ledger.add(accounts, currency)
+
+    async with deploys() as deploy:
+        async with deploy(splitting(before)) as client:
+            asked = await request(run := await client.start("job"))
+        async with deploy(splitting(after)):
+            with pytest.raises(UsageError, match=r'would now get currency="USD".* into the edit'):
+                await run.approve(asked.id, by="ana", args={"accounts": ["c"]})
+            assert ledger.entries == []
+            await run.approve(asked.id, by="ana", args={"accounts": ["c"], "currency": "EUR"})
+            await run.result()
+    assert ledger.entries == [(["c"], "EUR")]
