@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import inspect
 from collections.abc import Callable, Collection, Sequence
@@ -30,7 +29,7 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
-from surefoot.records.wire import AgentChange
+from surefoot.records.wire import AgentChange, Snapshot
 from surefoot.workflows import strategies
 from surefoot.workflows.approvals import requests
 from surefoot.workflows.gates.loops import LoopGate
@@ -38,10 +37,11 @@ from surefoot.workflows.llm import turn as llm_turn
 from surefoot.workflows.llm.compaction import Compactor
 from surefoot.workflows.llm.outputs import Output
 from surefoot.workflows.runtime.checkpoints import Checkpoints, Conversation, Frame
+from surefoot.workflows.runtime.lifecycle import Halt
 from surefoot.workflows.runtime.scope import Scope
-from surefoot.workflows.runtime.state import Halt, UndoBlock, blocks
 from surefoot.workflows.runtime.strategy_support import RunSupport
 from surefoot.workflows.runtime.tasks import spawn
+from surefoot.workflows.runtime.undo_blocks import UndoBlock, blocks
 from surefoot.workflows.tools.call import Call, CallSite
 from surefoot.workflows.tools.compensation import Compensation
 from surefoot.workflows.tools.tool_turn import ToolTurn, with_pager
@@ -98,7 +98,7 @@ class RunContext(Context):
 
     @property
     def caller(self) -> JsonObject | None:
-        return copy.deepcopy(self._run.caller)
+        return copy.deepcopy(self._run.info.caller)
 
     @property
     def usage(self) -> Usage:
@@ -110,7 +110,7 @@ class RunContext(Context):
         if len(names) < len(args) or kwargs.keys() & names:
             raise UsageError(f"Pass the arguments of {tool.name} by name, each once.")
         given = checked_json(dict(zip(names, args, strict=True)) | kwargs, f"A call of {tool.name}")
-        self._run.check_open()
+        self._run.lifecycle.check_open()
         asked = ToolCall(id="", name=tool.name)
         offered = any(each.name == tool.name for each in self.agent.tools)
         call = Call(self._site(asked) if offered else self._plain_site(), tool, given)
@@ -134,7 +134,7 @@ class RunContext(Context):
         output: Any = str,
         model: str | Model | None = None,
     ) -> Reply[Any]:
-        self._run.check_open()
+        self._run.lifecycle.check_open()
         if not all(isinstance(message, Message) for message in messages):
             raise UsageError("ctx.turn takes a list of Message, such as [Message.user('...')].")
         view = self._with_sent(messages)
@@ -197,7 +197,7 @@ class RunContext(Context):
 
     @property
     def steered(self) -> bool:
-        return self._hears and self.heard < len(self._run.sent)
+        return self._hears and self.heard < len(self._run.sent.texts)
 
     def derive(
         self,
@@ -230,9 +230,9 @@ class RunContext(Context):
     ) -> Any:
         check_duration(timeout, "ctx.request(timeout=)")
         texts = (valid_text(str(title)), valid_text(str(details)))
-        step = self._run.next_step()
+        step = self._run.steps.next()
         ask = partial(requests.question, self._plain_site(), step, *texts, output, timeout)
-        return await self._run.launch(
+        return await self._run.lifecycle.launch(
             ask, lambda: f"step {step}, waiting for an answer: {texts[0]}"
         )
 
@@ -282,18 +282,36 @@ class RunContext(Context):
         built_in = strategy is None or module.startswith(f"{strategies.__name__}.")
         saved = checkpoints.attach(self._snapshot, built_in=built_in)
         if saved and saved.agent:
-            self.change_agent(saved.agent)
+            self._change_agent(saved.agent)
         if saved and (was := saved.conversation):
             self.transcript, self.loop_gate, self.heard = list(was.transcript), was.loop, was.heard
             self.compactor.task_at = was.task_at
 
-    def agent_change(self) -> AgentChange | None:
+    def restore_root(self, carry: Snapshot) -> None:
+        self.transcript, self.heard = list(carry.transcript), carry.heard
+        self.loop_gate = LoopGate.model_validate(carry.loop)
+        self.compactor.task_at, self.scope.turns.taken = carry.task_at, carry.turns
+        if carry.agent:
+            self._change_agent(carry.agent)
+
+    def snapshot_root(self) -> dict[str, Any]:
+        """The fields of `Snapshot` that the root's context owns."""
+        return {
+            "transcript": tuple(self.transcript),
+            "heard": self.heard,
+            "loop": self.loop_gate.model_dump(),
+            "task_at": self.compactor.task_at,
+            "turns": self.scope.turns.taken,
+            "agent": self._agent_change(),
+        }
+
+    def _agent_change(self) -> AgentChange | None:
         if (agent := self.agent) is self._first_agent:
             return None
         names = tuple(tool.name for tool in agent.tools)
         return AgentChange(model=agent.model, instructions=agent.instructions, tools=names)
 
-    def change_agent(self, change: AgentChange) -> None:
+    def _change_agent(self, change: AgentChange) -> None:
         found = (
             self.scope.tools.get(n) or self._run.app.tool("", n, loose=True) for n in change.tools
         )
@@ -301,7 +319,7 @@ class RunContext(Context):
 
     def _snapshot(self) -> Frame | None:
         """`None` while a hook offers a tool that a restart could not find by its name."""
-        change, conversation = self.agent_change(), None
+        change, conversation = self._agent_change(), None
         if change and not self.scope.tools.keys() >= set(change.tools):
             return None
         if self._path:
@@ -323,7 +341,7 @@ class RunContext(Context):
         if not isinstance(duration, timedelta):
             raise UsageError("ctx.sleep takes a timedelta, such as timedelta(seconds=30).")
         if duration > timedelta() and not self._run.fork.slept(duration):
-            await self._run.launch(
+            await self._run.lifecycle.launch(
                 partial(workflow.sleep, duration), lambda: f"sleeping {duration}"
             )
 
@@ -352,7 +370,11 @@ class RunContext(Context):
         raise ToolError(f"There is no tool {name}. The tools are: {known}.")
 
     def _with_sent(self, messages: Sequence[Message]) -> list[Message]:
-        sent = [Message.user(text) for text in self._run.sent[self.heard :]] if self._hears else []
+        sent = (
+            [Message.user(text) for text in self._run.sent.texts[self.heard :]]
+            if self._hears
+            else []
+        )
         if messages is not self.transcript:
             return [*messages, *sent]
         self.transcript += sent
@@ -394,15 +416,16 @@ class RunContext(Context):
                 args
             )
         except Unreplayable as error:
-            self._run.stall = error
-            raise asyncio.CancelledError from None
+            self._run.lifecycle.stall_with(error)
         finally:
             if timer:
                 timer.cancel()
 
     async def _halt_after(self, deadline: timedelta, name: str) -> None:
         await workflow.sleep(deadline, summary=f"Deadline of {name}")
-        self._run.halt(Halt("stopped", "deadline", f"{name} did not finish within {deadline}."))
+        self._run.lifecycle.halt(
+            Halt("stopped", "deadline", f"{name} did not finish within {deadline}.")
+        )
 
 
 def _as_made(asked: ToolCall, call: Call) -> ToolCall:

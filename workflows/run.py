@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
 from typing import ClassVar, NoReturn
 
 from temporalio import workflow
@@ -25,13 +24,13 @@ from surefoot.records.payloads import pack, read_start, unpack_json
 from surefoot.records.report import write_report
 from surefoot.records.transcripts import closed, no_result
 from surefoot.workflows.context import RunContext
-from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
 from surefoot.workflows.runtime.endings import halt_for
+from surefoot.workflows.runtime.lifecycle import Halt
 from surefoot.workflows.runtime.observer import Observer
 from surefoot.workflows.runtime.scope import Scope
-from surefoot.workflows.runtime.state import Halt, RunState, UndoBlock
+from surefoot.workflows.runtime.state import RunState
 from surefoot.workflows.runtime.tasks import spawn
 from surefoot.workflows.tools.compensation import undo
 
@@ -73,7 +72,7 @@ class SurefootRun:
         if name == wire.DECIDE_SIGNAL:
             self._run.inbox.receive(given)
         elif name == wire.SEND_SIGNAL and given:
-            self._run.sent.append(text := to_text(given))
+            self._run.sent.texts.append(text := to_text(given))
             self._run.note(MessageReceived(text=text))
 
     @workflow.run
@@ -88,16 +87,18 @@ class SurefootRun:
         except SurefootError as error:
             return await self._end(Halt("failed", "refused", str(error)))
         checkpoints = self._begin(run_setup)
-        body = run.body
+        body = run.lifecycle.body
         assert body
-        await self._until(lambda: bool(body.done() or run.halted or checkpoints.taken))
-        run.over = True
+        await self._until(lambda: bool(body.done() or run.lifecycle.halted or checkpoints.taken))
+        run.lifecycle.over = True
         if checkpoints.taken:
             await self._until(lambda: run.quiet and run.scheduler.flushed)
-            if not run.halted:
+            if not run.lifecycle.halted:
                 self._continue_as_new(run_setup, checkpoints)
-        if run.halted or body.cancelled():
-            return await self._end(run.halted or halt_for(asyncio.CancelledError("by the flow")))
+        if run.lifecycle.halted or body.cancelled():
+            return await self._end(
+                run.lifecycle.halted or halt_for(asyncio.CancelledError("by the flow"))
+            )
         if error_ := body.exception():
             return await self._end(halt_for(error_))
         return await self._end(None, body.result())
@@ -128,12 +129,11 @@ class SurefootRun:
             run_setup = await run.scheduler.run_local(
                 wire.BEGIN_ACTIVITY, begin, wire.RunSetup, "Begin"
             )
-        run.patches.restore(run_setup.patches)
-        run.caller = start.caller or run_setup.caller
+        run.restore(start, run_setup)
         run.visibility.open(
-            wire.Memo.of(start.task, run.caller),
+            wire.Memo.of(start.task, run.info.caller),
             searchable=run_setup.searchable,
-            stored=run.caller == start.caller,
+            stored=run.info.caller == start.caller,
         )
         if run_setup.manifest.refusal:
             raise SurefootError(run_setup.manifest.refusal)
@@ -148,28 +148,15 @@ class SurefootRun:
         scope = Scope(run, run.app, run_setup.manifest, name, overrides=start.limits)
         pictures = [Message.user("", images=start.images)] if start.images else []
         transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *pictures]
-        run.fork.open(run_setup, start.fork.model if start.fork else None)
-        run.ledger.inherit(run_setup.earlier_writes, carry.ledger if carry else ())
-        run.conversation = run_setup.conversation
-        if carry:
-            run.scheduler.events += max(carry.events - 1, 0)
-            run.steps, run.calls_done, run.budget.spent = carry.steps, carry.calls_done, carry.usage
-            run.started_at, run.execution = carry.started_at, carry.reset_from or run.execution
-            carried = zip_longest(carry.blocks, carry.committed)
-            run.carried_blocks = [UndoBlock(list(steps), done or 0) for steps, done in carried]
-            run.sent[:0], scope.turns.taken, transcript = carry.sent, carry.turns, carry.transcript
-        self._opening = None if carry and carry.conversing else list(transcript)
         checkpoints = Checkpoints(run, carry)
         self._root = root = RunContext(
             scope, scope.agent(), (), transcript, checkpoints=checkpoints
         )
         if carry:
-            root.loop_gate, root.heard = LoopGate.model_validate(carry.loop), carry.heard
-            root.compactor.task_at = carry.task_at
-            if carry.agent:
-                root.change_agent(carry.agent)
+            root.restore_root(carry)
+        self._opening = None if carry and carry.conversing else list(root.transcript)
         if scope.limits.deadline:
-            run.deadline = run.started_at + scope.limits.deadline
+            run.lifecycle.deadline = run.info.started_at + scope.limits.deadline
             spawn(self._keep_deadline())
         target = scope.today
 
@@ -179,69 +166,50 @@ class SurefootRun:
                 flow_arguments(target, task) if isinstance(target, Flow) else {"task": task}
             )
 
-        run.body = spawn(work())
+        run.lifecycle.body = spawn(work())
         run.visibility.refresh()
         if workflow.cancellation_reason() is not None:
-            run.halt(_CANCELLED)
+            run.lifecycle.halt(_CANCELLED)
         return checkpoints
 
     async def _keep_deadline(self) -> None:
         run = self._run
-        assert run.deadline
-        if (left := run.deadline - workflow.now()).total_seconds() > 0:
+        assert run.lifecycle.deadline
+        if (left := run.lifecycle.deadline - workflow.now()).total_seconds() > 0:
             await workflow.sleep(left, summary="Deadline")
-        run.halt(run.out_of_time())
+        run.lifecycle.halt(run.lifecycle.out_of_time())
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         run = self._run
         while True:
             try:
-                await workflow.wait_condition(lambda: condition() or run.stall is not None)
+                await workflow.wait_condition(
+                    lambda: condition() or run.lifecycle.stall is not None
+                )
             except asyncio.CancelledError:
-                run.halt(_CANCELLED)
+                run.lifecycle.halt(_CANCELLED)
                 continue
-            if run.stall:
-                raise run.stall
+            if run.lifecycle.stall:
+                raise run.lifecycle.stall
             if condition():
                 return
 
     def _continue_as_new(self, run_setup: wire.RunSetup, checkpoints: Checkpoints) -> NoReturn:
-        run, root, info = self._run, self._root, workflow.info()
+        run, root = self._run, self._root
         assert root and checkpoints.taken
-        state, blocks = checkpoints.taken
-        now = {"transcript": (), "recording": run.fork.left(), "patches": run.patches.snapshot()}
-        carry = wire.Snapshot(
-            opening=run_setup.model_copy(update=now),
-            state=state,
-            transcript=tuple(root.transcript),
-            conversing=root.transcript != self._opening,
-            usage=run.budget.spent,
-            steps=run.steps,
-            turns=root.scope.turns.taken,
-            calls_done=run.calls_done,
-            ledger=tuple(run.ledger.entries.values()),
-            blocks=tuple(tuple(block.steps) for block in blocks),
-            committed=tuple(block.committed for block in blocks),
-            loop=root.loop_gate.model_dump(),
-            sent=tuple(run.sent),
-            heard=root.heard,
-            task_at=root.compactor.task_at,
-            agent=root.agent_change(),
-            events=run.scheduler.events,
-            started_at=run.started_at,
-            reset_from=None if run.execution == info.run_id else run.execution,
-        )
+        own = {"state": checkpoints.taken[0], "conversing": root.transcript != self._opening}
+        carry = run.snapshot(run_setup, root.snapshot_root() | own)
         start = self._start.model_copy(update={"carry": carry, "history": (), "images": ()})
         if run.observer:
-            run.observer.closed(run.started_at, None)
+            run.observer.closed(run.info.started_at, None)
         workflow.continue_as_new(pack(start))
 
     async def _end(self, halt: Halt | None, output: Json = None) -> RawValue:
         run = self._run
-        run.cancel_calls()
+        run.lifecycle.cancel_calls()
         await self._until(lambda: run.quiet)
         # A task that waits on something of its own never learns that it has left its block.
-        left = [*run.open_blocks, *(run.carried_blocks if halt else ())]
+        left = [*run.undo.open, *(run.undo.carried if halt else ())]
         if steps := [step for block in left for step in block.uncommitted]:
             undoing = spawn(undo(run, steps))
             await self._until(lambda: undoing.done() and run.quiet)
@@ -258,7 +226,7 @@ class SurefootRun:
         )
         run.visibility.close(ending)
         if run.observer:
-            run.observer.closed(run.started_at, ending)
+            run.observer.closed(run.info.started_at, ending)
         if halt is None:
             return pack(ending)
         if halt.status == "cancelled":
@@ -277,8 +245,8 @@ class SurefootRun:
             stop_reason=halt.reason,
             why=halt.why,
             usage=run.budget.spent,
-            calls_done=run.calls_done,
-            latest=list(run.latest),
+            calls_done=run.steps.calls_done,
+            latest=list(run.steps.latest),
             stuck_at=halt.stuck_at,
             writes=(*run.fork.unaccounted(), *run.ledger.writes),
         )

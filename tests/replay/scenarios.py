@@ -296,7 +296,7 @@ SCENARIOS = {
         looker,
         "history_limit",
         model=counting,
-        patches={"surefoot.workflows.runtime.state._MOST_EVENTS": 30},
+        patches={"surefoot.workflows.runtime.lifecycle._MOST_EVENTS": 30},
     ),
     "sub-agents": Scenario(boss, "completed", PICTURE, delegating, once_waiting(steer), EARLIER),
     "replans": Scenario(planner, "completed", model=PLANS, drive=approve_all),

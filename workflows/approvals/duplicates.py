@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from surefoot.records.wire import Similar
+from surefoot.workflows.runtime.parts import Transient
 
 
-class Duplicates:
+class Duplicates(Transient):
     def __init__(self) -> None:
         self._waiting: dict[str, dict[int, Similar]] = defaultdict(dict)
         self._keys: dict[int, tuple[str, ...]] = {}

@@ -28,6 +28,7 @@ from surefoot.records.events import (
 from surefoot.records.requests import Decision, Request
 from surefoot.records.validation_errors import explain
 from surefoot.records.wire import DECIDE_SIGNAL
+from surefoot.workflows.runtime.parts import Transient
 from surefoot.workflows.runtime.scheduler import Scheduler
 from surefoot.workflows.runtime.tasks import spawn
 from surefoot.workflows.runtime.visibility import Visibility
@@ -44,7 +45,7 @@ class _Waiting:
     value: Json = None
 
 
-class Inbox:
+class Inbox(Transient):
     """Signals and expiries are dealt with one at a time, in the order in which they came."""
 
     def __init__(

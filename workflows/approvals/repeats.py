@@ -41,7 +41,7 @@ def in_ledger(call: Call, keys: Sequence[str]) -> list[Similar]:
 async def in_other_branches(call: Call) -> list[Similar]:
     """Those of other runs that follow, or were forked from, a run of this conversation."""
     run, spec, keys = call.run, call.found.spec, call.keys
-    if not (conversation := run.conversation) or spec.effect != "irreversible":
+    if not (conversation := run.info.conversation) or spec.effect != "irreversible":
         return []
     mine = Claim(run_id=run.id, execution=workflow.info().run_id, step=call.step, call=keys.exact)
     known = {run.id, *(write.run_id for write in run.ledger.alike(keys))}

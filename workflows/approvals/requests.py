@@ -160,7 +160,7 @@ def _request(
     return Request(
         id=f"req-{key[:12]}",
         run_id=run.id,
-        caller=run.caller,
+        caller=run.info.caller,
         requested_at=now,
         expires_at=now + timeout if timeout else None,
         step=step,

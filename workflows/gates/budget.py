@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from surefoot.records.models import Usage
+from surefoot.records.wire import RunSetup, Start
+from surefoot.workflows.runtime.parts import Part
 
 _SHORTEST_REPLY = 16
 
@@ -40,6 +44,21 @@ class Budget:
             per_token = (cost(1_000_000) - cost(0)) / 1_000_000
             room = min(room, left / per_token if per_token > 0 else math.copysign(math.inf, left))
         return room
+
+
+class RunBudget(Budget, Part):
+    """That of the whole run. A sub-agent's lasts only as long as its call."""
+
+    def __init__(self) -> None:
+        super().__init__(None, None)
+        self.reserving = asyncio.Lock()
+
+    def restore(self, start: Start, setup: RunSetup) -> None:
+        if start.carry:
+            self.spent = start.carry.usage
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"usage": self.spent}
 
 
 def reserve(

@@ -91,21 +91,25 @@ async def complete(
     scope: Scope, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]
 ) -> Completion:
     run = scope.run
-    run.check_open()
+    run.lifecycle.check_open()
     answer = run.fork.turn(path, setup, messages)
     if not (answer or scope.turns.take()):
         why = f"{scope.spec.name} has used all its {scope.turns.limit} turns."
-        run.stop("max_turns", why, f"before turn {scope.turns.taken + 1} of {scope.spec.name}")
+        run.lifecycle.stop(
+            "max_turns", why, f"before turn {scope.turns.taken + 1} of {scope.spec.name}"
+        )
     turn = _Turn(scope, path, setup, messages)
     take = partial(turn.reuse, answer) if answer else turn.take
-    return await run.launch(take, lambda: f"step {turn.step}, a call to {setup.model.name}")
+    return await run.lifecycle.launch(
+        take, lambda: f"step {turn.step}, a call to {setup.model.name}"
+    )
 
 
 class _Turn:
     def __init__(
         self, scope: Scope, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]
     ) -> None:
-        self.step = scope.run.next_step()
+        self.step = scope.run.steps.next()
         self._scope, self._run, self._path = scope, scope.run, path
         self._setup, self._messages = setup, list(messages)
         self._setup_key = digest(setup.model_dump_json())
@@ -160,7 +164,7 @@ class _Turn:
 
     async def _reserve(self) -> budget.Reservation:
         budgets, model = self._scope.budgets, self._setup.model
-        async with self._run.reserving:
+        async with self._run.budget.reserving:
             while not (
                 reservation := budget.reserve(
                     budgets, self._input_tokens, model.max_output_tokens, self._cost
@@ -183,7 +187,7 @@ class _Turn:
             step=self.step,
             path=self._path,
             prompt=self._delta,
-            setup=self._run.setups.get(self._setup_key, self._setup),
+            setup=self._run.prompts.setups.get(self._setup_key, self._setup),
             max_output_tokens=max_output_tokens,
             fingerprint=self._fingerprint,
             attempts=attempts,
@@ -228,7 +232,7 @@ class _Turn:
         # The history holds the old words, so no later prompt may refer to these.
         stored = None if self._reworded else self._delta
         if stored:
-            self._run.setups.setdefault(self._setup_key, self.step)
+            self._run.prompts.setups.setdefault(self._setup_key, self.step)
         self._run.prompts.answered(self.step, self._messages, stored, reply, tokens)
 
     def _cost(self, output_tokens: int) -> float:
@@ -240,7 +244,7 @@ class _Turn:
         tightest = min(self._scope.budgets, key=lambda b: b.room(self._input_tokens, self._cost))
         caps = [f"{tightest.max_tokens:,} tokens"] if tightest.max_tokens else []
         caps += [f"${tightest.max_cost_usd:g}"] if tightest.max_cost_usd else []
-        self._run.stop(
+        self._run.lifecycle.stop(
             "budget", f"{what}: {spent(tightest.spent)} of {' and '.join(caps)} are spent."
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import InDoubt, ModelError, Rejected, ToolError
 from surefoot.records import forks
@@ -18,14 +18,16 @@ from surefoot.records.models import Completion, Model, Setup
 from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
-from surefoot.records.wire import ModelInput, Reused, RunSetup
+from surefoot.records.wire import ModelInput, Reused, RunSetup, Start
+from surefoot.workflows.runtime.parts import Part
 
 if TYPE_CHECKING:
-    from surefoot.workflows.runtime.state import RunState, UndoBlock
+    from surefoot.workflows.runtime.state import RunState
+    from surefoot.workflows.runtime.undo_blocks import UndoBlock
     from surefoot.workflows.tools.call import Call
 
 
-class ForkReplay:
+class ForkReplay(Part):
     """Requests are matched by what they ask, since parallel ones may come in another order."""
 
     def __init__(self, run: RunState) -> None:
@@ -40,8 +42,8 @@ class ForkReplay:
         self.model: Model | None = None
         """Stands in for every model that the run's code names."""
 
-    def open(self, run_setup: RunSetup, model: Model | None) -> None:
-        self._recording, self.model = run_setup.recording, model
+    def restore(self, start: Start, setup: RunSetup) -> None:
+        self._recording, self.model = setup.recording, start.fork.model if start.fork else None
         self._accounted = dict.fromkeys(self._recording.accounted)
         for answer in self._recording.answers:
             self._answers[answer.key].append(answer)
@@ -49,15 +51,14 @@ class ForkReplay:
                 self._tools.add((answer.call.path, answer.call.tool))
         self._writes = {
             forks.write_id(write.run_id, write.step): write
-            for write in run_setup.earlier_writes
+            for write in setup.earlier_writes
             if write.run_id in self._recording.family and write.state != "not_happened"
         }
 
-    def left(self) -> Recording:
-        """What the run takes along when it continues as new."""
+    def snapshot(self) -> dict[str, Any]:
         answers = tuple(answer for alike in self._answers.values() for answer in alike)
         left = {"answers": answers, "accounted": tuple(self._accounted)}
-        return self._recording.model_copy(update=left)
+        return {"recording": self._recording.model_copy(update=left)}
 
     def unaccounted(self) -> list[Write]:
         """What the runs before this one changed in steps that it has not reused."""
@@ -150,5 +151,5 @@ class ForkReplay:
 
     def _hear(self, answer: Answer) -> None:
         for text in answer.heard:
-            self._run.sent.append(text)
+            self._run.sent.texts.append(text)
             self._run.note(MessageReceived(text=text))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from temporalio import workflow
 
 from surefoot.definitions.strategy_settings import Unreplayable
+from surefoot.records.wire import RunSetup, Start
+from surefoot.workflows.runtime.parts import Part
 
 Patch = Literal[
     "call-identity",
@@ -23,7 +24,7 @@ Patch = Literal[
 ALL: tuple[str, ...] = get_args(Patch)
 
 
-class Patches:
+class Patches(Part):
     """Like `workflow.patched`, with two differences.
 
     A run that begins with a patch records that at its start, and pays for no marker. An older run
@@ -34,13 +35,13 @@ class Patches:
         self._applied: set[str] = set()
         self._asked: Counter[str] = Counter()
 
-    def restore(self, applied: Iterable[str]) -> None:
-        self._applied.update(applied)
+    def restore(self, start: Start, setup: RunSetup) -> None:
+        self._applied.update(setup.patches)
         if not self._applied.issubset(ALL):
             raise Unreplayable("A newer Surefoot began the run. Upgrade this worker.")
 
-    def snapshot(self) -> tuple[str, ...]:
-        return tuple(sorted(self._applied))
+    def snapshot(self) -> dict[str, Any]:
+        return {"patches": tuple(sorted(self._applied))}
 
     def applies(self, patch: Patch) -> bool:
         if patch not in self._applied:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from surefoot.definitions.strategy_settings import Unreplayable
 from surefoot.records.base import digest
 from surefoot.records.wire import Fingerprint
+from surefoot.workflows.runtime.parts import Transient
 
 _FIX = "Look for a loop over a set, and sort it."
 
@@ -25,7 +26,7 @@ def fingerprint(key: str, text: Callable[[], str], code: str | None) -> Fingerpr
     return Fingerprint(text=key, code=code, words=words)
 
 
-class Rewording:
+class Rewording(Transient):
     def __init__(self) -> None:
         self._unmatched: dict[str, set[int]] = defaultdict(set)
         """By today's text: the steps that ask it, and whose answer is out or was to another."""

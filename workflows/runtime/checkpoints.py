@@ -14,8 +14,9 @@ from surefoot.records.base import Json, Record, to_json
 from surefoot.records.messages import Message
 from surefoot.records.wire import AgentChange, Snapshot
 from surefoot.workflows.gates.loops import LoopGate
-from surefoot.workflows.runtime.state import RunState, UndoBlock, blocks
+from surefoot.workflows.runtime.state import RunState
 from surefoot.workflows.runtime.tasks import users_tasks
+from surefoot.workflows.runtime.undo_blocks import UndoBlock, blocks
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ class Checkpoints:
     def __init__(self, run: RunState, carry: Snapshot | None) -> None:
         self._run = run
         self._saved = Frame(state=carry.state) if carry else None
-        self._first_step = run.steps
+        self._first_step = run.steps.count
         self._restored = False
         self._restartable = False
         self._root = self
@@ -58,8 +59,8 @@ class Checkpoints:
         self._snapshot: Callable[[], Frame | None] = Frame
         self._progress: object = None
         self._saved_part: Frame | None = None
-        self.taken: tuple[Json, tuple[UndoBlock, ...]] | None = None
-        """The state and the open blocks, once the run is to continue as new."""
+        self.taken: tuple[Json] | None = None
+        """The state, once the run is to continue as new."""
 
     def attach(self, snapshot: Callable[[], Frame | None], *, built_in: bool) -> Frame | None:
         """Begin a strategy in the context that `snapshot` saves. Returns what it last saved."""
@@ -90,7 +91,7 @@ class Checkpoints:
 
     def restore(self, kind: Any) -> Any:
         # Code that asks late, or second, is nested in other work that a restart would repeat.
-        self._restartable = not self._restored and self._run.steps == self._first_step
+        self._restartable = not self._restored and self._run.steps.count == self._first_step
         self._restored = True
         if not (self._restartable and self._saved):
             return None
@@ -98,7 +99,7 @@ class Checkpoints:
 
     def block(self) -> UndoBlock:
         """A new block. Those entered first after a restart are the ones that were open before."""
-        return self._run.carried_blocks.pop(0) if self._run.carried_blocks else UndoBlock()
+        return self._run.undo.carried.pop(0) if self._run.undo.carried else UndoBlock()
 
     async def take(self, state: object) -> None:
         if self._outer:
@@ -110,7 +111,7 @@ class Checkpoints:
                 "ctx.checkpoint restarts a flow from its top, which must then skip what is done. "
                 "Begin the flow with `state = ctx.restore(YourState)`."
             )
-        self._run.check_open()
+        self._run.lifecycle.check_open()
         if _long() and self._restartable:
             await self._take(lambda: (to_json(state),))
 
@@ -124,20 +125,21 @@ class Checkpoints:
     def _due(self) -> bool:
         run = self._run
         # A checkpoint at the place where the run has just resumed would repeat for ever.
-        moved = run.steps > self._root._first_step
+        moved = run.steps.count > self._root._first_step
         return moved and _long() and run.patches.applies("strategy-gates")
 
     async def _take(self, save: Callable[[], tuple[Json] | None]) -> None:
         run = self._run
-        run.check_open()
+        run.lifecycle.check_open()
         if users_tasks() and run.patches.applies("checkpoint-waits"):
             # A task that is left with no activity to wait for may never end without the caller.
             await workflow.wait_condition(lambda: not run.scheduler.working)
-            run.check_open()
+            run.lifecycle.check_open()
             if users_tasks():
                 return
-        if not (run.flights or run.undoing) and (saved := save()):
-            self._root.taken, run.over = (saved[0], blocks.get()), True
+        if not (run.lifecycle.flights or run.undo.running) and (saved := save()):
+            self._root.taken, run.undo.at_checkpoint = saved, blocks.get()
+            run.lifecycle.over = True
             await workflow.wait_condition(lambda: False)
 
     def _frames(self, state: Json, inner: Frame | None = None) -> tuple[Json] | None:

@@ -7,7 +7,7 @@ import traceback
 from surefoot.errors import GaveUp, InDoubt, ModelError, Rejected, SurefootError, ToolError
 from surefoot.records.base import valid_text
 from surefoot.records.excerpts import excerpt
-from surefoot.workflows.runtime.state import Halt
+from surefoot.workflows.runtime.lifecycle import Halt
 
 _LONGEST_CAUSE = 20_000
 

@@ -20,6 +20,7 @@ from surefoot.errors import Unavailable
 from surefoot.records import wire
 from surefoot.records.events import Event
 from surefoot.records.payloads import pack, pack_json, unpack
+from surefoot.workflows.runtime.parts import Part
 from surefoot.workflows.runtime.tasks import (
     cancels,
     idle,
@@ -47,7 +48,7 @@ _LOCAL_RETRIES = RetryPolicy(maximum_attempts=6)
 _tokens = itertools.count()
 
 
-class Scheduler:
+class Scheduler(Part):
     def __init__(self, replayed: Callable[[Event], None]) -> None:
         """`replayed` gets each note that was written by itself, as the history has it."""
         self._replayed = replayed
@@ -65,6 +66,13 @@ class Scheduler:
         self._flusher: asyncio.Task[None] | None = None
         self._flushing = False
         self._working = 0
+
+    def restore(self, start: wire.Start, setup: wire.RunSetup) -> None:
+        if start.carry:
+            self.events += max(start.carry.events - 1, 0)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"events": self.events}
 
     def note(self, event: Event) -> None:
         """Record an event that no activity shows.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
@@ -72,6 +73,7 @@ class Scope:
         elif "max_tokens" in spec.limits or limits.max_cost_usd:
             self.budgets.append(Budget(spec.limits.get("max_tokens"), limits.max_cost_usd))
         self._models: dict[str, Model] = parent._models if parent else {}
+        self._resolving: asyncio.Lock = parent._resolving if parent else asyncio.Lock()
         self._models.update({k: m for k, m in manifest.models.items() if k not in self._models})
         member = app.members.get(name)
         may_reorder = (member and member.may_reorder) or (parent and parent.wording)
@@ -169,7 +171,7 @@ class Scope:
         declared = self.run.fork.model or declared
         key = model_key(declared)
         if key not in self._models:
-            async with self.run.resolving:
+            async with self._resolving:
                 self._models[key] = self._models.get(key) or await self._resolve(declared)
         if any(budget.max_cost_usd for budget in self.budgets):
             check_priced(self._models[key])

@@ -55,7 +55,7 @@ class RunSupport(StrategySupport):
         return None
 
     def stop_loop(self, why: str, stuck_at: str) -> NoReturn:
-        self._run.stop("loop", why, stuck_at)
+        self._run.lifecycle.stop("loop", why, stuck_at)
 
     async def validate_all(
         self, calls: Sequence[tuple[str, JsonObject, Collection[str]]]
@@ -79,7 +79,7 @@ class RunSupport(StrategySupport):
         check = partial(
             self._run.scheduler.call_local, each, policy.AllChecked, summary=f"Check {what}"
         )
-        checked = await self._run.launch(check, lambda: f"checking {what}")
+        checked = await self._run.lifecycle.launch(check, lambda: f"checking {what}")
         return [one.problems for one in checked.each]
 
     @property

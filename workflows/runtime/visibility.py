@@ -16,6 +16,7 @@ from surefoot.records.plans import PlanStep
 from surefoot.records.requests import Request
 from surefoot.records.wire import DECIDE_SIGNAL, MEMO_KEY, WAITING_ATTRIBUTE, Ending, Memo
 from surefoot.workflows.gates.budget import Budget
+from surefoot.workflows.runtime.parts import Transient
 
 _WAITING = SearchAttributeKey.for_bool(WAITING_ATTRIBUTE)
 _MOST_INDEXED = 8
@@ -28,7 +29,7 @@ _VERDICTS: dict[str, dict[str, object]] = {
 }
 
 
-class Visibility:
+class Visibility(Transient):
     def __init__(self, budget: Budget) -> None:
 
         self._budget = budget

@@ -22,8 +22,8 @@ from surefoot.records.results import Write
 from surefoot.records.wire import Similar, ToolInput, ToolOutcome
 from surefoot.workflows.approvals import requests
 from surefoot.workflows.runtime.scope import ResolvedTool, Scope
-from surefoot.workflows.runtime.state import blocks
 from surefoot.workflows.runtime.tasks import is_cancelled, spawn
+from surefoot.workflows.runtime.undo_blocks import blocks
 from surefoot.workflows.tools import reconcile
 from surefoot.workflows.tools.activity import attempt, explain, never_began, raised
 from surefoot.workflows.tools.ledger import CallKeys
@@ -58,7 +58,7 @@ class Call:
         self, site: CallSite, tool: Tool[..., Any], args: JsonObject, reason: str = ""
     ) -> None:
         self.site, self.run, self.reason = site, site.scope.run, reason
-        self.step = self.run.next_step()
+        self.step = self.run.steps.next()
         self.found = ResolvedTool(tool.definition.spec, None)
         self.args = args
         self.given: JsonObject | None = None
@@ -70,7 +70,7 @@ class Call:
         self.revision = 0
         self.digest = _digest(site, tool, args)
         """Of what was asked for. A replay must ask for the same."""
-        self.execution = self.run.execution
+        self.execution = self.run.info.execution
         self.requests = 0
         self.doing = "starting"
         self.status: CallStatus = "cancelled"
@@ -82,7 +82,9 @@ class Call:
         """Whether an activity's result says how the call ended, so that no note has to."""
 
     def start(self) -> asyncio.Task[Json]:
-        return self.run.launch(self._make, lambda: f"step {self.step}, {self.text}, {self.doing}")
+        return self.run.lifecycle.launch(
+            self._make, lambda: f"step {self.step}, {self.text}, {self.doing}"
+        )
 
     def refuse(self, error: str) -> None:
         """End a call that cannot be made at all."""
@@ -111,7 +113,7 @@ class Call:
 
     def tool_context(self) -> ToolContext:
         key = self.run.stable_id(self.step, self.found.spec.name, self.args)
-        return ToolContext(caller=self.run.caller, idempotency_key=key, run_id=self.run.id)
+        return ToolContext(caller=self.run.info.caller, idempotency_key=key, run_id=self.run.id)
 
     def input(self) -> ToolInput:
         spec = self.found.spec
@@ -127,7 +129,7 @@ class Call:
             checked=self.checked is not None,
             effect=spec.effect,
             approved=bool(self.approved_by),
-            caller=self.run.caller,
+            caller=self.run.info.caller,
             key=self.tool_context().idempotency_key,
             execution=self.execution if spec.once else None,
         )
@@ -223,7 +225,7 @@ class Call:
 
     async def _attempt(self) -> ToolOutcome:
         spec = self.found.spec
-        self.run.check_open()
+        self.run.lifecycle.check_open()
         if spec.effect != "read":
             about = self.input().model_dump(include={"step", "tool", "args", "given", "effect"})
             self.run.duplicates.remove(self.step)
@@ -269,7 +271,7 @@ class Call:
     def stands(self, result: Json) -> Json:
         self.run.ledger.stands(self.input(), self.found.spec, result)
         if self.found.spec.has_undo:
-            self.run.undo_tools[self.step] = self.found.today
+            self.run.undo.tools[self.step] = self.found.today
         return result
 
     def _finish(self) -> None:
@@ -279,8 +281,7 @@ class Call:
                 if spec.name in block.pivots:
                     block.commit()
         if self.status != "cancelled":
-            run.calls_done += 1
-            run.latest.append(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
+            run.steps.finished(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
         if run.observer or not self.recorded:
             finished = ToolFinished(
                 path=self.site.path,

@@ -11,8 +11,9 @@ from surefoot.records.events import ToolUndone
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import ToolInput
-from surefoot.workflows.runtime.state import RunState, UndoBlock, blocks
+from surefoot.workflows.runtime.state import RunState
 from surefoot.workflows.runtime.tasks import spawn, wait_through_cancels
+from surefoot.workflows.runtime.undo_blocks import UndoBlock, blocks
 from surefoot.workflows.tools.activity import attempt, explain, never_began
 
 
@@ -25,31 +26,31 @@ class Compensation:
     async def __aenter__(self) -> list[Write]:
         self._around = blocks.get()
         blocks.set((*self._around, self._block))
-        self._run.open_blocks.append(self._block)
+        self._run.undo.open.append(self._block)
         return self._writes
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._run.scheduler.abandoned:
             return
         blocks.set(self._around)
-        self._run.open_blocks.remove(self._block)
-        if kind is None and not self._run.halted:
+        self._run.undo.open.remove(self._block)
+        if kind is None and not self._run.lifecycle.halted:
             self._list_writes()
             return
         self._block.closed = True
-        self._run.undoing += 1
+        self._run.undo.running += 1
         cancels: list[bool] = []
         try:
             await wait_through_cancels(undoing := spawn(self._undo()), lambda: cancels.append(True))
         finally:
-            self._run.undoing -= 1
+            self._run.undo.running -= 1
         undoing.result()
         if cancels or kind is None:
             raise asyncio.CancelledError
 
     async def _undo(self) -> None:
         # A write that is still running may yet take effect, and then must be undone too.
-        for call in self._run.cancel_calls(self._block):
+        for call in self._run.lifecycle.cancel_calls(self._block):
             await wait_through_cancels(call)
         await undo(self._run, self._block.uncommitted)
         self._list_writes()
@@ -66,7 +67,7 @@ async def undo(run: RunState, steps: Iterable[int]) -> None:
         entry = ledger.entries[step]
         if (call := entry.call) and entry.spec and entry.write.state == "stands":
             ledger.mark(step, "undo_failed", "its undo did not finish")
-            guard = {"execution": run.execution if entry.spec.once else None}
+            guard = {"execution": run.info.execution if entry.spec.once else None}
             error = await _undo_call(run, call.model_copy(update=guard), entry.spec)
             state = "undo_failed" if error else "undone"
             ledger.mark(step, state, error or "", undone_past=irreversible)
@@ -79,7 +80,7 @@ async def undo(run: RunState, steps: Iterable[int]) -> None:
 
 async def _undo_call(run: RunState, call: ToolInput, spec: ToolSpec) -> str | None:
     try:
-        outcome = await attempt(run, call, spec, run.undo_tools.pop(call.step, None))
+        outcome = await attempt(run, call, spec, run.undo.tools.pop(call.step, None))
     except FailureError as failure:
         unsure = "" if never_began(failure) else " The undo may or may not have taken effect."
         return f"{explain(failure, spec)}.{unsure}"

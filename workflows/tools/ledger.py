@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from surefoot.records.base import Json, JsonObject
 from surefoot.records.identity import call_digest, repeat_digest
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
-from surefoot.records.wire import LedgerEntry, ToolInput
+from surefoot.records.wire import LedgerEntry, RunSetup, Start, ToolInput
+from surefoot.workflows.runtime.parts import Part
 
 
 class CallKeys(NamedTuple):
@@ -28,7 +29,7 @@ class CallKeys(NamedTuple):
         return cls(call_digest(tool, args), f"validated-{validated}", f"given-{came}")
 
 
-class Ledger:
+class Ledger(Part):
     def __init__(self) -> None:
         self._inherited: list[Write] = []
         self._places: dict[str, list[tuple[bool, int]]] = defaultdict(list)
@@ -36,16 +37,19 @@ class Ledger:
         self.entries: dict[int, LedgerEntry] = {}
         self.undoable = 0
 
-    def inherit(self, earlier: Iterable[Write], entries: Iterable[LedgerEntry]) -> None:
+    def restore(self, start: Start, setup: RunSetup) -> None:
         """Take over the writes of the runs that this one follows, and its own from a checkpoint."""
-        for write in earlier:
+        for write in setup.earlier_writes:
             for key in _keys(write):
                 self._places[key].append((False, len(self._inherited)))
             self._inherited.append(write)
-        for entry in entries:
+        for entry in start.carry.ledger if start.carry else ():
             self.begin(entry.write)
             self.entries[entry.write.step] = entry
             self.undoable += entry.call is not None
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"ledger": tuple(self.entries.values())}
 
     @property
     def writes(self) -> tuple[Write, ...]:

@@ -50,7 +50,7 @@ class ToolTurn:
             return []
         scope = site(self._asked[0]).scope
         run, max_repeats = scope.run, scope.limits.max_repeats
-        run.check_open()
+        run.lifecycle.check_open()
         judged = {
             index: call_key(asked.name, asked.args)
             for index, asked in enumerate(self._asked)
@@ -59,7 +59,7 @@ class ToolTurn:
         if culprit := gate.repeated(list(judged.values()), max_repeats):
             text = self._text(next(index for index, key in judged.items() if key == culprit))
             why = f"The model asked for the same call {max_repeats} turns in a row."
-            run.stop("loop", why, f"{text}, which was not run again")
+            run.lifecycle.stop("loop", why, f"{text}, which was not run again")
         for index, asked in enumerate(self._asked):
             tool = self._tools.get(asked.name) or _unknown(asked.name)
             self._calls[index] = Call(site(asked), tool, asked.args, reason)
@@ -69,7 +69,7 @@ class ToolTurn:
             wrote = call.status == "ok" and call.found.spec.effect != "read"
             if gate.no_progress(key, told[index].content, wrote=wrote, max_repeats=max_repeats):
                 why = f"The same call gave the same result {max_repeats} times."
-                run.stop("loop", why, self._text(index))
+                run.lifecycle.stop("loop", why, self._text(index))
         return told
 
     def result_of(self, asked: ToolCall) -> Message | None:

@@ -15,9 +15,10 @@ from temporalio.exceptions import ApplicationError
 from surefoot import Context, flow
 from surefoot.activities.tools import Tools
 from surefoot.definitions.app import App
-from surefoot.records.wire import LedgerEntry, Manifest
+from surefoot.records.wire import LedgerEntry, Manifest, RunSetup
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime import state
+from surefoot.workflows.runtime.lifecycle import Halt
 from surefoot.workflows.runtime.scope import Scope
 from surefoot.workflows.runtime.tasks import wait_through_cancels
 from surefoot.workflows.tools import compensation
@@ -56,7 +57,7 @@ class Simulation:
         self._begin(follows=True)
 
     def close(self):
-        self.run.halted = state.Halt("cancelled", "cancelled", "")
+        self.run.lifecycle.halted = Halt("cancelled", "cancelled", "")
         while tasks := asyncio.all_tasks(self._loop):
             self.settle(lambda: [task.cancel() for task in tasks])
         self._stack.close()
@@ -90,17 +91,21 @@ class Simulation:
         self._begin(follows=False, entries=map(LedgerEntry.model_validate_json, stored))
 
     def follow(self):
-        self.settle(self.run.cancel_calls)
+        self.settle(self.run.lifecycle.cancel_calls)
         self.earlier_writes, self.steps = (*self.earlier_writes, *self.run.ledger.writes), []
         self._begin(follows=True)
 
     def _begin(self, *, follows, entries=()):
-        steps = 0 if follows else self.run.steps
+        steps = 0 if follows else self.run.steps.count
         self.runs += follows
         self.run = state.RunState(self.app)
-        self.run.patches.restore(patches.ALL)
-        self.run.ledger.inherit(self.earlier_writes, entries)
-        self.run.steps = steps
+        setup = RunSetup(
+            manifest=Manifest(), patches=patches.ALL, earlier_writes=self.earlier_writes
+        )
+        start = SimpleNamespace(carry=SimpleNamespace(ledger=entries))
+        for part in self.run.patches, self.run.ledger:
+            part.restore(start, setup)
+        self.run.steps.count = steps
         manifest = Manifest(targets={"job": self.app.members["job"].spec})
         self.scope = Scope(self.run, self.app, manifest, "job")
 

@@ -12,7 +12,7 @@ from surefoot.activities.llm import activity as llm_activity
 from surefoot.definitions.app import App
 from surefoot.testing import call, serve
 from surefoot.workflows.run import workflow_for
-from surefoot.workflows.runtime import checkpoints, scheduler, state
+from surefoot.workflows.runtime import checkpoints, lifecycle, scheduler
 from tests.support import approve_all, failed_tasks, history, request
 
 ROOMY = Limits(max_turns=500, max_tokens=10**9)
@@ -179,7 +179,7 @@ async def test_a_checkpoint_that_would_repeat_work_is_refused():
 
 
 async def test_a_run_that_cannot_continue_stops_with_room_to_undo(ledger, monkeypatch):
-    monkeypatch.setattr(state, "_MOST_EVENTS", 120)
+    monkeypatch.setattr(lifecycle, "_MOST_EVENTS", 120)
 
     @tool(effect="write", undo=lambda: ledger.add("undo"))
     def book(n: int) -> None:
