@@ -23,6 +23,7 @@ from surefoot.records.payloads import pack, unpack
 from surefoot.records.wire import Claim, Claimed, Similar
 
 # A workflow that has ended would be deleted with the namespace's retention.
+# The timeout counts from the start, not from the end of the delay.
 _KEPT_FOR = timedelta(days=400)
 
 
@@ -54,7 +55,7 @@ async def _enter(client: Client, id: str, mine: Claim) -> list[Claim]:
             id=id,
             task_queue=wire.CLAIM_QUEUE,
             start_delay=_KEPT_FOR,
-            execution_timeout=timedelta(seconds=1),
+            execution_timeout=_KEPT_FOR,
         )
     except WorkflowAlreadyStartedError:
         if mine in (claims := await _claims(client, id)):

@@ -40,13 +40,20 @@ async def _audit_run(
     trajectory = await run.trajectory()
     history = (await stage.client.temporal.get_workflow_handle(id).fetch_history()).events
     paid, reserved, released, recorded = map(entries, ("paid", "reserved", "released", "recorded"))
+    failed_tasks = [
+        event.workflow_task_failed_event_attributes
+        for event in history
+        if event.HasField("workflow_task_failed_event_attributes")
+    ]
     if order.twist == "sets":
-        counts["runs over a set that stalled, as they must"] += bool(trajectory.stalled)
+        # A later worker may happen to list the set as the first did, and so take the run up again.
+        stalled = any("ondeterminism" in failed.failure.message for failed in failed_tasks)
+        counts["runs over a set that stalled, as they must"] += stalled
         swapped = any(tag != stamped for tag, stamped in (trajectory.output or {}).items())
         asked = [step.args for step in trajectory.tool_calls]
         twice = any(asked.count(args) > 1 for args in asked)
         faults = ["a call got another's result"] * (swapped or twice)
-        return faults + ["the run is stuck"] * (not (trajectory.finished_at or trajectory.stalled))
+        return faults + ["the run is stuck"] * (not (trajectory.finished_at or stalled))
     ignored = {d.decision_id for d in trajectory.decisions if d.type == "decision_ignored"}
     standing = {d.decision_id for d in trajectory.decisions if d.type == "approval_decided"}
     sent = people.sent[id]
@@ -59,11 +66,9 @@ async def _audit_run(
     approvals = [e for e in entries("approved") if first.get(e.key, {}).get("approved")]
     last = [(each, [e for e in approvals if e.at < each.at][-1:]) for each in paid]
     failures = [
-        failed
-        for event in history
-        if event.HasField("workflow_task_failed_event_attributes")
-        and (failed := event.workflow_task_failed_event_attributes).cause != _REDONE
-        and "payload store" not in failed.failure.message
+        failed.failure.message[:200]
+        for failed in failed_tasks
+        if failed.cause != _REDONE and "payload store" not in failed.failure.message
     ]
     states = {write.tool: write.state for write in trajectory.writes}
     events = [e async for e in run.events(live=False)] if trajectory.finished_at else []
@@ -80,7 +85,7 @@ async def _audit_run(
         "a decision was lost": any(each.decision_id not in ignored | standing for each in sent),
         "a later decision beat the first": standing != {d["decision_id"] for d in first.values()},
         "the run is stuck": trajectory.finished_at is None,
-        "a workflow task failed": failures,
+        f"a workflow task failed: {failures[:1]}": failures,
         "the run says it paid, and did not": not paid
         and (trajectory.output or (trajectory.name, trajectory.state) == ("fulfil", "completed")),
         "a payment is not in the run's writes": paid

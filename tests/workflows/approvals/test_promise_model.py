@@ -256,7 +256,7 @@ class Promise(RuleBasedStateMachine):
                 self.approved.pop((request.run_id, request.step), None)
         self.read_up_to = len(self.sim.events)
         assert self.broken == []
-        assert len(self.sim.run.flights) == len(self.open) + len(self.running())
+        assert len(self.sim.run.lifecycle.flights) == len(self.open) + len(self.running())
 
     @invariant()
     def the_ledger_tells_the_truth(self):

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, timedelta
 from decimal import Decimal
 
 import pytest
@@ -10,6 +11,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 from surefoot import Agent, Approval, Context, Limits, ToolContext, ToolError, flow, tool
+from surefoot.records.wire import CLAIM_WORKFLOW
 from surefoot.testing import call, serve
 from surefoot.workflows.runtime import checkpoints
 from tests.support import approve_all, deploys, history, next_request, request, requests, until
@@ -235,3 +237,21 @@ async def test_an_edited_payment_is_known_after_a_deploy_has_added_a_default(led
         async with deploy(agent(after)) as client:
             asked = await request(await client.start("a", "pay", follows=first.id))
     assert "went through" in asked.details and ledger.entries == [50]
+
+
+async def test_a_claim_is_kept_for_more_than_a_year(pay, ledger):
+    async with serve(agent := Agent("a", tools=[pay]), model=clerk) as client:
+        first = await ended(client, agent, "hello")
+        paid = await ended(client, agent, "pay", follows=first.id)
+
+        async def claims():
+            listed = client.temporal.list_workflows(f"WorkflowType = '{CLAIM_WORKFLOW}'")
+            return [each async for each in listed]
+
+        for claim in await until(claims):
+            described = await client.temporal.get_workflow_handle(claim.id).describe()
+            ends = described.raw_description.workflow_extended_info.execution_expiration_time
+            assert ends.ToDatetime(UTC) - described.start_time > timedelta(days=366)
+        await asyncio.sleep(2)
+        asked = await request(await client.start(agent, "pay", follows=first.id))
+    assert paid.id in asked.details and ledger.entries == [5]

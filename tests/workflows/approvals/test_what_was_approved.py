@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel
 
-from surefoot import Agent, Approval, Context, GaveUp, Hooks, Tool, UsageError, flow, tool
+from surefoot import Agent, Approval, Context, DecisionError, GaveUp, Hooks, Tool, flow, tool
 from surefoot.strategies import ReWOO
 from surefoot.testing import HttpReply, call, serve
 from tests.support import approve_all, deploys, next_request, request
@@ -203,7 +203,9 @@ async def test_an_edit_cannot_approve_an_argument_that_a_deploy_added(ledger):
         async with deploy(splitting(before)) as client:
             asked = await request(run := await client.start("job"))
         async with deploy(splitting(after)):
-            with pytest.raises(UsageError, match=r'would now get currency="USD".* into the edit'):
+            with pytest.raises(
+                DecisionError, match=r'would now get currency="USD".* into the edit'
+            ):
                 await run.approve(asked.id, by="ana", args={"accounts": ["c"]})
             assert ledger.entries == []
             await run.approve(asked.id, by="ana", args={"accounts": ["c"], "currency": "EUR"})
