@@ -10,7 +10,15 @@ from typing import Any
 _DEATHS = ("paid", "paid", "before-paid", "reserved", "recorded", "released", "thinking")
 _HABITS = ("approve", "approve late", "approve twice", "reject", "conflict", "edit")
 _SEQUELS = ("follows", "follows a refused run", "fork", "siblings")
-_EVERY = {"death": 20, "freeze": 100, "deploy": 50, "store": 50, "sets": 50, "sequel": 5}
+_EVERY = {
+    "death": 20,
+    "freeze": 100,
+    "deploy": 50,
+    "store": 50,
+    "sets": 50,
+    "sequel": 5,
+    "conflict": 50,
+}
 TWISTS = tuple(_EVERY)
 
 
@@ -46,5 +54,6 @@ def make_orders(count: int, seed: int, twists: tuple[str, ...], at_least: int) -
             free.remove(order := next(wired, free[-1]) if twist == "freeze" else free[-1])
             order.twist, order.how = twist, kinds[index % len(kinds)]
             order.habit = "reject" if order.how == "released" else "approve"
+            order.habit = twist if twist in _HABITS else order.habit
             order.cents = order.cents if twist == "sequel" else 900
     return orders

@@ -46,5 +46,7 @@ PROTECTIONS = {
         ("deploy",), {"records.base.with_sets_sorted": lambda _, plain: plain}
     ),
     "refusals": Protection(("store",), {"workflows.runtime.refusals.refusal": lambda _: None}),
-    "decision-record": Protection((), {"workflows.approvals.inbox.Inbox._ignore": lambda *_: None}),
+    "decision-record": Protection(
+        ("conflict",), {"workflows.approvals.inbox.Inbox._ignore": lambda *_: None}
+    ),
 }

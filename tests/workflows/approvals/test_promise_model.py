@@ -162,14 +162,13 @@ class Promise(RuleBasedStateMachine):
         edits = edit is not None and edit != asked.args["cents"]
         decision = {"by": by, "approved": True} | ({"args": {"cents": edit}} if edits else {})
         args = asked.args | {"cents": edit} if edits else asked.args
-        unreadable = (
-            not (today.fee or "fee" not in args) or today.read(args)["accounts"] != args["accounts"]
-        )
+        unreadable = today.fee != ("fee" in args) or today.read(args) != args
         if by not in today.approvers or (unreadable if edits else by in asked.votes):
             return self.send(asked, "decision_ignored", **decision)
         if edits:
-            asked.args, asked.votes = today.read(args), set()
-            self.given[id] = args
+            asked.args, asked.votes = args, set()
+            as_given = self.given[id] | {"cents": edit}
+            self.given[id] = as_given if today.read(as_given) == args else args
         asked.votes = {each for each in asked.votes if each in today.approvers} | {by}
         asked.quorum = max(asked.quorum, today.quorum)
         if len(asked.votes) < asked.quorum:
