@@ -5,30 +5,19 @@ from __future__ import annotations
 import asyncio
 import inspect
 import json
-import socket
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
-from io import BufferedReader
 from typing import Self
 
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, valid_text
 from surefoot.testing import wire
+from surefoot.testing.http_server import Received, Server
 from surefoot.testing.replies import HttpReply, Reply, Script, Streamed, as_message, call
 
 __all__ = ["HttpReply", "Received", "Reply", "Script", "ScriptedEndpoint", "Streamed", "call"]
-
-
-@dataclass(frozen=True)
-class Received:
-    """A request as it came. Header names are in lower case."""
-
-    path: str
-    headers: dict[str, str]
-    body: bytes
 
 
 class ScriptedEndpoint:
@@ -48,52 +37,21 @@ class ScriptedEndpoint:
         self._script = script
         self._wants_body = callable(script) and _required_parameters(script) > 1
         self._lock = threading.Lock()
-        self._closed = threading.Event()
-        self._connections: set[socket.socket] = set()
         self._awaited: set[Future[Reply]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def __enter__(self) -> Self:
         with suppress(RuntimeError):
             self._loop = asyncio.get_running_loop()
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1"
-        self._acceptor = threading.Thread(target=self._accept, daemon=True)
-        self._acceptor.start()
+        self._server = Server(self._answer)
+        self.url = f"http://127.0.0.1:{self._server.port}/v1"
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        # Closing a socket does not wake a thread in accept() on every system; a connection does.
-        with suppress(OSError):
-            socket.create_connection(self._listener.getsockname(), timeout=1).close()
-        self._acceptor.join()
-        self._listener.close()
-        for future in self._awaited.copy():
-            future.cancel()
-        for connection in self._connections.copy():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-
-    def _accept(self) -> None:
-        while not self._closed.is_set():
-            with suppress(ConnectionError):
-                connection, _ = self._listener.accept()
-                self._connections.add(connection)
-                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
-
-    def _serve(self, connection: socket.socket) -> None:
-        with suppress(OSError, ValueError), connection, connection.makefile("rb") as stream:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while request := _read_request(stream):
-                reply = self._answer(request)
-                for data in _writes(reply):
-                    if self._closed.wait(reply.pause.total_seconds()):
-                        break
-                    connection.sendall(data)
-                if reply.broken:
-                    break
-        self._connections.discard(connection)
+        self._server.close()
+        with self._lock:
+            for future in self._awaited.copy():
+                future.cancel()
 
     def _answer(self, request: Received) -> HttpReply:
         try:
@@ -125,8 +83,12 @@ class ScriptedEndpoint:
             return reply
         if self._loop is None:
             return asyncio.run(_awaited(reply))
-        future = asyncio.run_coroutine_threadsafe(_awaited(reply), self._loop)
-        self._awaited.add(future)
+        # The script may begin, and the block end, before this thread runs its next line.
+        with self._lock:
+            future = asyncio.run_coroutine_threadsafe(_awaited(reply), self._loop)
+            self._awaited.add(future)
+            if self._server.closed.is_set():
+                future.cancel()
         try:
             return future.result()
         finally:
@@ -165,28 +127,3 @@ def _rendered(reply: Reply, request: Received, body: JsonObject, number: int) ->
         pause=paced.pause,
         broken=broken,
     )
-
-
-def _read_request(stream: BufferedReader) -> Received | None:
-    if not (start := stream.readline().decode("latin-1")):
-        return None
-    _, path, _ = start.split(" ")
-    headers = {}
-    while line := stream.readline().decode("latin-1").strip():
-        name, _, value = line.partition(":")
-        headers[name.lower()] = value.strip()
-    return Received(path, headers, stream.read(int(headers.get("content-length", 0))))
-
-
-def _writes(reply: HttpReply) -> Iterator[bytes]:
-    """The response's bytes: in one write, unless its body is in pieces."""
-    body = json.dumps(reply.body) if isinstance(reply.body, dict) else reply.body
-    given = [body] if isinstance(body, str | bytes) else body
-    pieces = [piece.encode() if isinstance(piece, str) else piece for piece in given if piece]
-    headers = {"Content-Type": reply.content_type, **reply.headers, "Transfer-Encoding": "chunked"}
-    lines = [f"HTTP/1.1 {reply.status} Scripted", *(f"{k}: {v}" for k, v in headers.items())]
-    writes = [b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces] or [b""]
-    writes[0] = "\r\n".join([*lines, "", ""]).encode() + writes[0]
-    if not reply.broken:
-        writes[-1] += b"0\r\n\r\n"
-    yield from writes

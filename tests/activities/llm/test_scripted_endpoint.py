@@ -1,13 +1,15 @@
 import asyncio
 import threading
+import time
 
+import httpx2
 import pytest
 from pydantic import BaseModel
 
 from surefoot.errors import ModelError, UsageError
 from surefoot.records.messages import Image, Message, ToolCall
 from surefoot.records.models import Model
-from surefoot.testing.endpoint import ScriptedEndpoint, call
+from surefoot.testing.endpoint import HttpReply, ScriptedEndpoint, call
 
 
 class Verdict(BaseModel):
@@ -101,8 +103,33 @@ async def test_one_connection_serves_call_after_call(dial, stream):
     assert len(threads) == 1
 
 
-async def test_closing_cancels_a_script_that_is_waiting():
+def test_a_reply_goes_out_as_given_and_a_get_is_refused():
+    replies = [HttpReply(429, ["a", b"b"], {"X-Why": "忙"}), HttpReply(body="a", broken=True)]
+
+    with ScriptedEndpoint(replies) as endpoint, httpx2.Client(trust_env=False) as client:
+        refused = client.get(endpoint.url)
+        reply = client.post(f"{endpoint.url}/x?y=1", json={}, headers={"X-Key": "k"})
+        with pytest.raises(httpx2.RemoteProtocolError):
+            client.post(endpoint.url, json={})
+
+    assert (refused.status_code, "only a POST" in refused.text) == (400, True)
+    assert (reply.status_code, reply.text, reply.headers["x-why"]) == (429, "ab", "忙")
+    assert set(reply.headers) == {"content-type", "x-why", "transfer-encoding"}
+    assert (endpoint.received[0].path, endpoint.received[0].headers["x-key"]) == ("/v1/x?y=1", "k")
+
+
+@pytest.mark.parametrize("lag", [0, 0.2])
+async def test_closing_cancels_a_script_that_is_waiting(monkeypatch, lag):
     began, cancelled = asyncio.Event(), asyncio.Event()
+    submit = asyncio.run_coroutine_threadsafe
+
+    def submit_and_lag(*args):
+        """As on a busy machine, where the script begins before the thread that sent it goes on."""
+        future = submit(*args)
+        time.sleep(lag)
+        return future
+
+    monkeypatch.setattr(asyncio, "run_coroutine_threadsafe", submit_and_lag)
 
     async def script(_):
         began.set()
@@ -117,5 +144,5 @@ async def test_closing_cancels_a_script_that_is_waiting():
         writer.write(b"POST /v1/chat/completions HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}")
         await began.wait()
 
-    await cancelled.wait()
+    await asyncio.wait_for(cancelled.wait(), 30)
     writer.close()
