@@ -1,8 +1,7 @@
-"""Finding and importing an app, and reading text files as people save them."""
+"""Finding and importing an app, and reading text files."""
 
 from __future__ import annotations
 
-import codecs
 import importlib
 import importlib.util
 import io
@@ -21,36 +20,21 @@ if TYPE_CHECKING:
     from surefoot.definitions.agent import Target
     from surefoot.definitions.app import App
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_SAVE_AS_UTF8 = "Save it as UTF-8. (In Windows PowerShell, > writes UTF-16.)"
+# Python has no class of error for source that it cannot decode.
+_UNDECODABLE_SOURCE = ("cannot contain null bytes", "(unicode error) 'utf-8'")
 
 
 def decode_text(data: bytes, what: str) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark, and with any kind of line end."""
-    encoding = _wide_encoding(data) or "utf-8-sig"
+    """UTF-8, with or without a byte order mark, and with any kind of line end."""
     try:
-        text = data.decode(encoding)
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{what}, line {line}, is not UTF-8. Save it as UTF-8.") from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{what}, line {line}, is not UTF-8. {_SAVE_AS_UTF8}") from None
     if "\0" in text:
-        raise UsageError(f"{what} is not text. Save it as UTF-8.")
+        raise UsageError(f"{what} is not text in UTF-8: it has null bytes. {_SAVE_AS_UTF8}")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    if len(data) % 2 or abs(odd - even) <= len(data) // 8:
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
 
 
 def read_text(path: str | Path) -> str:
@@ -146,6 +130,8 @@ class Source:
         match error:
             case SurefootError():
                 what = str(error)
+            case SyntaxError() | ValueError() if any(s in str(error) for s in _UNDECODABLE_SOURCE):
+                what = f"It, or a file that it imports, is not UTF-8. {_SAVE_AS_UTF8}"
             case SyntaxError():
                 what = f"{type(error).__name__}: {error.msg}"
             case SystemExit():
@@ -178,13 +164,6 @@ def load(spec: str) -> Loaded:
     return locate(spec).load()
 
 
-class _AnyEncoding(SourceFileLoader):
-    def get_data(self, path: str) -> bytes:
-        data = super().get_data(path)
-        is_wide = path == self.path and _wide_encoding(data)
-        return decode_text(data, path).encode() if is_wide else data
-
-
 def _import_module(name: str) -> ModuleType:
     _search(Path.cwd())
     return importlib.import_module(name)
@@ -205,7 +184,7 @@ def _import_file(file: Path) -> ModuleType:
         if getattr(known, "__file__", None) == str(file):
             return known
         name = f"{name}_app"
-    loader = _AnyEncoding(name, str(file))
+    loader = SourceFileLoader(name, str(file))
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -9,7 +9,8 @@ from surefoot.workers.loader import load, load_env
 from tests.cli.conftest import APP, surefoot
 
 ONE_AGENT = 'from surefoot import Agent\n\ndesk = Agent("客服", instructions="请用中文回答")\n'
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+ENCODINGS = ["utf-8", "utf-8-sig"]
+OTHER_ENCODINGS = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk"]
 
 
 def save(name, text, encoding="utf-8", newline="\n"):
@@ -23,6 +24,17 @@ def test_an_app_as_windows_saves_it(encoding):
     path = save("我的 apps/help desk.v2.py", ONE_AGENT, encoding, "\r\n")
     assert load(path).target().instructions == "请用中文回答"
     assert load(f"{path}:客服").target() is load(f"{path}:desk").target()
+
+
+@pytest.mark.parametrize("encoding", OTHER_ENCODINGS)
+def test_an_app_in_another_encoding_is_refused_with_the_fix(encoding):
+    with pytest.raises(UsageError, match=r"desk\.py does not import.*not UTF-8\. Save it as UTF-8"):
+        load(save("desk.py", ONE_AGENT, encoding, "\r\n"))
+
+
+def test_an_app_may_declare_its_encoding():
+    path = save("declared.py", f"# coding: gbk\n{ONE_AGENT}", "gbk")
+    assert load(path).target().instructions == "请用中文回答"
 
 
 def test_an_app_imports_its_siblings_and_they_it():
@@ -106,6 +118,12 @@ def test_env_as_people_save_it(encoding):
     load_env(Path(save(".env", text, encoding, "\r\n")))
     found = [os.environ[name] for name in ("FIRST", "GREETING", "KEPT", "DIR")]
     assert found == ["1", "你好 世界", "mine", "C:\\my files"]
+
+
+@pytest.mark.parametrize("encoding", OTHER_ENCODINGS)
+def test_env_in_another_encoding_is_refused_with_the_fix(encoding):
+    with pytest.raises(UsageError, match=r"\.env.* is not .*UTF-8.* Save it as UTF-8"):
+        load_env(Path(save(".env", "GREETING=你好", encoding)))
 
 
 def test_env_beside_the_app_is_read_before_it_is_imported():

@@ -70,7 +70,7 @@ def test_the_output_alone_goes_to_stdout(stage, id):
 
 
 def test_options_reach_the_run(stage, id):
-    Path("task.txt").write_text("第一行\nsecond\n", "utf-16", newline="\r\n")
+    Path("task.txt").write_text("第一行\nsecond\n", "utf-8-sig", newline="\r\n")
     Path("a photo.png").write_bytes(b"png")
     stage.replies += [call("echo", text="ping")]
     options = ["--caller", "tenant=acme", "--image", "a photo.png", "--deadline", "2h", "--json"]
@@ -170,7 +170,7 @@ def test_a_missing_key_does_not_use_up_the_id(stage, id):
     model = f"Model('m', base_url={stage.endpoint.url!r}, api_key_env='DESK_KEY')"
     Path("keyed.py").write_text(f"from surefoot import Agent, Model\na = Agent('a', model={model})")
     assert "Set DESK_KEY" in surefoot("run", "keyed.py", "Hi", "--id", id, status=2).stderr
-    Path(".env").write_text("DESK_KEY=sk-test", "utf-16")
+    Path(".env").write_text("DESK_KEY=sk-test", "utf-8-sig")
     stage.replies += ["Hello"]
     assert surefoot("run", "keyed.py", "Hi", "--id", id).stdout == "Hello\n"
 

@@ -35,11 +35,18 @@ def test_an_object_as_people_type_it(typed):
     assert object_of(typed, "--args", like={"cents": 1, "rush": False}) == WANTED
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_an_object_as_people_save_it(encoding):
     text = json.dumps(WANTED, ensure_ascii=False, indent=2)
     Path("my args.json").write_text(text, encoding, newline="\r\n")
     assert object_of(["@my args.json"], "--args") == WANTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_an_object_in_another_encoding_is_refused_with_the_fix(encoding):
+    Path("args.json").write_text(json.dumps(WANTED, ensure_ascii=False), encoding)
+    with pytest.raises(UsageError, match=r"args\.json.* is not .*UTF-8.* Save it as UTF-8"):
+        object_of(["@args.json"], "--args")
 
 
 def test_a_value_is_text_where_text_was():

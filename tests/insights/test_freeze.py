@@ -233,7 +233,7 @@ async def test_the_command_freezes_an_export_and_overwrites_nothing(cli, tmp_pat
     async with serve(store.desk, model=[call("get_order", order_id="17"), "c-170"]) as client:
         run = await client.start(store.desk, "Who bought 17?")
         await run.result()
-        (tmp_path / "run.json").write_text((await run.trajectory()).model_dump_json(), "utf-16")
+        (tmp_path / "run.json").write_text((await run.trajectory()).model_dump_json(), "utf-8-sig")
     assert "--app" in cli("freeze", "run.json").stderr
     words = ["freeze", "run.json", "--app", store.__file__, "-o", "buyer.py", "--name", "buyer"]
     assert json.loads(cli(*words, "--json").stdout)["asks"] == 0

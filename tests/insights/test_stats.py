@@ -124,9 +124,9 @@ async def test_exports_are_measured_by_how_their_runs_ended(cli, tmp_path):
     "save",
     [
         lambda rows: "\r\n\r\n".join(map(json.dumps, rows)).encode("utf-8-sig"),
-        lambda rows: json.dumps(rows, indent=2, ensure_ascii=False).encode("utf-16"),
-        lambda rows: "".join(json.dumps(row, indent=2) for row in rows).encode("utf-16-le"),
-        lambda rows: gzip.compress(json.dumps(rows).encode("utf-16")),
+        lambda rows: json.dumps(rows, indent=2, ensure_ascii=False).encode(),
+        lambda rows: "".join(json.dumps(row, indent=2) for row in rows).encode(),
+        lambda rows: gzip.compress(json.dumps(rows).encode()),
     ],
 )
 def test_files_are_read_as_people_save_them(tmp_path, save):
@@ -151,6 +151,9 @@ def test_files_are_read_as_people_save_them(tmp_path, save):
         (b"[1]", "neither a trajectory"),
         (gzip.compress(b"{}" * 99, mtime=0)[:-9], "damaged gzip"),
         (b"", "holds no trajectory"),
+        ("[]".encode("utf-16"), "line 1, is not UTF-8. Save it as UTF-8"),
+        ("[]".encode("utf-16-le"), "null bytes. Save it as UTF-8"),
+        (gzip.compress("[]".encode("utf-16"), mtime=0), "is not UTF-8. Save it as UTF-8"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_reason(tmp_path, data, said):

@@ -194,7 +194,7 @@ async def test_a_case_that_cannot_work_is_refused_before_any_run(case, said):
     ],
 )
 def test_yaml_is_read_as_it_is_meant(tmp_path, written, meant):
-    (tmp_path / "c.yaml").write_text(f"# Cases\r\n- task: {written}\r\n", "utf-16", newline="")
+    (tmp_path / "c.yaml").write_text(f"# Cases\r\n- task: {written}\r\n", "utf-8-sig", newline="")
     ((_, case),) = read_cases(tmp_path / "c.yaml")
     assert (case.task, type(case.task)) == (meant, type(meant))
 
