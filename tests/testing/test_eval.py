@@ -191,6 +191,8 @@ async def test_a_case_that_cannot_work_is_refused_before_any_run(case, said):
         ("Order 17 # why", "Order 17"),
         ("{no: 1, 2: x}", {"no": 1, "2": "x"}),
         ("{<<: &a {x: 1, y: 1}, y: 2}", {"x": 1, "y": 2}),
+        ("{<<: [{x: 1}, {x: 2, y: 2}]}", {"x": 1, "y": 2}),
+        ("[~, NULL, <<, =, 1:30]", [None, None, "<<", "=", "1:30"]),
     ],
 )
 def test_yaml_is_read_as_it_is_meant(tmp_path, written, meant):
@@ -205,6 +207,8 @@ def test_yaml_is_read_as_it_is_meant(tmp_path, written, meant):
         *((f"task: {w}", "is ambiguous") for w in ("no", "Yes", "on", "1e3", "007", "1_0", "0x1F")),
         ("task: Refund order #17", "begins a comment"),
         ("task: !important x", "begins a tag"),
+        ("task: &a !!binary eA==", "begins a tag"),
+        ("task: {<<: 1}", "takes a mapping"),
         ("task: “x”", "curly quotes"),
         ("task: {a: one, two}", "has no value"),
         ("{task: a, task: b}", "given twice"),

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Self, TypeAlias
 from pydantic import BeforeValidator, Field, StrictStr, ValidationError, model_validator
 
 from surefoot.errors import UsageError
-from surefoot.insights.files import Placed, json_values, read_file, yaml_values
+from surefoot.insights.files import Placed, json_values, read_file
+from surefoot.insights.yaml_files import yaml_values
 from surefoot.records.base import Json, JsonObject, checked_json, one_line, to_json, to_text
 from surefoot.records.validation_errors import explain
 from surefoot.testing.checks import Expected, Written, one_or_many
