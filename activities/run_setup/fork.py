@@ -21,11 +21,11 @@ from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records import forks
+from surefoot.records.answers import turn_answer
 from surefoot.records.base import JsonObject
 from surefoot.records.deltas import DeltaWriter
 from surefoot.records.forks import Answer, Fork, Recording
 from surefoot.records.limits import MAX_RESULT_BYTES
-from surefoot.records.models import Completion
 from surefoot.records.wire import RunSetup
 
 
@@ -124,14 +124,7 @@ class _Source:
         key = forks.turn_key(turn.path, run.setups[turn.setup], prompt, reworded=self._reworded)
         if turn.reused:
             return run.answers[turn.reused].model_copy(update={"step": step, "key": key})
-        if turn.reply:
-            said = Completion(
-                message=turn.reply, usage=turn.usage, model=turn.model, finish=turn.finish
-            )
-            return Answer(step=step, key=key, completion=said)
-        if turn.error_kind:
-            return Answer(step=step, key=key, error=turn.error, error_kind=turn.error_kind)
-        return None
+        return turn_answer(turn, key) if turn.reply or turn.error_kind else None
 
     def _call(self, step: int) -> Answer:
         run, call = self._run, self._run.tools[step]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from surefoot.errors import InDoubt, ModelError, Rejected, ToolError
 from surefoot.records import forks
+from surefoot.records.answers import Answers
 from surefoot.records.base import Json, JsonObject
 from surefoot.records.events import ApprovalDecided, MessageReceived
 from surefoot.records.forks import Answer, Recording
@@ -26,12 +26,10 @@ if TYPE_CHECKING:
 
 
 class ForkReplay:
-    """Requests are matched by what they ask, since parallel ones may come in another order."""
-
     def __init__(self, run: RunState) -> None:
         self._run = run
         self._recording = Recording()
-        self._answers: dict[str, deque[Answer]] = defaultdict(deque)
+        self._answers = Answers()
         self._tools: set[tuple[tuple[str, ...], str]] = set()
         self._writes: dict[str, Write] = {}
         self._accounted: dict[str, None] = {}
@@ -87,7 +85,8 @@ class ForkReplay:
         if not self._answers:
             return None
         prompt = self._run.prompts.key(messages)
-        return self._take(forks.turn_key(path, setup, prompt, reworded=self._recording.reworded))
+        key = forks.turn_key(path, setup, prompt, reworded=self._recording.reworded)
+        return self._answers.take(key)
 
     async def reply(self, answer: Answer, asked: Callable[[], ModelInput]) -> Completion:
         self._hear(answer)
@@ -105,7 +104,8 @@ class ForkReplay:
         # The source knows some calls only by their validated arguments.
         if call.site.hooked or asked not in self._answers:
             await call.check()
-        answer = self._take(asked) or self._take(forks.tool_key(path, name, call.args))
+        validated = forks.tool_key(path, name, call.args)
+        answer = self._answers.take(asked) or self._answers.take(validated)
         if not (answer and (made := answer.call)):
             return ()
         decided = answer.decided
@@ -129,7 +129,8 @@ class ForkReplay:
         return (made.result,)
 
     def decision(self, question: Request) -> ApprovalDecided | None:
-        answer = self._take(forks.question_key(question.path, question.title, question.details))
+        key = forks.question_key(question.path, question.title, question.details)
+        answer = self._answers.take(key)
         if not (answer and answer.decided):
             return None
         self._hear(answer)
@@ -138,15 +139,7 @@ class ForkReplay:
         return decided
 
     def slept(self, duration: timedelta) -> bool:
-        return self.sleepless or self._take(forks.sleep_key(duration)) is not None
-
-    def _take(self, key: str) -> Answer | None:
-        if key not in self._answers:
-            return None
-        answer = self._answers[key].popleft()
-        if not self._answers[key]:
-            del self._answers[key]
-        return answer
+        return self.sleepless or self._answers.take(forks.sleep_key(duration)) is not None
 
     def _hear(self, answer: Answer) -> None:
         for text in answer.heard:

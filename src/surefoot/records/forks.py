@@ -80,5 +80,10 @@ def sleep_key(duration: timedelta) -> str:
     return _key("sleep", round(duration.total_seconds(), 3))
 
 
+def replay_key(kind: str, path: tuple[str, ...], asked: Json) -> str:
+    """For `testing.replay`, which compares more than a fork does, and masks some of it."""
+    return _key(kind, path, asked)
+
+
 def _key(*parts: Json) -> str:
     return digest(canonical(parts))

@@ -1,4 +1,7 @@
-"""Playing the model, the tools and the people of a recorded run."""
+"""Playing the model, the tools and the people of a recorded run, and noting where it differs.
+
+Answers are matched as in a fork, but handed out in activities, so that approvals and hooks run.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +17,10 @@ from temporalio import activity
 from surefoot.activities.llm.prompt_cache import Prompts
 from surefoot.client.run import Run
 from surefoot.errors import DecisionError, ToolError, UsageError
+from surefoot.records.answers import Answers, turn_answer
 from surefoot.records.base import Json, JsonObject, call_text
 from surefoot.records.events import ApprovalDecided, MessageReceived
-from surefoot.records.models import Completion
+from surefoot.records.forks import Answer, replay_key
 from surefoot.records.requests import Request
 from surefoot.records.trajectory import ModelStep, Step, Trajectory
 from surefoot.records.wire import ModelInput, ModelOutcome, ToolInput
@@ -41,16 +45,17 @@ class Playback:
 
     def __init__(self, recorded: Trajectory, ignore: Sequence[re.Pattern[str]]) -> None:
         self._recorded, self._ignore = recorded, ignore
-        self._left = {
+        self._steps = {
             step.number: step
             for step in recorded.steps
             if isinstance(step, ModelStep) or not (step.delegated or notifies(recorded, step))
         }
-        self._decisions = [
-            each
+        self._answers = Answers(map(self._answer, self._steps.values()))
+        self._decisions = Answers(
+            Answer(step=each.request.step, key=self._request_key(each.request), decided=each)
             for each in recorded.decisions
             if isinstance(each, ApprovalDecided) and each.request.kind != "in_doubt"
-        ]
+        )
         self._unsent = [note for note in recorded.notes if isinstance(note, MessageReceived)]
         self._prompts = Prompts()
         self._found: dict[int, str] = {}
@@ -61,19 +66,15 @@ class Playback:
         execution = activity.info().workflow_run_id or ""
         prompt = await self._prompts.of(activity.client(), self.run.id, execution, asked.step)
         now = differences.turn_parts(*prompt)
-        step = await self._claim(asked.step, asked.path, "model", now)
-        assert isinstance(step, ModelStep)
-        if not step.reply:
-            return ModelOutcome(error=step.error, kind=step.error_kind or "unavailable")
-        said = Completion(
-            message=step.reply, usage=step.usage, model=step.model, finish=step.finish
-        )
-        return ModelOutcome(completion=said)
+        answer = await self._claim(asked.step, asked.path, "model", now)
+        if answer.completion:
+            return ModelOutcome(completion=answer.completion)
+        return ModelOutcome(error=answer.error, kind=answer.error_kind or "unavailable")
 
     async def call(self, asked: ToolInput, args: JsonObject) -> Json:
         now = differences.call_parts(asked.tool, args)
-        step = await self._claim(asked.step, asked.path, "tool", now)
-        assert not isinstance(step, ModelStep)
+        step = (await self._claim(asked.step, asked.path, "tool", now)).call
+        assert step
         if not asked.approved and (step.approved_by or step.status == "rejected"):
             self._differs(asked.step, asked.path, f"{_named(step)} now runs unasked.")
         if step.status == "unknown":
@@ -90,7 +91,6 @@ class Playback:
             what = "asks a new question" if request.kind == "question" else "now waits for approval"
             self._note(request.step, request.path, f"the run {what}: {request.title}")
             return
-        self._decisions.remove(decided)
         await self._send(decided.at)
         by, edit = decided.by or _NOBODY, decided.request.args if decided.request.revision else None
         try:
@@ -99,7 +99,9 @@ class Playback:
             elif decided.outcome == "answered":
                 await self.run.answer(request.id, decided.value, by=by)
             elif decided.outcome != "withdrawn":
-                self._left.pop(decided.request.step, None)
+                for answer in self._answers.unused():
+                    if answer.step == decided.request.step:
+                        self._answers.remove(answer)
                 reason = "expired" if decided.outcome == "expired" else decided.reason
                 await self.run.reject(request.id, by=by, reason=reason)
         except DecisionError as error:
@@ -112,9 +114,10 @@ class Playback:
             return self._found[min(self._found)]
         ended, before = (_ending(run) for run in (now, recorded))
         why = f"\n{now.report}" if now.report else ""
-        if step := next(filter(_was_answered, self._left.values()), None):
+        if step := next(filter(_was_answered, self._left()), None):
             return f"at step {step.number}: {_named(step)} is no longer made. The run {ended}.{why}"
-        if asked := next((d.request for d in self._decisions if d.outcome == "answered"), None):
+        undecided = (each.decided for each in self._decisions.unused() if each.decided)
+        if asked := next((d.request for d in undecided if d.outcome == "answered"), None):
             return f"at step {asked.step}: the run no longer asks: {asked.title}"
         if ended != before:
             return f"at its end: the run {ended}, where the recorded one {before}.{why}"
@@ -122,14 +125,13 @@ class Playback:
         changed = differences.difference(*parts)
         return changed and f"at its end: {changed}"
 
-    async def _claim(self, number: int, path: tuple[str, ...], kind: str, now: Parts) -> Step:
-        """The recorded step that asked the same, once those that it came after have been made."""
+    async def _claim(self, number: int, path: tuple[str, ...], kind: str, now: Parts) -> Answer:
+        """The answer to the same call, once the steps that it came after have been made."""
         now = self._masked(now)
-        here = [step for step in self._left.values() if step.path == path]
-        step = next((s for s in here if s.kind == kind and self._parts(s) == now), None)
-        if step is None:
+        if not (answer := self._answers.take(replay_key(kind, path, now))):
+            here = [step for step in self._left() if step.path == path]
             self._differs(number, path, self._mismatch(here, kind, now))
-        del self._left[step.number]
+        step = self._steps[answer.step]
         async with self._progress:
             self._progress.notify_all()
             # A local activity that waits would keep its run from making the earlier calls.
@@ -143,12 +145,15 @@ class Playback:
         if step.error == "cancelled" or getattr(step, "status", "") == "cancelled":
             await asyncio.sleep(PATIENCE)
         elif step.finished_at:
-            after = (s.started_at for s in self._left.values() if s.started_at >= step.finished_at)
+            after = (s.started_at for s in self._left() if s.started_at >= step.finished_at)
             await self._send(min(after, default=step.finished_at))
-        return step
+        return answer
+
+    def _left(self) -> list[Step]:
+        return [self._steps[answer.step] for answer in self._answers.unused()]
 
     def _due_before(self, step: Step) -> Step | None:
-        for other in filter(_was_answered, self._left.values()):
+        for other in filter(_was_answered, self._left()):
             ended = other.finished_at
             if other.number < step.number and ended and ended <= step.started_at:
                 return other
@@ -163,17 +168,29 @@ class Playback:
         return f"the run makes {made} {instead}."
 
     def _decision(self, request: Request) -> ApprovalDecided | None:
-        def asks(each: Request) -> Parts:
-            about = each.args if each.tool else {"title": each.title, "details": each.details}
-            return self._masked(differences.call_parts(each.tool or "", about))
-
-        place = (request.path, request.tool)
-        here = [each for each in self._decisions if (each.request.path, each.request.tool) == place]
-        same = [each for each in here if asks(each.request) == asks(request)]
-        edited = [each for each in here if each.request.revision]
+        if same := self._decisions.take(self._request_key(request)):
+            return same.decided
+        here = [
+            (answer, decided)
+            for answer in self._decisions.unused()
+            if (decided := answer.decided)
+            and (decided.request.path, decided.request.tool) == (request.path, request.tool)
+        ]
+        edited = [answer for answer, decided in here if decided.request.revision]
         # A call whose arguments have changed is let through, to be told apart from its recording.
-        approved = [each for each in here if each.outcome == "approved"]
-        return next(iter(same or edited or approved), None)
+        approved = [answer for answer, decided in here if decided.outcome == "approved"]
+        return self._decisions.remove(near[0]).decided if (near := edited or approved) else None
+
+    def _answer(self, step: Step) -> Answer:
+        key = replay_key(step.kind, step.path, self._parts(step))
+        if isinstance(step, ModelStep):
+            return turn_answer(step, key)
+        return Answer(step=step.number, key=key, call=step)
+
+    def _request_key(self, asked: Request) -> str:
+        about = asked.args if asked.tool else {"title": asked.title, "details": asked.details}
+        parts = differences.call_parts(asked.tool or "", about)
+        return replay_key("request", asked.path, [asked.tool, self._masked(parts)])
 
     def _parts(self, step: Step) -> Parts:
         if not isinstance(step, ModelStep):

@@ -1,0 +1,41 @@
+"""Matching a call to its recorded answer, for a fork and for `testing.replay` alike."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from surefoot.records.forks import Answer
+from surefoot.records.models import Completion
+from surefoot.records.trajectory import ModelStep
+
+
+class Answers(defaultdict[str, deque[Answer]]):
+    """The unused answers, by key. Each is given once, and those of one key in recorded order.
+
+    Calls are matched by what they ask, since parallel ones may come in another order.
+    """
+
+    def __init__(self, answers: Iterable[Answer] = ()) -> None:
+        super().__init__(deque)
+        for answer in answers:
+            self[answer.key].append(answer)
+
+    def take(self, key: str) -> Answer | None:
+        return self.remove(self[key][0]) if key in self else None
+
+    def remove(self, answer: Answer) -> Answer:
+        self[answer.key].remove(answer)
+        if not self[answer.key]:
+            del self[answer.key]
+        return answer
+
+    def unused(self) -> list[Answer]:
+        return sorted((each for alike in self.values() for each in alike), key=lambda a: a.step)
+
+
+def turn_answer(turn: ModelStep, key: str) -> Answer:
+    if not turn.reply:
+        return Answer(step=turn.number, key=key, error=turn.error, error_kind=turn.error_kind)
+    said = Completion(message=turn.reply, usage=turn.usage, model=turn.model, finish=turn.finish)
+    return Answer(step=turn.number, key=key, completion=said)
