@@ -72,7 +72,7 @@ class _Loader(yaml.SafeLoader):
                     yield self._place(node), self.construct_document(node)
 
     def get_token(self) -> Any:
-        if isinstance(token := super().get_token(), yaml.TagToken):  # type: ignore[no-untyped-call]
+        if isinstance(token := super().get_token(), yaml.TagToken):
             self._refuse(token, "`!` begins a tag. Put quotes around text that begins with it.")
         return token
 
@@ -115,4 +115,4 @@ class _Loader(yaml.SafeLoader):
 
 
 # Anywhere but as a key, `<<` is text.
-_Loader.add_constructor(f"{_TAG}merge", _Loader.construct_yaml_str)
+_Loader.add_constructor(f"{_TAG}merge", lambda _, node: node.value)
