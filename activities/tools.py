@@ -85,7 +85,8 @@ class Tools:
         except Invalid as error:
             if call.action == "call" and call.checked and _reads_steadily(tool, call):
                 return ToolOutcome(status="policy", spec=tool.spec, reread=True)
-            return ToolOutcome(status="error", error=f"Invalid arguments: {error}")
+            said = f"Invalid arguments: {error}"
+            return ToolOutcome(status="error", error=said, error_kind="invalid_arguments")
         if EFFECTS.index(tool.spec.effect) > EFFECTS.index(call.effect) or (
             not call.approved and await needs_approval(tool, context, values)
         ):
@@ -155,7 +156,8 @@ async def _run(
         work = asyncio.wait_for(function(context, values), seconds)
         result = await (_uninterrupted(work) if writes else work)
     except ToolError as error:
-        return ToolOutcome(status="error", error=excerpt(valid_text(str(error)), 100_000))
+        said = excerpt(valid_text(str(error)), 100_000)
+        return ToolOutcome(status="error", error=said, error_kind="tool_error")
     except (Exception, SystemExit) as error:
         logger.warning("Tool %s raised in run %s", call.tool, context.run_id, exc_info=True)
         final = isinstance(error, ApplicationError) and error.non_retryable

@@ -250,6 +250,7 @@ class SurefootRun:
             status=halt.status if halt else "completed",
             stop_reason=halt.reason if halt else None,
             report=self._report(halt) if halt else "",
+            why=halt.why.strip() if halt else "",
             output=output,
             usage=run.budget.spent,
             writes=run.ledger.writes,

@@ -1,11 +1,12 @@
 """Offline replay: it passes on the same code, and names where other code first differs."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 
-from surefoot import Agent, Approval, Context, Limits, UsageError, demo, flow, tool
-from surefoot.testing import call, playback, replay, serve
+from surefoot import Agent, Approval, Context, Limits, ToolError, UsageError, demo, flow, tool
+from surefoot.testing import call, load_trajectory, playback, replay, serve
 from tests.apps import store
 from tests.support import approve_all, request
 
@@ -25,7 +26,7 @@ async def test_the_demos_plan_replays_from_a_file_with_no_effect(tmp_path):
     assert len(demo.shop.refunds_of("1001")) == 1
 
 
-async def test_errors_doubt_edits_refusals_messages_and_a_gate_all_replay():
+async def test_errors_doubt_edits_refusals_messages_and_a_gate_all_replay(tmp_path):
     ran = []
 
     @tool(effect="write", reconcile=lambda: 1 / 0)
@@ -56,6 +57,34 @@ async def test_errors_doubt_edits_refusals_messages_and_a_gate_all_replay():
     after = await replay(agent, before)
     assert (after.stop_reason, ran) == ("max_turns", ["lose"])
     assert [s.status for s in after.tool_calls] == [s.status for s in before.tool_calls]
+
+    _, invalid, _, lost, *_ = before.tool_calls
+    assert (invalid.error_kind, lost.doubt_reason) == ("invalid_arguments", "ConnectionError")
+    assert before.why and f"Why: {before.why}\n" in before.report
+
+    # As 0.2.0 exported it.
+    added = {"why": True, "steps": {"__all__": {"error_kind", "doubt_reason"}}}
+    (old := tmp_path / "old.json").write_text(before.model_dump_json(exclude=added), "utf-8")
+    assert load_trajectory(old).why == before.why
+    assert (await replay(agent, old)).stop_reason == "max_turns"
+
+
+async def test_a_tools_own_error_is_not_taken_for_a_refusal_of_its_arguments():
+    @tool(effect="read")
+    def picky() -> None:
+        raise ToolError("Invalid arguments, says the server.")
+
+    def trying(times):
+        @flow(name="trying")
+        async def made(ctx: Context) -> None:
+            for _ in range(times):
+                with suppress(ToolError):
+                    await ctx.call(picky)
+
+        return made
+
+    with pytest.raises(AssertionError, match=r"step 2: picky\(\) is no longer made"):
+        await replay(trying(1), await recorded(trying(2)))
 
 
 async def test_a_change_to_an_agent_is_named():

@@ -14,7 +14,7 @@ from surefoot.definitions.shapes import shape_of
 from surefoot.errors import Rejected
 from surefoot.records.base import Json, digest, one_line
 from surefoot.records.events import ApprovalDecided
-from surefoot.records.requests import Decision, Request
+from surefoot.records.requests import EXPIRED, Decision, Request, rejection_text
 from surefoot.records.wire import Question, Similar
 from surefoot.workflows.approvals import repeats
 from surefoot.workflows.approvals.inbox import Judge
@@ -185,9 +185,7 @@ async def _ask(
 
 def _raise_if_refused(decided: ApprovalDecided, consequence: str) -> None:
     if decided.outcome == "expired":
-        raise Rejected(f"Nobody decided in time. {consequence}", reason="expired")
+        raise Rejected(f"{EXPIRED} {consequence}", reason="expired")
     if decided.outcome == "rejected":
-        why = f": {decided.reason.rstrip('.')}" if decided.reason else ""
-        raise Rejected(
-            f"Rejected by {decided.by}{why}. {consequence}", by=decided.by, reason=decided.reason
-        )
+        said = rejection_text(decided.by, decided.reason)
+        raise Rejected(f"{said} {consequence}", by=decided.by, reason=decided.reason)

@@ -78,6 +78,7 @@ class Call:
         self.error = "The run ended before this call was made."
         self._tool = tool
         self._attempts = 0
+        self._doubt_reason: str | None = None
         self.recorded = False
         """Whether an activity's result says how the call ended, so that no note has to."""
 
@@ -259,7 +260,7 @@ class Call:
         return self.stands(await reconcile.after_failure(self, why, failure))
 
     def in_doubt(self, why: str) -> None:
-        self.doing, self.status = "in doubt", "unknown"
+        self.doing, self.status, self._doubt_reason = "in doubt", "unknown", why
         self.error = (
             f"The outcome of {self.text} is unknown. {why}. It may have taken effect, so find out "
             "before trying again."
@@ -292,6 +293,7 @@ class Call:
                 result=self.result,
                 error=None if ok else self.error,
                 attempts=self._attempts,
+                doubt_reason=self._doubt_reason if self.status == "unknown" else None,
             )
             if not self.recorded:
                 run.note(finished)

@@ -137,6 +137,8 @@ class Projection:
                 attempts=outcome.attempts,
             )
         )
+        if outcome.error_kind and not call.finished_at:
+            _change(self.tools, step, error_kind=outcome.error_kind)
 
     def reused(self, at: datetime, reused: wire.Reused) -> None:
         answer = self.answers[reused.answer]
@@ -151,7 +153,7 @@ class Projection:
             self.model_answered(at, reused.turn.step, outcome, answer.step)
         elif reused.call and (call := answer.call):
             about = call.model_dump(include={"path", "tool", "args", "effect"})
-            how = call.model_dump(include={"status", "result", "error"})
+            how = call.model_dump(include={"status", "result", "error", "doubt_reason"})
             self.texts.update(long_texts(to_text(call.result)))
             self._add(ev.ToolStarted(at=at, step=reused.call, **about))
             self._add(ev.ToolFinished(at=at, step=reused.call, reused=answer.step, **about, **how))
@@ -217,7 +219,7 @@ class Projection:
             state = {"status": "running", "started_at": event.at, "delegated": event.delegated}
         else:
             state = {"finished_at": event.at, "result": event.result}
-            state |= event.model_dump(include={"status", "error", "attempts"})
+            state |= event.model_dump(include={"status", "error", "attempts", "doubt_reason"})
         self._set(event.step, event, event, effect=event.effect, **state)
 
     def _set(

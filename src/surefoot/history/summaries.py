@@ -40,6 +40,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         state=run.state,
         stop_reason=ending.stop_reason if ending else None,
         report=ending.report if ending else "",
+        why=ending.why if ending else "",
         stalled=None if ending else run.stalled,
         output=ending.output if ending else None,
         usage=ending.usage if ending else run.usage,
@@ -61,12 +62,13 @@ def abrupt_ending(run: Projection, how: str) -> wire.Ending:
     unknown = {"state": "unknown", "note": "the run ended during the call"}
     writes = [w.model_copy(update=unknown) if w.state == "running" else w for w in run.writes]
     done = [step for step in run.tools.values() if step.finished_at]
+    why = f"Temporal has it as {how}, and it left no report of its own."
     report = write_report(
         run_id=run.run_id,
         name=run.name,
         status=status,
         stop_reason=how,
-        why=f"Temporal has it as {how}, and it left no report of its own.",
+        why=why,
         usage=run.usage,
         calls_done=len(done),
         latest=[f"{call_text(step.tool, step.args)}: {step.status}" for step in done[-5:]],
@@ -78,6 +80,7 @@ def abrupt_ending(run: Projection, how: str) -> wire.Ending:
         status=status,
         stop_reason=how,
         report=report,
+        why=why,
         usage=run.usage,
         writes=tuple(writes),
     )

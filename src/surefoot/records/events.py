@@ -81,6 +81,8 @@ class ToolFinished(BaseEvent):
     attempts: int = 0
     reused: int | None = None
     """In a fork: the step of the source run that this was taken from."""
+    doubt_reason: str | None = None
+    """Why the outcome is unknown, if it is."""
 
 
 class ToolUndone(BaseEvent):

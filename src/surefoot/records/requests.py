@@ -69,3 +69,10 @@ class Decision(Record):
     @property
     def has_answer(self) -> bool:
         return "answer" in self.model_fields_set
+
+
+EXPIRED = "Nobody decided in time."
+
+
+def rejection_text(by: str | None, reason: str) -> str:
+    return f"Rejected by {by}: {reason.rstrip('.')}." if reason else f"Rejected by {by}."

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from surefoot.records import legacy
 from surefoot.records.base import FORMAT, Json, JsonObject, Known, Record
 from surefoot.records.events import (
     ApprovalDecided,
@@ -68,6 +69,10 @@ class ToolStep(BaseStep):
     result: Json = None
     approved_by: tuple[str, ...] = ()
     undone: bool = False
+    error_kind: str | None = None
+    """`invalid_arguments` if its activity refused them, `tool_error` if the tool raised one."""
+    doubt_reason: str | None = None
+    """Why its outcome is unknown, if it is."""
 
 
 Step = Annotated[ModelStep | ToolStep, Field(discriminator="kind")]
@@ -92,6 +97,8 @@ class Trajectory(Record):
     state: State
     stop_reason: str | None = None
     report: str = ""
+    why: str = Field(default_factory=lambda fields: legacy.why(fields.get("report", "")))
+    """Why the run did not complete, as its report gives it."""
     stalled: str | None = None
     """Why an open run makes no progress, if its code no longer replays."""
     output: Json = None

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Final, Literal
 
+from pydantic import Field
+
+from surefoot.records import legacy
 from surefoot.records.base import Json, JsonObject, Known, Record, digest, one_line, to_text
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
@@ -236,6 +239,8 @@ class ToolOutcome(Record):
     """All but `ok` mean that nothing happened."""
     result: Json = None
     error: str = ""
+    error_kind: str | None = None
+    """As in `ToolStep`."""
     attempts: int = 1
     args: JsonObject | None = None
     """The validated arguments, if they differ from those sent."""
@@ -308,6 +313,7 @@ class Ending(Record):
     status: Status
     stop_reason: str | None = None
     report: str = ""
+    why: str = Field(default_factory=lambda fields: legacy.why(fields.get("report", "")))
     output: Json = None
     usage: Usage
     writes: tuple[Write, ...] = ()

@@ -157,7 +157,7 @@ class Expected(Written):
     def _ending(self, run: Trajectory) -> Iterator[str]:
         status = self.status or (run.state if self.stop_reason else "completed")
         if run.state != status or self.stop_reason not in (None, run.stop_reason):
-            why = next((x for x in run.report.splitlines() if x.startswith("Why: ")), "")[4:]
+            why = f" {run.why.splitlines()[0]}" if run.why else ""
             how = f"{run.state} ({run.stop_reason})" if run.stop_reason else run.state
             yield f"The run is {how}, not {self.stop_reason or status}.{why}"
 

@@ -201,7 +201,7 @@ async def _trial(
             await asyncio.wait_for(run.result(), 30)
     trajectory = await run.trajectory()
     if not trajectory.steps and trajectory.stop_reason == "refused":
-        raise UsageError(trajectory.report.splitlines()[1].removeprefix("Why: "))
+        raise UsageError(trajectory.why)
     faults = [trouble] if trouble else case.expect.faults(trajectory)
     return Trial(
         case=case.name,

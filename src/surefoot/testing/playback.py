@@ -17,11 +17,12 @@ from temporalio import activity
 from surefoot.activities.llm.prompt_cache import Prompts
 from surefoot.client.run import Run
 from surefoot.errors import DecisionError, ToolError, UsageError
+from surefoot.records import legacy
 from surefoot.records.answers import Answers, turn_answer
 from surefoot.records.base import Json, JsonObject, call_text
 from surefoot.records.events import ApprovalDecided, MessageReceived
 from surefoot.records.forks import Answer, replay_key
-from surefoot.records.requests import Request
+from surefoot.records.requests import EXPIRED, Request, rejection_text
 from surefoot.records.trajectory import ModelStep, Step, Trajectory
 from surefoot.records.wire import ModelInput, ModelOutcome, ToolInput
 from surefoot.testing import differences
@@ -32,8 +33,8 @@ PATIENCE = 10.0
 """For how many seconds with no progress a step waits for those that were recorded before it."""
 
 _NOBODY = "(nobody)"
-_EXPIRED = (f"Rejected by {_NOBODY}: expired.", "Nobody decided in time.")
-_WHY_UNKNOWN = re.compile(r".* is unknown\. (.*)\. It may have taken effect", re.DOTALL)
+# A replay cannot wait for a request to expire, so it rejects it, and takes both texts as equal.
+_EXPIRED = (rejection_text(_NOBODY, "expired"), EXPIRED)
 
 
 class Doubted(Exception):
@@ -78,7 +79,7 @@ class Playback:
         if not asked.approved and (step.approved_by or step.status == "rejected"):
             self._differs(asked.step, asked.path, f"{_named(step)} now runs unasked.")
         if step.status == "unknown":
-            raise Doubted(why[1] if (why := _WHY_UNKNOWN.match(step.error or "")) else step.error)
+            raise Doubted(step.doubt_reason or legacy.doubt_reason(step.error or ""))
         if step.status != "ok":
             raise ToolError(step.error)
         return step.result
@@ -221,9 +222,8 @@ def _was_answered(step: Step) -> bool:
     """Whether it is sure to have reached a model or a tool. Invalid arguments reach neither."""
     if isinstance(step, ModelStep):
         return step.reply is not None
-    refused = step.status == "error" and (
-        not step.attempts or (step.error or "").startswith("Invalid arguments")
-    )
+    kind = step.error_kind or legacy.error_kind(step.error or "")
+    refused = step.status == "error" and (not step.attempts or kind == "invalid_arguments")
     return step.status in ("ok", "unknown", "error") and not refused
 
 
