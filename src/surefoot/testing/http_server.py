@@ -56,6 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Server
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = 65_536  # So that the head and the first chunk go out in one write.
 
     def handle(self) -> None:
         self.server.connections.add(self.connection)
@@ -63,6 +64,11 @@ class _Handler(BaseHTTPRequestHandler):
             if not self.server.closed.is_set():
                 super().handle()
         self.server.connections.discard(self.connection)
+
+    def finish(self) -> None:
+        with suppress(OSError):  # Closing flushes again what a client that has left did not take.
+            super().finish()
+        self.rfile.close()
 
     def do_POST(self) -> None:
         headers = {name.lower(): value.strip() for name, value in self.headers.items()}
@@ -76,6 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
             if number == 0:
                 self._send_head(reply)
             self.wfile.write(chunk)
+            self.wfile.flush()
 
     do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_CONNECT = do_POST
 
