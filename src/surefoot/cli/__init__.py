@@ -1,4 +1,4 @@
-"""The command line. A command is one line in `COMMANDS` and one click command in a module here."""
+"""The command line. A command is one line in `COMMANDS` and a click command in `commands/`."""
 
 from __future__ import annotations
 
@@ -16,31 +16,31 @@ from surefoot.errors import RunConflict, RunNotFound, SurefootError, UsageError
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Run": {
         "demo": ("demo", "Watch a refund desk at work. Needs no key."),
-        "run": ("running", "Run an agent or a flow to its end, here."),
-        "chat": ("running", "Talk with an agent."),
-        "start": ("running", "Start a run on the workers."),
+        "run": ("run", "Run an agent or a flow to its end, here."),
+        "chat": ("run", "Talk with an agent."),
+        "start": ("run", "Start a run on the workers."),
     },
     "Serve": {
-        "dev": ("serving", "Serve an app, with Temporal, its UI and the console."),
-        "worker": ("serving", "Serve an app in production."),
-        "check": ("serving", "Find the open runs that new code would stall."),
+        "dev": ("worker", "Serve an app, with Temporal, its UI and the console."),
+        "worker": ("worker", "Serve an app in production."),
+        "check": ("worker", "Find the open runs that new code would stall."),
         "console": ("console", "Serve the web page for people who approve."),
         "codec": ("storage", "Decode encrypted and stored payloads for the Temporal UI."),
         "prune": ("storage", "Remove the stored payloads of runs that Temporal has forgotten."),
     },
     "Look": {
-        "runs": ("looking", "List runs."),
-        "show": ("looking", "Show a run's steps, plans, requests and report."),
-        "watch": ("looking", "Follow a run live."),
+        "runs": ("show", "List runs."),
+        "show": ("show", "Show a run's steps, plans, requests and report."),
+        "watch": ("show", "Follow a run live."),
     },
     "Decide": {
-        "inbox": ("looking", "Show what waits for a person."),
-        "approve": ("deciding", "Let a call run, or edit it first."),
-        "reject": ("deciding", "Refuse a call, or decline a question."),
-        "resolve": ("deciding", "Say whether a call in doubt happened."),
-        "answer": ("deciding", "Answer a question."),
-        "send": ("deciding", "Steer an open run."),
-        "cancel": ("deciding", "Stop a run."),
+        "inbox": ("show", "Show what waits for a person."),
+        "approve": ("decide", "Let a call run, or edit it first."),
+        "reject": ("decide", "Refuse a call, or decline a question."),
+        "resolve": ("decide", "Say whether a call in doubt happened."),
+        "answer": ("decide", "Answer a question."),
+        "send": ("decide", "Steer an open run."),
+        "cancel": ("decide", "Stop a run."),
     },
     "Improve": {
         "stats": ("stats", "Measure how reliable runs are, and what would shorten them."),
@@ -62,7 +62,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for section in COMMANDS.values():
             if cmd_name in section:
-                module = importlib.import_module(f"{__name__}.{section[cmd_name][0]}")
+                module = importlib.import_module(f"{__name__}.commands.{section[cmd_name][0]}")
                 commands = (c for c in vars(module).values() if isinstance(c, click.Command))
                 return next(command for command in commands if command.name == cmd_name)
         return None

@@ -12,7 +12,7 @@ from temporalio import activity
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
-from surefoot.cli.shared import json_text
+from surefoot.cli.startup import json_text
 from surefoot.history.stalls import explain_stall
 from surefoot.records.base import visible
 from surefoot.records.wire import step_name

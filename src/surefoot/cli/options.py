@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from surefoot.cli import values
+from surefoot.cli import parsing
 from surefoot.errors import UsageError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ caller_option = click.option(
     "--caller",
     multiple=True,
     metavar="JSON",
-    callback=lambda _, __, given: values.object_of(given, "--caller") or None,
+    callback=lambda _, __, given: parsing.object_of(given, "--caller") or None,
     help="Whom a run acts for: a JSON object, @FILE or NAME=VALUE.",
 )
 image_option = click.option(
@@ -49,7 +49,7 @@ def limit_options(command: Command) -> Command:
     def with_limits(**options: Any) -> Any:
         given = {name: value for name in _LIMITS if (value := options.pop(name)) is not None}
         if "deadline" in given:
-            given["deadline"] = values.duration_of(given["deadline"])
+            given["deadline"] = parsing.duration_of(given["deadline"])
         return command(limits=functools.partial(_limits, given), **options)
 
     for name, (kind, metavar, said) in reversed(_LIMITS.items()):
@@ -75,7 +75,7 @@ def task_for(target: Target | None, text: str | None, images: tuple[str, ...]) -
         takes = list(target.definition.signature.parameters.get("properties", {}).values())
         takes_text = len(takes) == 1 and takes[0].get("type") == "string"
         is_json = text and not takes_text and text.lstrip("\ufeff' \n").startswith(("{", "["))
-        return values.json_of(text or "", "The task") if is_json else text
+        return parsing.json_of(text or "", "The task") if is_json else text
     pictures = []
     for image in images:
         try:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from surefoot.cli import INTERRUPTED, NOT_COMPLETED, options
-from surefoot.cli.shared import asynchronous, connected, json_option, print_json
+from surefoot.cli.startup import asynchronous, connected, json_option, print_json
 
 _STATES = ("running", "waiting", "completed", "stopped", "failed", "cancelled")
 
@@ -24,8 +24,8 @@ async def runs(name: str | None, as_json: bool, **filters: Any) -> None:
     async with connected() as client:
         found = await client.runs(name, **filters)
 
-    from surefoot.cli.pages import show_runs
-    from surefoot.cli.terminal import Screen
+    from surefoot.cli.render.run import show_runs
+    from surefoot.cli.render.terminal import Screen
 
     if as_json:
         print_json(found)
@@ -46,9 +46,9 @@ async def runs(name: str | None, as_json: bool, **filters: Any) -> None:
 async def show(id: str, step: int | None, as_json: bool) -> None:
     """Show what a run has done, and what it waits for. With --json, its whole trajectory."""
     async with connected() as client:
-        from surefoot.cli import pages
-        from surefoot.cli.minding import trouble
-        from surefoot.cli.terminal import Screen
+        from surefoot.cli.diagnostics import trouble
+        from surefoot.cli.render import run as pages
+        from surefoot.cli.render.terminal import Screen
 
         run = client.get(id)
         trajectory = await run.trajectory()
@@ -67,11 +67,11 @@ async def show(id: str, step: int | None, as_json: bool) -> None:
 async def watch(id: str, as_json: bool) -> int:
     """Follow a run live, from its start to its end. Leaving does not disturb it."""
     async with connected() as client:
-        from surefoot.cli import following
+        from surefoot.cli import watcher
+        from surefoot.cli.diagnostics import mind
         from surefoot.cli.interrupts import first_of, interrupts
-        from surefoot.cli.minding import mind
-        from surefoot.cli.progress import Progress
-        from surefoot.cli.terminal import Screen, command
+        from surefoot.cli.render.progress import Progress
+        from surefoot.cli.render.terminal import Screen, command
 
         run, progress = client.get(id), Progress(Screen(stderr=as_json))
 
@@ -82,12 +82,12 @@ async def watch(id: str, as_json: bool) -> int:
 
         async def on_screen() -> int:
             await run.pending()
-            following.show_heading(progress.screen, run)
-            trajectory = await following.Follower(run, progress).follow()
-            following.show_ending(progress.screen, trajectory)
+            watcher.show_heading(progress.screen, run)
+            trajectory = await watcher.Follower(run, progress).follow()
+            watcher.show_ending(progress.screen, trajectory)
             if trajectory.output != progress.streamed:
-                following.show_output(progress.screen, trajectory)
-            return following.exit_status(trajectory)
+                watcher.show_output(progress.screen, trajectory)
+            return watcher.exit_status(trajectory)
 
         progress.take_logs()
         with interrupts() as interrupted:
@@ -110,8 +110,8 @@ async def inbox(caller: dict[str, Any] | None, as_json: bool) -> None:
         print_json(requests)
         return
 
-    from surefoot.cli.cards import show_commands, show_request
-    from surefoot.cli.terminal import Screen
+    from surefoot.cli.render.requests import show_commands, show_request
+    from surefoot.cli.render.terminal import Screen
     from surefoot.records.base import count
 
     screen = Screen()

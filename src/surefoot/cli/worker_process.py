@@ -13,7 +13,7 @@ from temporalio.worker import WorkerDeploymentConfig
 from surefoot import console
 from surefoot.cli.interrupts import interrupts
 from surefoot.cli.logs import CallLog, logger
-from surefoot.cli.terminal import Screen, command
+from surefoot.cli.render.terminal import Screen, command
 from surefoot.client.client import Client
 from surefoot.connection.connect import open_connection
 from surefoot.definitions.app import App

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from surefoot.cli.shared import asynchronous, connected, json_option, print_json
+from surefoot.cli.startup import asynchronous, connected, json_option, print_json
 from surefoot.errors import RunNotFound, UsageError
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ async def stats(sources: tuple[str, ...], target: float, limit: int, as_json: bo
     name = names[0] if names else None
     runs = _from_files(files, name) if files else await _from_temporal(name, limit)
 
-    from surefoot.cli.figures import show_stats
-    from surefoot.cli.terminal import Screen
+    from surefoot.cli.render.stats import show_stats
+    from surefoot.cli.render.terminal import Screen
     from surefoot.insights.stats import summarize
 
     figures = summarize(runs, target=target)

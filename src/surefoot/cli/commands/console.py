@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from surefoot.cli.shared import asynchronous, connected
+from surefoot.cli.startup import asynchronous, connected
 
 
 @click.command()

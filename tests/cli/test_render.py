@@ -5,10 +5,10 @@ import pytest
 from rich.cells import cell_len
 
 from surefoot import PlanStep, Request, RunSummary
-from surefoot.cli.cards import show_request
-from surefoot.cli.graphs import plan_graph, search_tree
-from surefoot.cli.pages import show_runs
-from surefoot.cli.terminal import Screen
+from surefoot.cli.render.graphs import plan_graph, search_tree
+from surefoot.cli.render.requests import show_request
+from surefoot.cli.render.run import show_runs
+from surefoot.cli.render.terminal import Screen
 from surefoot.records.searches import SearchNode, SearchTree
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
-from surefoot.cli.terminal import brief
+from surefoot.cli.render.terminal import brief
 from surefoot.client.client import Client
 from surefoot.errors import DecisionError, RunNotFound, UsageError
 from surefoot.records.events import ApprovalDecided

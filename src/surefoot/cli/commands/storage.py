@@ -8,7 +8,7 @@ from datetime import timedelta
 import click
 
 from surefoot import settings
-from surefoot.cli.shared import asynchronous, connected, json_option, print_json
+from surefoot.cli.startup import asynchronous, connected, json_option, print_json
 from surefoot.errors import UsageError
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from surefoot.cli import NOT_COMPLETED
-from surefoot.cli.shared import asynchronous, connected, json_option, open_app, print_json
+from surefoot.cli.startup import asynchronous, connected, json_option, open_app, print_json
 from surefoot.errors import UsageError
 
 _PORT = click.IntRange(0, 65535)
@@ -49,12 +49,12 @@ async def worker(
         raise UsageError("--deployment and --build-id go together. Give both, or neither.")
     loaded = open_app(app)
 
-    from surefoot.cli import logs, working
+    from surefoot.cli import logs, worker_process
 
     logs.log_as_worker(log_level, as_json=log_json)
     health = None if health_port is None else (health_host, health_port)
     version = (deployment, build_id) if deployment and build_id else None
-    await working.work(loaded.app, health_at=health, version=version)
+    await worker_process.work(loaded.app, health_at=health, version=version)
 
 
 @click.command()
@@ -66,10 +66,12 @@ async def dev(app: str, port: int | None, log_level: str) -> None:
     """Serve APP, with Temporal, its UI and the console, until Ctrl-C."""
     loaded = open_app(app)
 
-    from surefoot.cli import logs, working
+    from surefoot.cli import logs, worker_process
 
     logs.log_as_worker(log_level)
-    await working.work(loaded.app, beside=lambda client: working.desk(client, loaded.app, port))
+    await worker_process.work(
+        loaded.app, beside=lambda client: worker_process.desk(client, loaded.app, port)
+    )
 
 
 @click.command()
@@ -89,8 +91,8 @@ async def check(app: str, as_json: bool) -> int:
         loaded = open_app(app)
 
         from surefoot.cli.logs import log_briefly
-        from surefoot.cli.pages import show_findings
-        from surefoot.cli.terminal import Screen
+        from surefoot.cli.render.run import show_findings
+        from surefoot.cli.render.terminal import Screen
         from surefoot.workers.replay_check import check_app
 
         log_briefly(Screen(stderr=True).say)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surefoot.cli import INTERRUPTED, options
-from surefoot.cli.shared import asynchronous, connected, json_option, open_app, print_json
-from surefoot.cli.values import text_of
+from surefoot.cli.parsing import text_of
+from surefoot.cli.startup import asynchronous, connected, json_option, open_app, print_json
 
 if TYPE_CHECKING:
     from surefoot.client.client import Client
@@ -45,8 +45,8 @@ async def fork(
     """
     words = None if instructions is None else text_of(instructions)
     async with _client(app) as client:
-        from surefoot.cli.minding import taken_up
-        from surefoot.cli.terminal import Screen, command
+        from surefoot.cli.diagnostics import taken_up
+        from surefoot.cli.render.terminal import Screen, command
         from surefoot.client.run import no_worker
 
         source = client.get(id)
@@ -72,29 +72,29 @@ def _client(app: str | None) -> AbstractAsyncContextManager[Client]:
         return connected()
     loaded = open_app(app)
 
-    from surefoot.cli.hosting import hosting
+    from surefoot.cli.local_worker import hosting
 
     return hosting(loaded.app)
 
 
 async def _follow(run: Run[Any], decider: options.Decider, as_json: bool) -> int:
-    from surefoot.cli import following
+    from surefoot.cli import watcher
     from surefoot.cli.interrupts import first_of, interrupts
-    from surefoot.cli.progress import Progress
-    from surefoot.cli.terminal import Screen
+    from surefoot.cli.render.progress import Progress
+    from surefoot.cli.render.terminal import Screen
 
     progress = Progress(Screen(stderr=True))
     progress.take_logs()
     with interrupts() as interrupted:
-        follower = following.Follower(run, progress, decider=decider)
+        follower = watcher.Follower(run, progress, decider=decider)
         trajectory = await first_of(follower.follow(), interrupted.wait())
     if not trajectory:
         progress.screen.say("\nNothing is lost. The fork goes on under `surefoot worker APP`.")
         return INTERRUPTED
-    following.show_ending(progress.screen, trajectory)
+    watcher.show_ending(progress.screen, trajectory)
     if as_json:
         told = {"run_id", "forked_at", "stop_reason", "output", "report", "usage", "writes"}
         print_json({"status": trajectory.state} | trajectory.model_dump(include=told))
     else:
-        following.show_output(Screen(), trajectory)
-    return following.exit_status(trajectory)
+        watcher.show_output(Screen(), trajectory)
+    return watcher.exit_status(trajectory)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surefoot.cli import NOT_COMPLETED
-from surefoot.cli.shared import asynchronous, json_option, json_text, print_json
-from surefoot.cli.values import duration_of
+from surefoot.cli.parsing import duration_of
+from surefoot.cli.startup import asynchronous, json_option, json_text, print_json
 from surefoot.errors import UsageError
 from surefoot.workers import loader
 
@@ -67,8 +67,8 @@ async def eval_cases(
 
         from rich.progress import MofNCompleteColumn, Progress
 
-        from surefoot.cli.figures import show_evaluation
-        from surefoot.cli.terminal import Screen
+        from surefoot.cli.render.stats import show_evaluation
+        from surefoot.cli.render.terminal import Screen
         from surefoot.testing import evaluate
         from surefoot.testing.cases import read_cases
 

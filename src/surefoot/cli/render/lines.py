@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from rich.text import Text
 
-from surefoot.cli.terminal import brief, span, spent, text
+from surefoot.cli.render.terminal import brief, span, spent, text
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, call_text, count, to_text
 from surefoot.records.models import Usage

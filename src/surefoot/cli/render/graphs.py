@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from surefoot.cli.terminal import brief, padded, text
+from surefoot.cli.render.terminal import brief, padded, text
 from surefoot.records.base import call_text
 from surefoot.records.plans import Plan, PlanStep
 from surefoot.records.searches import SearchTree

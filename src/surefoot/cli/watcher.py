@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any
 
 from surefoot.cli import NOT_COMPLETED
-from surefoot.cli.asking import ask, may_decide
-from surefoot.cli.cards import commands_for, show_commands, show_request
+from surefoot.cli.diagnostics import caught_up, mind
 from surefoot.cli.interrupts import first_of
 from surefoot.cli.keyboard import has_keyboard
-from surefoot.cli.minding import caught_up, mind
 from surefoot.cli.options import Decider
-from surefoot.cli.progress import Progress
-from surefoot.cli.terminal import STATE_STYLES, Screen, readable, span, spent
+from surefoot.cli.prompts import ask, may_decide
+from surefoot.cli.render.progress import Progress
+from surefoot.cli.render.requests import commands_for, show_commands, show_request
+from surefoot.cli.render.terminal import STATE_STYLES, Screen, readable, span, spent
 from surefoot.client.run import Run
 from surefoot.records import events as ev
 from surefoot.records.base import count

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surefoot.cli import options
-from surefoot.cli.shared import asynchronous, connected, json_option, open_app, print_json
-from surefoot.cli.values import text_of
+from surefoot.cli.parsing import text_of
+from surefoot.cli.startup import asynchronous, connected, json_option, open_app, print_json
 
 if TYPE_CHECKING:
     from surefoot.records.limits import Limits
@@ -49,10 +49,10 @@ async def run(
     with redirect_stdout(sys.stderr):
         loaded = open_app(app)
 
-        from surefoot.cli import following, hosting
+        from surefoot.cli import local_worker, watcher
         from surefoot.cli.interrupts import interrupts
-        from surefoot.cli.progress import Progress
-        from surefoot.cli.terminal import Screen
+        from surefoot.cli.render.progress import Progress
+        from surefoot.cli.render.terminal import Screen
         from surefoot.definitions.agent import Agent
 
         target, progress = loaded.target(), Progress(Screen(stderr=True))
@@ -61,19 +61,19 @@ async def run(
         given = options.task_for(target, text, images)
         progress.take_logs()
         with interrupts() as interrupted:
-            async with hosting.hosting(loaded.app) as client:
-                await hosting.check_start(client, target, given, limits())
-                hosting.leave_if(interrupted)
+            async with local_worker.hosting(loaded.app) as client:
+                await local_worker.check_start(client, target, given, limits())
+                local_worker.leave_if(interrupted)
                 started = await client.start(target, given, limits=limits(), **start)
-                following.show_heading(progress.screen, started)
-                follower = following.Follower(started, progress, decider=decider)
-                trajectory = await hosting.see_through(follower, interrupted)
-                following.show_ending(progress.screen, trajectory)
+                watcher.show_heading(progress.screen, started)
+                follower = watcher.Follower(started, progress, decider=decider)
+                trajectory = await local_worker.see_through(follower, interrupted)
+                watcher.show_ending(progress.screen, trajectory)
     if as_json:
         print_json({"status": trajectory.state} | trajectory.model_dump(include=_RESULT))
     else:
-        following.show_output(Screen(), trajectory)
-    return following.exit_status(trajectory)
+        watcher.show_output(Screen(), trajectory)
+    return watcher.exit_status(trajectory)
 
 
 @click.command()
@@ -96,7 +96,7 @@ async def chat(
     """
     loaded = open_app(app)
 
-    from surefoot.cli.conversation import Conversation
+    from surefoot.cli.chat_session import Conversation
 
     return await Conversation(loaded, follows, caller, limits(), decider).hold()
 
@@ -125,8 +125,8 @@ async def start(
     """
     text = None if task is None else text_of(task)
     async with connected() as client:
-        from surefoot.cli.minding import taken_up
-        from surefoot.cli.terminal import Screen, command
+        from surefoot.cli.diagnostics import taken_up
+        from surefoot.cli.render.terminal import Screen, command
         from surefoot.client.run import no_worker
 
         given = options.task_for(None, text, images)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from surefoot.cli import options
-from surefoot.cli.shared import asynchronous, prestart
+from surefoot.cli.startup import asynchronous, prestart
 
 
 @click.command()
@@ -22,6 +22,6 @@ async def demo(yes: bool, order: str | None, id: str | None) -> int:
     """
     prestart()
 
-    from surefoot.cli.tour import tour
+    from surefoot.cli.demo_session import tour
 
     return await tour(order, id, yes=yes)

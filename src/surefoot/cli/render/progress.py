@@ -14,10 +14,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from surefoot.cli import lines
-from surefoot.cli.graphs import is_news, plan_graph
 from surefoot.cli.logs import log_briefly
-from surefoot.cli.terminal import Screen, brief, span, text
+from surefoot.cli.render import lines
+from surefoot.cli.render.graphs import is_news, plan_graph
+from surefoot.cli.render.terminal import Screen, brief, span, text
 from surefoot.records import events as ev
 from surefoot.records.base import call_text
 from surefoot.records.plans import Plan

@@ -11,13 +11,13 @@ from typing import Any
 
 from prompt_toolkit.history import InMemoryHistory
 
-from surefoot.cli import INTERRUPTED, following
-from surefoot.cli.hosting import check_start, hosting
+from surefoot.cli import INTERRUPTED, watcher
 from surefoot.cli.interrupts import first_of, interrupts
 from surefoot.cli.keyboard import has_keyboard, read_line
+from surefoot.cli.local_worker import check_start, hosting
 from surefoot.cli.options import Decider
-from surefoot.cli.progress import Progress
-from surefoot.cli.terminal import Screen, command
+from surefoot.cli.render.progress import Progress
+from surefoot.cli.render.terminal import Screen, command
 from surefoot.client.client import Client
 from surefoot.definitions.agent import Agent
 from surefoot.errors import UsageError
@@ -84,7 +84,7 @@ class Conversation:
             await run.cancel()
             await asyncio.Future()
 
-        follower = following.Follower(run, self._progress, decider=self._decider)
+        follower = watcher.Follower(run, self._progress, decider=self._decider)
         trajectory = await first_of(follower.follow(), cancel_if_interrupted())
         assert trajectory
         if has_keyboard():
@@ -92,10 +92,10 @@ class Conversation:
         if trajectory.state == "cancelled" and not trajectory.writes:
             self._screen.say(("Cancelled.", "dim"))
         elif trajectory.state != "completed":
-            following.show_ending(self._screen, trajectory)
+            watcher.show_ending(self._screen, trajectory)
         else:
-            following.show_output(Screen(), trajectory)
-        return following.exit_status(trajectory)
+            watcher.show_output(Screen(), trajectory)
+        return watcher.exit_status(trajectory)
 
 
 async def _piped_line() -> str:

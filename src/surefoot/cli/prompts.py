@@ -6,10 +6,10 @@ import json
 from typing import Any
 
 from surefoot.approvals.decisions import is_yes_or_no
-from surefoot.cli import values
+from surefoot.cli import parsing
 from surefoot.cli.keyboard import forget_typing, read_line
 from surefoot.cli.options import Decider
-from surefoot.cli.terminal import Screen, brief
+from surefoot.cli.render.terminal import Screen, brief
 from surefoot.client.run import Run
 from surefoot.errors import DecisionError, UsageError
 from surefoot.records.base import JsonObject, visible
@@ -55,7 +55,7 @@ async def _edit(args: JsonObject) -> JsonObject:
         is_plain = isinstance(old, str) and visible(old) == old
         shown = old if is_plain else visible(json.dumps(old, ensure_ascii=False))
         if (typed := await read_line(f"  {brief(name)}: ", default=shown)) != shown:
-            edit[name] = values.value_like(old if is_plain else _not_text(old), typed, name)
+            edit[name] = parsing.value_like(old if is_plain else _not_text(old), typed, name)
     return edit
 
 
@@ -72,7 +72,7 @@ def _confirmation(edit: JsonObject) -> str:
 async def _resolve(decider: Decider, run: Run[Any], request: Request) -> None:
     happened = await _choose("Did it happen?", ["yes", "no"]) == "yes"
     typed = await read_line("Its result, if you know it: ") if happened else ""
-    result = values.value_for(request.form, typed, "The result") if typed.strip() else None
+    result = parsing.value_for(request.form, typed, "The result") if typed.strip() else None
     await run.resolve(request.id, by=decider.by, happened=happened, result=result, key=decider.key)
 
 
@@ -82,7 +82,7 @@ async def _answer(decider: Decider, run: Run[Any], request: Request) -> None:
     else:
         while not (typed := await read_line("Answer: ")).strip():
             pass
-        answer = values.value_for(request.form, typed, "The answer")
+        answer = parsing.value_for(request.form, typed, "The answer")
     await run.answer(request.id, answer, by=decider.by)
 
 

@@ -7,11 +7,11 @@ import re
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from surefoot.cli import following, hosting
+from surefoot.cli import local_worker, watcher
 from surefoot.cli.interrupts import interrupts
 from surefoot.cli.options import Decider, user
-from surefoot.cli.progress import Progress
-from surefoot.cli.terminal import Screen, command, text
+from surefoot.cli.render.progress import Progress
+from surefoot.cli.render.terminal import Screen, command, text
 from surefoot.client.connect import connect
 from surefoot.client.run import Run
 from surefoot.definitions.app import App
@@ -42,18 +42,18 @@ async def tour(order: str | None, id: str | None, *, yes: bool) -> int:
             endpoint = stack.enter_context(ScriptedEndpoint(stand_in))
             options = {"endpoint": endpoint.url, "default_model": _STAND_IN}
         interrupted = stack.enter_context(interrupts())
-        async with hosting.hosting(App([refund_desk]), **options) as client:
+        async with local_worker.hosting(App([refund_desk]), **options) as client:
             if not is_scripted:
-                await hosting.check_start(client, refund_desk, task, None)
-            hosting.leave_if(interrupted)
+                await local_worker.check_start(client, refund_desk, task, None)
+            local_worker.leave_if(interrupted)
             run = await client.start(refund_desk, task, id=id)
-            following.show_heading(screen, run)
-            follower = following.Follower(
+            watcher.show_heading(screen, run)
+            follower = watcher.Follower(
                 run, progress, decider=Decider(user()), approve=_approve if yes else None
             )
-            trajectory = await hosting.see_through(follower, interrupted)
+            trajectory = await local_worker.see_through(follower, interrupted)
             _conclude(screen, trajectory, order, shown=progress.streamed)
-    return following.exit_status(trajectory)
+    return watcher.exit_status(trajectory)
 
 
 async def _earlier(id: str) -> Trajectory | None:
@@ -96,7 +96,7 @@ def _introduce(screen: Screen, model: str, order: str) -> None:
 
 
 def _conclude(screen: Screen, run: Trajectory, order: str, *, shown: str) -> None:
-    following.show_ending(screen, run)
+    watcher.show_ending(screen, run)
     if run.state == "completed" and run.output != shown:
         screen.quote(str(run.output))
     paid = ", ".join(f"{r.id} for {shop.dollars(r.cents)}" for r in shop.refunds_of(order))

@@ -10,7 +10,7 @@ from rich.panel import Panel
 from rich.table import Table
 
 from surefoot.approvals.decisions import is_yes_or_no
-from surefoot.cli.terminal import Screen, brief, command, span, text
+from surefoot.cli.render.terminal import Screen, brief, command, span, text
 from surefoot.records.base import Json, clock_time, to_text
 from surefoot.records.requests import Request
 

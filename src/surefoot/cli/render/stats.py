@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from surefoot.cli.terminal import Screen, brief, text
+from surefoot.cli.render.terminal import Screen, brief, text
 from surefoot.insights.estimates import Estimate, Spread
 from surefoot.insights.stats import ENOUGH_RUNS, Stats, summarize
 from surefoot.records.base import count

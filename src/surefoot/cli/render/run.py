@@ -7,12 +7,12 @@ from datetime import datetime
 
 from rich.text import Text
 
-from surefoot.cli import lines
-from surefoot.cli.cards import show_commands, show_request
-from surefoot.cli.following import show_output, summary
-from surefoot.cli.graphs import is_news, plan_graph, search_tree
-from surefoot.cli.minding import stalled
-from surefoot.cli.terminal import STATE_STYLES, Screen, ago, brief, readable, spent, text
+from surefoot.cli.diagnostics import stalled
+from surefoot.cli.render import lines
+from surefoot.cli.render.graphs import is_news, plan_graph, search_tree
+from surefoot.cli.render.requests import show_commands, show_request
+from surefoot.cli.render.terminal import STATE_STYLES, Screen, ago, brief, readable, spent, text
+from surefoot.cli.watcher import show_output, summary
 from surefoot.errors import UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import call_text, count, to_text

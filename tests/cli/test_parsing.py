@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surefoot import UsageError
-from surefoot.cli.shared import json_text
-from surefoot.cli.values import duration_of, json_of, object_of, text_of
+from surefoot.cli.parsing import duration_of, json_of, object_of, text_of
+from surefoot.cli.startup import json_text
 from surefoot.records.base import visible
 
 WANTED = {"cents": 500, "to": "张伟", "rush": True}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from surefoot.cli.shared import asynchronous, connected, json_option, print_json
+from surefoot.cli.startup import asynchronous, connected, json_option, print_json
 from surefoot.errors import UsageError
 from surefoot.workers import loader
 
@@ -44,7 +44,7 @@ async def freeze(
     is_file = id.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
     run = await _trajectory(id, is_file)
 
-    from surefoot.cli.terminal import Screen
+    from surefoot.cli.render.terminal import Screen
     from surefoot.definitions.agent import Agent
     from surefoot.insights import freezing
     from surefoot.records.base import count

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from surefoot.cli import values
+from surefoot.cli import parsing
 from surefoot.cli.options import Decider, decider_options
-from surefoot.cli.shared import asynchronous, connected, json_option, print_json
+from surefoot.cli.startup import asynchronous, connected, json_option, print_json
 from surefoot.errors import UsageError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ async def approve(
 ) -> None:
     """Let a call run, as it was asked for or with other arguments."""
     async with _opened(id) as (run, request):
-        edit = values.object_of(edits, "--args", like=request.args)
+        edit = parsing.object_of(edits, "--args", like=request.args)
         if unknown := edit.keys() - _editable(request, edit):
             known = ", ".join(_editable(request, {})) or "none"
             raise UsageError(
@@ -95,9 +95,9 @@ async def resolve(
         raise UsageError("Say what you found: --happened or --not-happened.")
     if result is not None and not happened:
         raise UsageError("A call that did not happen has no result. Leave out --result.")
-    text = None if result is None else values.text_of(result)
+    text = None if result is None else parsing.text_of(result)
     async with _opened(id) as (run, request):
-        value = None if text is None else values.value_for(request.form, text, "--result")
+        value = None if text is None else parsing.value_for(request.form, text, "--result")
         decision = run.resolve(
             request.id, by=decider.by, happened=happened, result=value, key=decider.key
         )
@@ -113,10 +113,10 @@ async def resolve(
 @asynchronous
 async def answer(id: str, value: str, decider: Decider, as_json: bool) -> None:
     """Answer a question. VALUE is text, yes or no, JSON or @FILE, as the question needs."""
-    text = values.text_of(value)
+    text = parsing.text_of(value)
     async with _opened(id) as (run, request):
         form = request.form if request.kind == "question" else None
-        decision = run.answer(request.id, values.value_for(form, text, "VALUE"), by=decider.by)
+        decision = run.answer(request.id, parsing.value_for(form, text, "VALUE"), by=decider.by)
         await _report(run, request, decision, as_json)
 
 
@@ -126,7 +126,7 @@ async def answer(id: str, value: str, decider: Decider, as_json: bool) -> None:
 @asynchronous
 async def send(id: str, text: str) -> None:
     """Steer an open run. TEXT may be @FILE, or - for the standard input."""
-    message = values.text_of(text)
+    message = parsing.text_of(text)
     async with connected() as client:
         await client.get(id).send(message)
     click.echo("Sent. The model sees it at its next turn.")
@@ -141,7 +141,7 @@ async def cancel(id: str) -> None:
         import asyncio
 
         from surefoot.cli.interrupts import first_of
-        from surefoot.cli.terminal import Screen, command
+        from surefoot.cli.render.terminal import Screen, command
         from surefoot.client.run import no_worker
 
         run, screen = client.get(id), Screen()
@@ -160,15 +160,15 @@ async def cancel(id: str) -> None:
 @asynccontextmanager
 async def _opened(id: str) -> AsyncIterator[tuple[Run[Any], Request]]:
     async with connected() as client:
-        from surefoot.cli.finding import find_request
+        from surefoot.cli.request_lookup import find_request
 
         request = await find_request(client, id)
         yield client.get(request.run_id), request
 
 
 async def _report(run: Run[Any], request: Request, decision: Awaitable[str], as_json: bool) -> None:
-    from surefoot.cli.lines import event_line
-    from surefoot.cli.terminal import Screen, brief
+    from surefoot.cli.render.lines import event_line
+    from surefoot.cli.render.terminal import Screen, brief
     from surefoot.records.events import DecisionIgnored
 
     receipt = await decision

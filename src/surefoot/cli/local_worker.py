@@ -14,9 +14,9 @@ from surefoot.activities.llm import Endpoints
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.run_setup.begin import set_up_run
 from surefoot.cli import INTERRUPTED, WORDS
-from surefoot.cli.following import Follower
 from surefoot.cli.interrupts import first_of
-from surefoot.cli.terminal import Screen, command
+from surefoot.cli.render.terminal import Screen, command
+from surefoot.cli.watcher import Follower
 from surefoot.client.client import Client
 from surefoot.client.start import make_start
 from surefoot.connection.connect import open_connection

@@ -1,0 +1,1 @@
+"""One module for each command or small group. Slow imports stay in the commands' bodies."""
