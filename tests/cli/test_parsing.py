@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from surefoot import UsageError
 from surefoot.cli.parsing import duration_of, json_of, object_of, text_of
-from surefoot.cli.startup import json_text
+from surefoot.cli.render.json_output import json_text
 from surefoot.records.base import visible
 
 WANTED = {"cents": 500, "to": "张伟", "rush": True}

@@ -17,6 +17,7 @@ from surefoot.cli.keyboard import has_keyboard, read_line
 from surefoot.cli.local_worker import check_start, hosting
 from surefoot.cli.options import Decider
 from surefoot.cli.render.progress import Progress
+from surefoot.cli.render.run import show_ending, show_output
 from surefoot.cli.render.terminal import Screen, command
 from surefoot.client.client import Client
 from surefoot.definitions.agent import Agent
@@ -92,9 +93,9 @@ class Conversation:
         if trajectory.state == "cancelled" and not trajectory.writes:
             self._screen.say(("Cancelled.", "dim"))
         elif trajectory.state != "completed":
-            watcher.show_ending(self._screen, trajectory)
+            show_ending(self._screen, trajectory)
         else:
-            watcher.show_output(Screen(), trajectory)
+            show_output(Screen(), trajectory)
         return watcher.exit_status(trajectory)
 
 

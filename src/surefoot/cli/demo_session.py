@@ -11,6 +11,7 @@ from surefoot.cli import local_worker, watcher
 from surefoot.cli.interrupts import interrupts
 from surefoot.cli.options import Decider, user
 from surefoot.cli.render.progress import Progress
+from surefoot.cli.render.run import show_ending, show_heading
 from surefoot.cli.render.terminal import Screen, command, text
 from surefoot.client.connect import connect
 from surefoot.client.run import Run
@@ -47,7 +48,7 @@ async def tour(order: str | None, id: str | None, *, yes: bool) -> int:
                 await local_worker.check_start(client, refund_desk, task, None)
             local_worker.leave_if(interrupted)
             run = await client.start(refund_desk, task, id=id)
-            watcher.show_heading(screen, run)
+            show_heading(screen, run)
             follower = watcher.Follower(
                 run, progress, decider=Decider(user()), approve=_approve if yes else None
             )
@@ -96,7 +97,7 @@ def _introduce(screen: Screen, model: str, order: str) -> None:
 
 
 def _conclude(screen: Screen, run: Trajectory, order: str, *, shown: str) -> None:
-    watcher.show_ending(screen, run)
+    show_ending(screen, run)
     if run.state == "completed" and run.output != shown:
         screen.quote(str(run.output))
     paid = ", ".join(f"{r.id} for {shop.dollars(r.cents)}" for r in shop.refunds_of(order))

@@ -8,14 +8,11 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from temporalio import activity
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
-from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
-from surefoot.cli.startup import json_text
+from surefoot.cli.render.json_output import json_text
 from surefoot.history.stalls import explain_stall
 from surefoot.records.base import visible
-from surefoot.records.wire import step_name
 
 logger = logging.getLogger("surefoot.worker")
 
@@ -113,22 +110,3 @@ class _Brief(logging.Handler):
         if said != self._last:
             self._last = said
             self._say(said)
-
-
-class CallLog(Interceptor):
-    """A line for each call that a worker makes. It has no arguments and no results."""
-
-    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _LoggedCall(next)
-
-
-class _LoggedCall(ActivityInboundInterceptor):
-    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
-        info, began = activity.info(), time.monotonic()
-        result = await super().execute_activity(input)
-        if info.activity_id.startswith("step-"):
-            took = time.monotonic() - began
-            logger.info(
-                "%s: %s returned in %.2f s", step_name(info.activity_id), info.activity_type, took
-            )
-        return result

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 id_option = click.option("--id", help="The run's id. The same id again takes that run up again.")
 follows_option = click.option("--follows", metavar="ID", help="Go on from this ended run.")
 caller_option = click.option(

@@ -16,10 +16,8 @@ from surefoot.cli.options import Decider
 from surefoot.cli.prompts import ask, may_decide
 from surefoot.cli.render.progress import Progress
 from surefoot.cli.render.requests import commands_for, show_commands, show_request
-from surefoot.cli.render.terminal import STATE_STYLES, Screen, readable, span, spent
 from surefoot.client.run import Run
 from surefoot.records import events as ev
-from surefoot.records.base import count
 from surefoot.records.requests import Request
 from surefoot.records.trajectory import Trajectory
 
@@ -115,41 +113,6 @@ class Follower:
     async def _until(self, condition: Callable[[], object]) -> None:
         async with self._changed:
             await self._changed.wait_for(condition)
-
-
-def show_heading(screen: Screen, run: Run[Any]) -> None:
-    screen.say(("Run ", "dim"), (run.id, "bold"))
-    if run.url:
-        screen.say((run.url, "dim underline"))
-    screen.line()
-
-
-def show_ending(screen: Screen, trajectory: Trajectory) -> None:
-    """How the run ended, without its output."""
-    state, style = trajectory.state, f"bold {STATE_STYLES[trajectory.state]}"
-    screen.line()
-    screen.say((state.capitalize(), style), (f"  {summary(trajectory)}", "dim"))
-    if trajectory.report:
-        screen.say(trajectory.report)
-
-
-def show_output(screen: Screen, trajectory: Trajectory) -> None:
-    if isinstance(output := trajectory.output, str):
-        screen.prose(output)
-    elif output is not None:
-        screen.say(readable(output))
-
-
-def summary(trajectory: Trajectory) -> str:
-    finished = trajectory.finished_at
-    return " · ".join(
-        [
-            *([span(finished - trajectory.started_at)] if finished else []),
-            count(trajectory.usage.turns, "model call"),
-            count(len(trajectory.tool_calls), "tool call"),
-            spent(trajectory.usage),
-        ]
-    )
 
 
 def exit_status(trajectory: Trajectory) -> int:

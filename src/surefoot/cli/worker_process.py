@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from temporalio import activity
 from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
-from temporalio.worker import WorkerDeploymentConfig
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    ExecuteActivityInput,
+    Interceptor,
+    WorkerDeploymentConfig,
+)
 
 from surefoot import console
 from surefoot.cli.interrupts import interrupts
-from surefoot.cli.logs import CallLog, logger
+from surefoot.cli.logs import logger
 from surefoot.cli.render.terminal import Screen, command
 from surefoot.client.client import Client
 from surefoot.connection.connect import open_connection
 from surefoot.definitions.app import App
 from surefoot.errors import UsageError
+from surefoot.records.wire import step_name
 from surefoot.runner import served
 from surefoot.workers.health import Health
 
@@ -87,3 +95,22 @@ async def desk(client: Client, app: App, port: int | None) -> AsyncIterator[None
             if place:
                 Screen().say((f"{name:13}", "dim"), place)
         yield
+
+
+class CallLog(Interceptor):
+    """A line for each call that a worker makes. It has no arguments and no results."""
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _LoggedCall(next)
+
+
+class _LoggedCall(ActivityInboundInterceptor):
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        info, began = activity.info(), time.monotonic()
+        result = await super().execute_activity(input)
+        if info.activity_id.startswith("step-"):
+            took = time.monotonic() - began
+            logger.info(
+                "%s: %s returned in %.2f s", step_name(info.activity_id), info.activity_type, took
+            )
+        return result

@@ -1,4 +1,4 @@
-"""What a person says to a run: `approve`, `reject`, `resolve`, `answer`, `send` and `cancel`."""
+"""`surefoot approve`, `reject`, `resolve` and `answer`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surefoot.cli import parsing
-from surefoot.cli.options import Decider, decider_options
-from surefoot.cli.startup import asynchronous, connected, json_option, print_json
+from surefoot.cli.options import Decider, decider_options, json_option
+from surefoot.cli.render.json_output import print_json
+from surefoot.cli.startup import asynchronous, connected
 from surefoot.errors import UsageError
 
 if TYPE_CHECKING:
@@ -118,43 +119,6 @@ async def answer(id: str, value: str, decider: Decider, as_json: bool) -> None:
         form = request.form if request.kind == "question" else None
         decision = run.answer(request.id, parsing.value_for(form, text, "VALUE"), by=decider.by)
         await _report(run, request, decision, as_json)
-
-
-@click.command()
-@click.argument("id")
-@click.argument("text")
-@asynchronous
-async def send(id: str, text: str) -> None:
-    """Steer an open run. TEXT may be @FILE, or - for the standard input."""
-    message = parsing.text_of(text)
-    async with connected() as client:
-        await client.get(id).send(message)
-    click.echo("Sent. The model sees it at its next turn.")
-
-
-@click.command()
-@click.argument("id")
-@asynchronous
-async def cancel(id: str) -> None:
-    """Stop a run. A write that has begun finishes first."""
-    async with connected() as client:
-        import asyncio
-
-        from surefoot.cli.interrupts import first_of
-        from surefoot.cli.render.terminal import Screen, command
-        from surefoot.client.run import no_worker
-
-        run, screen = client.get(id), Screen()
-        if (before := await run.trajectory()).finished_at:
-            screen.say(f"Run {id} has already ended: {before.state}.")
-            return
-        await run.cancel()
-        if not await client.has_worker():
-            screen.say(f"Run {id} will be cancelled. {no_worker(client.task_queue)}")
-        elif result := await first_of(run.result(), asyncio.sleep(5)):
-            screen.say(result.report or f"Run {id} completed before it could be cancelled.")
-        else:
-            screen.say(f"Run {id} is being cancelled. To see it end: {command('watch', id)}")
 
 
 @asynccontextmanager

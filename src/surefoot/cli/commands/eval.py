@@ -1,4 +1,4 @@
-"""`eval`."""
+"""`surefoot eval`."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surefoot.cli import NOT_COMPLETED
+from surefoot.cli.options import json_option
 from surefoot.cli.parsing import duration_of
-from surefoot.cli.startup import asynchronous, json_option, json_text, print_json
+from surefoot.cli.render.json_output import json_text, print_json
+from surefoot.cli.startup import asynchronous
 from surefoot.errors import UsageError
 from surefoot.workers import loader
 

@@ -1,4 +1,4 @@
-"""`fork`."""
+"""`surefoot fork`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surefoot.cli import INTERRUPTED, options
+from surefoot.cli.app_loading import open_app
+from surefoot.cli.options import json_option
 from surefoot.cli.parsing import text_of
-from surefoot.cli.startup import asynchronous, connected, json_option, open_app, print_json
+from surefoot.cli.render.json_output import print_json
+from surefoot.cli.startup import asynchronous, connected
 
 if TYPE_CHECKING:
     from surefoot.client.client import Client
@@ -81,6 +84,7 @@ async def _follow(run: Run[Any], decider: options.Decider, as_json: bool) -> int
     from surefoot.cli import watcher
     from surefoot.cli.interrupts import first_of, interrupts
     from surefoot.cli.render.progress import Progress
+    from surefoot.cli.render.run import show_ending, show_output
     from surefoot.cli.render.terminal import Screen
 
     progress = Progress(Screen(stderr=True))
@@ -91,10 +95,10 @@ async def _follow(run: Run[Any], decider: options.Decider, as_json: bool) -> int
     if not trajectory:
         progress.screen.say("\nNothing is lost. The fork goes on under `surefoot worker APP`.")
         return INTERRUPTED
-    watcher.show_ending(progress.screen, trajectory)
+    show_ending(progress.screen, trajectory)
     if as_json:
         told = {"run_id", "forked_at", "stop_reason", "output", "report", "usage", "writes"}
         print_json({"status": trajectory.state} | trajectory.model_dump(include=told))
     else:
-        watcher.show_output(Screen(), trajectory)
+        show_output(Screen(), trajectory)
     return watcher.exit_status(trajectory)

@@ -1,4 +1,4 @@
-"""`freeze`."""
+"""`surefoot freeze`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from surefoot.cli.startup import asynchronous, connected, json_option, print_json
+from surefoot.cli.options import json_option
+from surefoot.cli.render.json_output import print_json
+from surefoot.cli.startup import asynchronous, connected
 from surefoot.errors import UsageError
 from surefoot.workers import loader
 

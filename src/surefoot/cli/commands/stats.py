@@ -1,4 +1,4 @@
-"""`stats`."""
+"""`surefoot stats`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from surefoot.cli.startup import asynchronous, connected, json_option, print_json
+from surefoot.cli.options import json_option
+from surefoot.cli.render.json_output import print_json
+from surefoot.cli.startup import asynchronous, connected
 from surefoot.errors import RunNotFound, UsageError
 
 if TYPE_CHECKING:

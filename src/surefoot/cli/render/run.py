@@ -1,9 +1,10 @@
-"""A run, a step, a list of runs and what `check` finds, laid out for reading."""
+"""A run, one of its steps and a list of runs, laid out for reading."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from rich.text import Text
 
@@ -11,8 +12,17 @@ from surefoot.cli.diagnostics import stalled
 from surefoot.cli.render import lines
 from surefoot.cli.render.graphs import is_news, plan_graph, search_tree
 from surefoot.cli.render.requests import show_commands, show_request
-from surefoot.cli.render.terminal import STATE_STYLES, Screen, ago, brief, readable, spent, text
-from surefoot.cli.watcher import show_output, summary
+from surefoot.cli.render.terminal import (
+    STATE_STYLES,
+    Screen,
+    ago,
+    brief,
+    readable,
+    span,
+    spent,
+    text,
+)
+from surefoot.client.run import Run
 from surefoot.errors import UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import call_text, count, to_text
@@ -21,7 +31,6 @@ from surefoot.records.plans import Plan
 from surefoot.records.results import RunSummary
 from surefoot.records.searches import SearchUpdate, search_trees
 from surefoot.records.trajectory import ModelStep, Step, Trajectory
-from surefoot.workers.replay_check import Findings
 
 
 def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
@@ -171,19 +180,36 @@ def show_step(screen: Screen, run: Trajectory, step: Step) -> None:
             screen.say("  ", content.replace("\n", "\n  "))
 
 
-def show_findings(screen: Screen, findings: Findings) -> None:
-    for hazard in findings.hazards:
-        screen.say(("! ", "yellow"), hazard)
-    for stall in findings.stalls:
-        screen.say(lines.MARKS["error"], " ", (stall.run_id, "bold"), f" would stall: {stall.why}")
-    if findings.pinned:
-        screen.say(f"Not replayed: {count(findings.pinned, 'run')} pinned to a build.")
-    replayed = count(findings.replayed, "open run")
-    if findings.stalls:
-        screen.say(
-            (f"{len(findings.stalls)} of {replayed} would stall.", "bold red"),
-            " Put the change behind `if ctx.patched(NAME):`, deploy it as a new build "
-            "(`surefoot worker --deployment`), or wait for those runs to end.",
-        )
-    else:
-        screen.say(lines.MARKS["ok"], f" Replayed {replayed}. None would stall.")
+def show_heading(screen: Screen, run: Run[Any]) -> None:
+    screen.say(("Run ", "dim"), (run.id, "bold"))
+    if run.url:
+        screen.say((run.url, "dim underline"))
+    screen.line()
+
+
+def show_ending(screen: Screen, trajectory: Trajectory) -> None:
+    """How the run ended, without its output."""
+    state, style = trajectory.state, f"bold {STATE_STYLES[trajectory.state]}"
+    screen.line()
+    screen.say((state.capitalize(), style), (f"  {summary(trajectory)}", "dim"))
+    if trajectory.report:
+        screen.say(trajectory.report)
+
+
+def show_output(screen: Screen, trajectory: Trajectory) -> None:
+    if isinstance(output := trajectory.output, str):
+        screen.prose(output)
+    elif output is not None:
+        screen.say(readable(output))
+
+
+def summary(trajectory: Trajectory) -> str:
+    finished = trajectory.finished_at
+    return " · ".join(
+        [
+            *([span(finished - trajectory.started_at)] if finished else []),
+            count(trajectory.usage.turns, "model call"),
+            count(len(trajectory.tool_calls), "tool call"),
+            spent(trajectory.usage),
+        ]
+    )

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from surefoot.cli.startup import json_text
+from surefoot.cli.render.json_output import json_text
 from surefoot.records.base import Json, count, one_line, visible
 from surefoot.records.models import Usage
 
