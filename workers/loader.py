@@ -1,11 +1,9 @@
-"""Finding and importing an app, and reading text files as people save them."""
+"""Finding and importing an app."""
 
 from __future__ import annotations
 
-import codecs
 import importlib
 import importlib.util
-import io
 import os
 import sys
 import traceback
@@ -16,70 +14,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from surefoot.errors import SurefootError, UsageError
+from surefoot.settings import load_env
+from surefoot.text_files import decode_text, wide_encoding
 
 if TYPE_CHECKING:
     from surefoot.definitions.agent import Target
     from surefoot.definitions.app import App
-
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-
-
-def decode_text(data: bytes, what: str) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark, and with any kind of line end."""
-    encoding = _wide_encoding(data) or "utf-8-sig"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{what}, line {line}, is not UTF-8. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise UsageError(f"{what} is not text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    if len(data) % 2 or abs(odd - even) <= len(data) // 8:
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def read_text(path: str | Path) -> str:
-    try:
-        return decode_text(Path(path).expanduser().read_bytes(), str(path))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def load_env(path: Path) -> None:
-    """Set the variables in this file, if there is one. Those that are set already win."""
-    # `.env` is also a common name for a virtual environment.
-    if not path.exists() or path.is_dir():
-        return
-    from dotenv import load_dotenv
-    from dotenv.parser import parse_stream
-
-    text = read_text(path)
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error:
-            # The line is not quoted, since it may hold a key.
-            line = binding.original.line + binding.original.string.rstrip().count("\n")
-            raise UsageError(f"{path}, line {line}, is not NAME=VALUE. Mend it, or put # first.")
-    try:
-        load_dotenv(stream=io.StringIO(text))
-    except UnicodeEncodeError:
-        raise UsageError(
-            f"{path} has text that this locale cannot hold. Set PYTHONUTF8=1."
-        ) from None
 
 
 @dataclass(frozen=True)
@@ -181,7 +121,7 @@ def load(spec: str) -> Loaded:
 class _AnyEncoding(SourceFileLoader):
     def get_data(self, path: str) -> bytes:
         data = super().get_data(path)
-        is_wide = path == self.path and _wide_encoding(data)
+        is_wide = path == self.path and wide_encoding(data)
         return decode_text(data, path).encode() if is_wide else data
 
 

@@ -1,11 +1,13 @@
-"""Settings read from the environment. Nothing here imports a heavy library."""
+"""Settings read from the environment and from `.env`. Nothing here imports a heavy library."""
 
 from __future__ import annotations
 
+import io
 import os
 from pathlib import Path
 
 from surefoot.errors import UsageError
+from surefoot.text_files import read_text
 
 
 def home() -> Path:
@@ -46,3 +48,25 @@ def encryption_keys() -> str:
 
 def ui_url() -> str | None:
     return os.environ.get("SUREFOOT_UI_URL", "").rstrip("/") or None
+
+
+def load_env(path: Path) -> None:
+    """Set the variables in this file, if there is one. Those that are set already win."""
+    # `.env` is also a common name for a virtual environment.
+    if not path.exists() or path.is_dir():
+        return
+    from dotenv import load_dotenv
+    from dotenv.parser import parse_stream
+
+    text = read_text(path)
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error:
+            # The line is not quoted, since it may hold a key.
+            line = binding.original.line + binding.original.string.rstrip().count("\n")
+            raise UsageError(f"{path}, line {line}, is not NAME=VALUE. Mend it, or put # first.")
+    try:
+        load_dotenv(stream=io.StringIO(text))
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"{path} has text that this locale cannot hold. Set PYTHONUTF8=1."
+        ) from None

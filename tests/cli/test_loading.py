@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from surefoot import UsageError
-from surefoot.workers.loader import load, load_env
+from surefoot.settings import load_env
+from surefoot.workers.loader import load
 from tests.cli.conftest import APP, surefoot
 
 ONE_AGENT = 'from surefoot import Agent\n\ndesk = Agent("客服", instructions="请用中文回答")\n'

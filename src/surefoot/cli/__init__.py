@@ -99,7 +99,7 @@ class _Commands(click.Group):
 )
 def main(env_file: Path | None) -> None:
     """Run LLM agents as durable Temporal workflows. Try `surefoot demo`."""
-    from surefoot.workers.loader import load_env
+    from surefoot.settings import load_env
 
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

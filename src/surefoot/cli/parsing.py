@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from surefoot.errors import UsageError
 from surefoot.records.numbers import is_long_number, read_number
-from surefoot.workers.loader import decode_text, read_text
+from surefoot.text_files import decode_text, read_text
 
 _TYPOGRAPHIC = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
 # cmd.exe passes single quotes on, and a chat window adds a fence.

@@ -15,7 +15,7 @@ import yaml
 
 from surefoot.errors import UsageError
 from surefoot.records.base import Json, JsonObject
-from surefoot.workers.loader import decode_text
+from surefoot.text_files import decode_text
 
 MAX_FILE_BYTES: Final = 1_000_000_000
 _MOST_YAML_VALUES = 1_000_000
