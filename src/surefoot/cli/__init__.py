@@ -50,12 +50,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
 }
 
-NOT_COMPLETED, WRONG_USE, INTERRUPTED = 1, 2, 130
-WORDS = "surefoot.words"
+NOT_COMPLETED, USAGE_ERROR, INTERRUPTED = 1, 2, 130
+ARGV = "surefoot.argv"
 """Where a click context's `meta` has the command line as it was typed."""
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for section in COMMANDS.values() for name in section]
 
@@ -74,7 +74,7 @@ class _Commands(click.Group):
                     formatter.write_dl([(f"{n:8}", said) for n, (_, said) in section.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[WORDS] = list(args)
+        ctx.meta[ARGV] = list(args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -84,13 +84,13 @@ class _Commands(click.Group):
             from surefoot.records.base import visible
 
             click.echo(f"{click.style('Error:', 'red', bold=True)} {visible(str(error))}", err=True)
-            wrong_use = isinstance(error, UsageError | RunNotFound | RunConflict)
-            ctx.exit(WRONG_USE if wrong_use else NOT_COMPLETED)
+            is_usage_error = isinstance(error, UsageError | RunNotFound | RunConflict)
+            ctx.exit(USAGE_ERROR if is_usage_error else NOT_COMPLETED)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
 
 
-@click.group("surefoot", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("surefoot", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="surefoot", message="%(prog)s %(version)s")
 @click.option(
     "--env-file",

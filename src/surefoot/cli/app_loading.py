@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from surefoot.cli.startup import prestart
 from surefoot.workers import loader
-
-if TYPE_CHECKING:
-    pass
 
 
 def open_app(spec: str) -> loader.Loaded:

@@ -14,7 +14,7 @@ from prompt_toolkit.history import InMemoryHistory
 from surefoot.cli import INTERRUPTED, watcher
 from surefoot.cli.interrupts import first_of, interrupts
 from surefoot.cli.keyboard import has_keyboard, read_line
-from surefoot.cli.local_worker import check_start, hosting
+from surefoot.cli.local_worker import check_start, worker_client
 from surefoot.cli.options import Decider
 from surefoot.cli.render.progress import Progress
 from surefoot.cli.render.run import show_ending, show_output
@@ -26,7 +26,7 @@ from surefoot.records.limits import Limits
 from surefoot.workers.loader import Loaded
 
 
-class Conversation:
+class ChatSession:
     def __init__(
         self,
         loaded: Loaded,
@@ -47,26 +47,26 @@ class Conversation:
         self._progress = Progress(self._screen, turns=False)
         self._typed = InMemoryHistory()
 
-    async def hold(self) -> int:
+    async def run(self) -> int:
         """Talk until the person leaves. From a pipe, the exit status is that of the last run."""
         status, name = 0, self._agent.name
-        self._progress.take_logs()
+        self._progress.capture_logs()
         with interrupts() as interrupted:
-            async with hosting(self._loaded.app) as client:
+            async with worker_client(self._loaded.app) as client:
                 await check_start(client, self._agent, "Hello", self._limits)
                 if self._latest:
                     await client.check_ended(self._latest)
                 if has_keyboard():
                     self._screen.say((f"Talking with {name}. Ctrl-D leaves.", "dim"))
                 with suppress(EOFError):
-                    while message := await first_of(self._listen(), interrupted.wait()):
+                    while message := await first_of(self._read_message(), interrupted.wait()):
                         status = await self._reply(client, message, interrupted)
         if self._latest:
             again = command("chat", f"{self._loaded.where}:{name}", "--follows", self._latest)
             self._screen.say((f"To go on later: {again}", "dim"))
         return INTERRUPTED if interrupted.is_set() else 0 if has_keyboard() else status
 
-    async def _listen(self) -> str:
+    async def _read_message(self) -> str:
         while True:
             if has_keyboard():
                 self._screen.line()
@@ -85,8 +85,8 @@ class Conversation:
             await run.cancel()
             await asyncio.Future()
 
-        follower = watcher.Follower(run, self._progress, decider=self._decider)
-        trajectory = await first_of(follower.follow(), cancel_if_interrupted())
+        run_watcher = watcher.RunWatcher(run, self._progress, decider=self._decider)
+        trajectory = await first_of(run_watcher.watch(), cancel_if_interrupted())
         assert trajectory
         if has_keyboard():
             interrupted.clear()

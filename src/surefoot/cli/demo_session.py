@@ -1,4 +1,4 @@
-"""The demo, told as it happens."""
+"""What `surefoot demo` runs and prints."""
 
 from __future__ import annotations
 
@@ -26,38 +26,38 @@ from surefoot.testing import ScriptedEndpoint
 _STAND_IN = Model("stand-in", price=Price(input=0, output=0), context_window=100_000)
 
 
-async def tour(order: str | None, id: str | None, *, yes: bool) -> int:
+async def run_demo(order: str | None, id: str | None, *, yes: bool) -> int:
     screen = Screen()
     progress = Progress(screen)
-    progress.take_logs()
-    earlier = await _earlier(id) if id else None
+    progress.capture_logs()
+    earlier = await _existing_run(id) if id else None
     model = os.environ.get("SUREFOOT_MODEL", "").strip()
     if earlier and earlier.setups:
         model = earlier.setups[0].model.name
     order = order or (_order_of(earlier) if earlier else shop.place_order())
     task = task_for(order)
-    _introduce(screen, model, order)
+    _show_intro(screen, model, order)
     with ExitStack() as stack:
         options: dict[str, Any] = {}
         if is_scripted := model in ("", _STAND_IN.name):
             endpoint = stack.enter_context(ScriptedEndpoint(stand_in))
             options = {"endpoint": endpoint.url, "default_model": _STAND_IN}
         interrupted = stack.enter_context(interrupts())
-        async with local_worker.hosting(App([refund_desk]), **options) as client:
+        async with local_worker.worker_client(App([refund_desk]), **options) as client:
             if not is_scripted:
                 await local_worker.check_start(client, refund_desk, task, None)
-            local_worker.leave_if(interrupted)
+            local_worker.exit_if_interrupted(interrupted)
             run = await client.start(refund_desk, task, id=id)
             show_heading(screen, run)
-            follower = watcher.Follower(
+            run_watcher = watcher.RunWatcher(
                 run, progress, decider=Decider(user()), approve=_approve if yes else None
             )
-            trajectory = await local_worker.see_through(follower, interrupted)
-            _conclude(screen, trajectory, order, shown=progress.streamed)
+            trajectory = await local_worker.watch_to_end(run_watcher, interrupted)
+            _show_outro(screen, trajectory, order, shown=progress.streamed)
     return watcher.exit_status(trajectory)
 
 
-async def _earlier(id: str) -> Trajectory | None:
+async def _existing_run(id: str) -> Trajectory | None:
     client = await connect()
     try:
         return await client.get(id).trajectory()
@@ -78,7 +78,7 @@ async def _approve(run: Run[Any], request: Request) -> None:
         await run.approve(request.id, by=user(), reason="--yes", revision=request.revision)
 
 
-def _introduce(screen: Screen, model: str, order: str) -> None:
+def _show_intro(screen: Screen, model: str, order: str) -> None:
     message = shop.message_about(order)
     screen.say(("Surefoot demo: a refund desk", "bold"))
     if model in ("", _STAND_IN.name):
@@ -96,7 +96,7 @@ def _introduce(screen: Screen, model: str, order: str) -> None:
     screen.line()
 
 
-def _conclude(screen: Screen, run: Trajectory, order: str, *, shown: str) -> None:
+def _show_outro(screen: Screen, run: Trajectory, order: str, *, shown: str) -> None:
     show_ending(screen, run)
     if run.state == "completed" and run.output != shown:
         screen.quote(str(run.output))

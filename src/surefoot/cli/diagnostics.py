@@ -1,4 +1,4 @@
-"""Noticing that a run is getting nowhere, so that no command waits in silence."""
+"""Why a run makes no progress, so that no command waits in silence."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from surefoot.records.trajectory import Trajectory
 
 logger = logging.getLogger("surefoot")
 
-_LOOK_EVERY_SECONDS = 2
+_POLL_SECONDS = 2
 # Temporal lists a worker for a while after it has gone, so work that lies untaken says more.
-_PATIENCE = timedelta(seconds=5)
-_CATCH_UP_SECONDS = 12
+_OVERDUE_AFTER = timedelta(seconds=5)
+_IDLE_TIMEOUT_SECONDS = 12
 
 
 def stalled(run: Trajectory) -> str:
@@ -34,20 +34,20 @@ def stalled(run: Trajectory) -> str:
     )
 
 
-async def mind(run: Run[Any]) -> None:
-    """For as long as it is awaited, warn of each new trouble."""
+async def warn_of_problems(run: Run[Any]) -> None:
+    """For as long as it is awaited, warn of each new problem."""
     known = None
     while True:
-        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
         with suppress(RPCError, Unavailable):
-            before, known = known, await trouble(run)
+            before, known = known, await diagnose(run)
             if known and known != before:
                 logger.warning(known)
 
 
-async def trouble(run: Run[Any]) -> str | None:
+async def diagnose(run: Run[Any]) -> str | None:
     description = await run._handle.describe()
-    raw, overdue = description.raw_description, datetime.now(UTC) - _PATIENCE
+    raw, overdue = description.raw_description, datetime.now(UTC) - _OVERDUE_AFTER
     task = raw.pending_workflow_task
     if task.attempt > 1 and (trajectory := await run.trajectory()).stalled:
         return stalled(trajectory)
@@ -61,7 +61,7 @@ async def trouble(run: Run[Any]) -> str | None:
     return None
 
 
-async def caught_up(run: Run[Any], seconds: float = _CATCH_UP_SECONDS) -> bool:
+async def wait_until_idle(run: Run[Any], seconds: float = _IDLE_TIMEOUT_SECONDS) -> bool:
     """Wait until a worker has taken in all that has been sent to the run."""
     with suppress(TimeoutError, RPCError):
         async with asyncio.timeout(seconds):
@@ -71,11 +71,11 @@ async def caught_up(run: Run[Any], seconds: float = _CATCH_UP_SECONDS) -> bool:
     return False
 
 
-async def taken_up(client: Client, run: Run[Any]) -> bool:
+async def wait_until_started(client: Client, run: Run[Any]) -> bool:
     """Whether a worker has begun the run. Raises `UsageError` if it refused to."""
     if not await client.has_worker():
         return (await run.trajectory()).finished_at is not None
-    is_quiet = await caught_up(run, _PATIENCE.total_seconds())
+    is_quiet = await wait_until_idle(run, _OVERDUE_AFTER.total_seconds())
     trajectory = await run.trajectory()
     if why := refusal(trajectory):
         raise UsageError(why)

@@ -23,7 +23,7 @@ def interrupts() -> Iterator[asyncio.Event]:
     asked, loop = asyncio.Event(), asyncio.get_running_loop()
     latest = 0.0
 
-    def take(number: int, _: FrameType | None) -> None:
+    def on_signal(number: int, _: FrameType | None) -> None:
         nonlocal latest
         # A launcher such as `uv run` may pass on a signal that the terminal has sent us too.
         if number == signal.SIGINT and asked.is_set() and loop.time() - latest > 0.2:
@@ -32,7 +32,9 @@ def interrupts() -> Iterator[asyncio.Event]:
         latest = loop.time()
         loop.call_soon_threadsafe(asked.set)
 
-    before = {number: signal.signal(number, take) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {
+        number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield asked
     finally:

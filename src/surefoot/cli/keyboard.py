@@ -43,7 +43,7 @@ async def read_line(prompt: str, *, default: str = "", history: History | None =
         return await asyncio.Future[str]()
 
 
-def forget_typing() -> None:
+def discard_typeahead() -> None:
     """Drop what was typed ahead: a `y` that was meant for one request must not approve the next."""
     from prompt_toolkit.input import create_input
     from prompt_toolkit.input.typeahead import clear_typeahead

@@ -1,4 +1,4 @@
-"""A worker in the command's own process, for `run`, `chat` and `demo`."""
+"""A worker in the command's own process, for `run`, `chat`, `demo` and `fork --app`."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ import click
 from surefoot.activities.llm import Endpoints
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.run_setup.begin import set_up_run
-from surefoot.cli import INTERRUPTED, WORDS
+from surefoot.cli import ARGV, INTERRUPTED
 from surefoot.cli.interrupts import first_of
 from surefoot.cli.render.terminal import Screen, command
-from surefoot.cli.watcher import Follower
+from surefoot.cli.watcher import RunWatcher
 from surefoot.client.client import Client
 from surefoot.client.start import make_start
 from surefoot.connection.connect import open_connection
@@ -29,7 +29,7 @@ from surefoot.runner import served
 
 
 @asynccontextmanager
-async def hosting(app: App, **options: Any) -> AsyncIterator[Client]:
+async def worker_client(app: App, **options: Any) -> AsyncIterator[Client]:
     connection = await open_connection()
     try:
         # Reads and model calls are safe to cut short, and a person is waiting. Writes finish.
@@ -45,35 +45,35 @@ async def check_start(client: Client, target: Target, task: object, limits: Limi
     """Raise what a run would be refused for, such as a missing key, before that uses up its id."""
     assert client._served
     start, models = make_start(target, task, None, limits, None, None), Models(Endpoints())
-    opening = await set_up_run(
+    setup = await set_up_run(
         client.temporal, client._served, models, target.name, start, searchable=False
     )
-    if opening.manifest.refusal:
-        raise UsageError(opening.manifest.refusal)
+    if setup.manifest.refusal:
+        raise UsageError(setup.manifest.refusal)
 
 
-def leave_if(interrupted: asyncio.Event) -> None:
+def exit_if_interrupted(interrupted: asyncio.Event) -> None:
     """Ctrl-C while the worker was starting means that no run is to be started."""
     if interrupted.is_set():
         raise click.exceptions.Exit(INTERRUPTED)
 
 
-async def see_through(follower: Follower, interrupted: asyncio.Event) -> Trajectory:
+async def watch_to_end(run_watcher: RunWatcher, interrupted: asyncio.Event) -> Trajectory:
     """Follow the run to its end. If interrupted, say how to go on, and exit."""
-    if trajectory := await first_of(follower.follow(), interrupted.wait()):
+    if trajectory := await first_of(run_watcher.watch(), interrupted.wait()):
         return trajectory
-    screen = follower.progress.screen
+    screen = run_watcher.progress.screen
     screen.line()
-    if writes := follower.progress.writes_in_flight:
+    if writes := run_watcher.progress.writes_in_flight:
         waiting = f"Waiting for {', '.join(writes)} to finish. Ctrl-C again leaves it in doubt."
         screen.say((waiting, "yellow"))
-    _say_how_to_resume(screen, follower.run.id)
+    _say_how_to_resume(screen, run_watcher.run.id)
     raise click.exceptions.Exit(INTERRUPTED)
 
 
 def _say_how_to_resume(screen: Screen, run_id: str) -> None:
     context = click.get_current_context()
-    words = context.meta[WORDS]
+    words = context.meta[ARGV]
     if not context.params["id"]:
         at = words.index("--") if "--" in words else len(words)
         words = [*words[:at], "--id", run_id, *words[at:]]

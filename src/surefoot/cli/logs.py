@@ -16,25 +16,25 @@ from surefoot.records.base import visible
 
 logger = logging.getLogger("surefoot.worker")
 
-_MACHINERY = ("surefoot.", "asyncio.", "concurrent.")
+_INTERNAL_MODULES = ("surefoot.", "asyncio.", "concurrent.")
 
 
 def log_as_worker(level: str, *, as_json: bool = False) -> None:
     """`level` is that of Surefoot and of the app. Libraries that chatter say less."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if as_json else _Plain())
+    handler.setFormatter(_JsonFormatter() if as_json else _TextFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     for name in ("temporalio", "httpx", "httpx2", "mcp"):
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
     core = logging.getLogger("temporalio.core")
     if logging.root.level > logging.DEBUG:
-        core.addFilter(_is_worth_telling)
+        core.addFilter(_keep_core_record)
     _set_core_logging(LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(core)))
 
 
 def log_briefly(say: Callable[[str], object]) -> None:
     """Warnings become one line each, and none comes twice in a row."""
-    logging.basicConfig(level=logging.WARNING, handlers=[_Brief(say)], force=True)
+    logging.basicConfig(level=logging.WARNING, handlers=[_OneLineHandler(say)], force=True)
     # Temporal logs each attempt at an activity or a task that fails. The run says what came of it.
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
     _set_core_logging(LoggingConfig("off"))
@@ -46,7 +46,7 @@ def _set_core_logging(config: LoggingConfig) -> None:
     Runtime.set_default(runtime, error_if_already_set=False)
 
 
-def _is_worth_telling(record: logging.LogRecord) -> bool:
+def _keep_core_record(record: logging.LogRecord) -> bool:
     """Of the core's warnings, only a stalled run needs a person. The rest are retried."""
     if "Failing workflow task" not in record.getMessage():
         return record.levelno >= logging.ERROR
@@ -62,14 +62,16 @@ def _run_id(record: logging.LogRecord) -> str:
 
 class _Formatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
-        """From the first frame that is not the machinery that calls a tool."""
+        """From the first frame that is not in Surefoot's or asyncio's own code."""
         kind, error, frames = ei
-        while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_MACHINERY):
+        while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
+            _INTERNAL_MODULES
+        ):
             frames = frames.tb_next
         return super().formatException((kind, error, frames) if frames else ei)
 
 
-class _Plain(_Formatter):
+class _TextFormatter(_Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         run = f"[{run_id}] " if (run_id := _run_id(record)) else ""
         when = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
@@ -80,7 +82,7 @@ class _Plain(_Formatter):
         return visible(super().format(record)).replace("\n", "\n    ")
 
 
-class _Json(_Formatter):
+class _JsonFormatter(_Formatter):
     converter = staticmethod(time.gmtime)
 
     def format(self, record: logging.LogRecord) -> str:
@@ -95,7 +97,7 @@ class _Json(_Formatter):
         return json_text({name: value for name, value in entry.items() if value}, indent=None)
 
 
-class _Brief(logging.Handler):
+class _OneLineHandler(logging.Handler):
     def __init__(self, say: Callable[[str], object]) -> None:
         super().__init__()
         self._say = say

@@ -1,4 +1,4 @@
-"""Text, JSON and durations as people type or save them."""
+"""Parsing text, JSON and durations as people type or save them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Asking the person at the terminal to decide a request."""
+"""The prompts with which the person at the terminal decides a request."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from surefoot.approvals.decisions import is_yes_or_no
 from surefoot.cli import parsing
-from surefoot.cli.keyboard import forget_typing, read_line
+from surefoot.cli.keyboard import discard_typeahead, read_line
 from surefoot.cli.options import Decider
 from surefoot.cli.render.terminal import Screen, brief
 from surefoot.client.run import Run
@@ -25,7 +25,7 @@ def may_decide(decider: Decider, request: Request) -> bool:
 async def ask(screen: Screen, decider: Decider, run: Run[Any], request: Request) -> None:
     """Ask until a decision is taken. Raises `EOFError` if the person leaves it to others."""
     dialogue = {"approval": _approve, "in_doubt": _resolve, "question": _answer}[request.kind]
-    forget_typing()
+    discard_typeahead()
     while True:
         try:
             return await dialogue(decider, run, request)

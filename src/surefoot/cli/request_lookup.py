@@ -32,7 +32,7 @@ async def find_request(client: Client, id: str) -> Request:
         await asyncio.sleep(pause)
         listed = [request.run_id for request in await client.pending() if request.id == id]
         recent = listed or [run.id for run in await client.runs(limit=_RECENT_RUNS)]
-        if request := await _among(client, recent, id):
+        if request := await _search_runs(client, recent, id):
             return request
     raise UsageError(
         f"There is no open request {id} on the task queue {client.task_queue!r}. "
@@ -51,7 +51,7 @@ def _only_request(run: Trajectory) -> Request:
     raise DecisionError(" ".join([state, *settled[-1:]]))
 
 
-async def _among(client: Client, run_ids: Sequence[str], id: str) -> Request | None:
+async def _search_runs(client: Client, run_ids: Sequence[str], id: str) -> Request | None:
     for run_id in run_ids:
         run = await client.get(run_id).trajectory()
         for request in run.pending:

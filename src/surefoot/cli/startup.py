@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
-def asynchronous(body: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable[P, None]:
+def async_command(body: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable[P, None]:
     """Run an async command. What it returns is its exit status."""
 
     @functools.wraps(body)

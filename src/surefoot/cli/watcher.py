@@ -1,4 +1,4 @@
-"""Following a run to its end: its progress, its requests and its result."""
+"""Watching a run to its end: showing its progress, and having its requests decided."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from surefoot.cli import NOT_COMPLETED
-from surefoot.cli.diagnostics import caught_up, mind
+from surefoot.cli.diagnostics import wait_until_idle, warn_of_problems
 from surefoot.cli.interrupts import first_of
 from surefoot.cli.keyboard import has_keyboard
 from surefoot.cli.options import Decider
@@ -24,7 +24,7 @@ from surefoot.records.trajectory import Trajectory
 Approve = Callable[[Run[Any], Request], Awaitable[object]]
 
 
-class Follower:
+class RunWatcher:
     """Shows a run, and has its requests decided: by `approve`, by the `decider`, or by others."""
 
     def __init__(
@@ -42,10 +42,13 @@ class Follower:
         self._open: dict[str, Request] = {}
         self._changed = asyncio.Condition()
 
-    async def follow(self) -> Trajectory:
+    async def watch(self) -> Trajectory:
         settled = await self._settled()
         with self.progress:
-            await first_of(self._listen(settled), first_of(self._attend(), mind(self.run)))
+            await first_of(
+                self._read_events(settled),
+                first_of(self._handle_requests(), warn_of_problems(self.run)),
+            )
         return await self.run.trajectory()
 
     async def _settled(self) -> set[str]:
@@ -53,15 +56,15 @@ class Follower:
         run = self.run
         trajectory = await run.trajectory()
         if trajectory.pending and run._client._served:
-            await caught_up(run)
+            await wait_until_idle(run)
             trajectory = await run.trajectory()
         decided = (each for each in trajectory.decisions if isinstance(each, ev.ApprovalDecided))
         return {each.request.id for each in decided}
 
-    async def _listen(self, settled: set[str]) -> None:
+    async def _read_events(self, settled: set[str]) -> None:
         async with aclosing(self.run.events()) as events:
             async for event in events:
-                self.progress.take(event)
+                self.progress.on_event(event)
                 match event:
                     case (
                         ev.ApprovalRequested(request=request) | ev.DecisionCounted(request=request)
@@ -75,7 +78,7 @@ class Follower:
                 async with self._changed:
                     self._changed.notify_all()
 
-    async def _attend(self) -> None:
+    async def _handle_requests(self) -> None:
         """One request at a time, and each again if someone edits it."""
         seen: set[tuple[str, int]] = set()
 

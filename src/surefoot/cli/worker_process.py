@@ -32,12 +32,12 @@ from surefoot.workers.health import Health
 _CONSOLE_PORT = 8400
 
 
-async def work(
+async def run_worker(
     app: App,
     *,
     health_at: tuple[str, int] | None = None,
     version: tuple[str, str] | None = None,
-    beside: Callable[[Client], AbstractAsyncContextManager[object]] | None = None,
+    alongside: Callable[[Client], AbstractAsyncContextManager[object]] | None = None,
 ) -> None:
     health = Health()
     async with AsyncExitStack() as stack:
@@ -49,8 +49,8 @@ async def work(
         stack.push_async_callback(connection.close)
         options = {"interceptors": [CallLog()], **(_versioned(*version) if version else {})}
         client = await stack.enter_async_context(served(connection, app, None, **options))
-        if beside:
-            await stack.enter_async_context(beside(client))
+        if alongside:
+            await stack.enter_async_context(alongside(client))
         with health.ready(client.temporal):
             address = client.temporal.service_client.config.target_host
             names = ", ".join(app.members)
@@ -74,7 +74,7 @@ def _versioned(deployment: str, build_id: str) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def desk(client: Client, app: App, port: int | None) -> AsyncIterator[None]:
+async def dev_console(client: Client, app: App, port: int | None) -> AsyncIterator[None]:
     """The console, if it is installed, and a note of where everything is."""
     async with AsyncExitStack() as stack:
         if not (find_spec("starlette") and find_spec("uvicorn")):

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
-from surefoot.cli.startup import asynchronous, connected
-
-if TYPE_CHECKING:
-    pass
+from surefoot.cli.startup import async_command, connected
 
 
 @click.command()
 @click.argument("id")
-@asynchronous
+@async_command
 async def cancel(id: str) -> None:
     """Stop a run. A write that has begun finishes first."""
     async with connected() as client:

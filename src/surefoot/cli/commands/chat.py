@@ -9,7 +9,7 @@ import click
 
 from surefoot.cli import options
 from surefoot.cli.app_loading import open_app
-from surefoot.cli.startup import asynchronous
+from surefoot.cli.startup import async_command
 
 if TYPE_CHECKING:
     from surefoot.records.limits import Limits
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @options.caller_option
 @options.limit_options
 @options.decider_options
-@asynchronous
+@async_command
 async def chat(
     app: str,
     follows: str | None,
@@ -35,6 +35,6 @@ async def chat(
     """
     loaded = open_app(app)
 
-    from surefoot.cli.chat_session import Conversation
+    from surefoot.cli.chat_session import ChatSession
 
-    return await Conversation(loaded, follows, caller, limits(), decider).hold()
+    return await ChatSession(loaded, follows, caller, limits(), decider).run()

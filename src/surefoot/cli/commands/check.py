@@ -8,13 +8,13 @@ from surefoot.cli import NOT_COMPLETED
 from surefoot.cli.app_loading import open_app
 from surefoot.cli.options import json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 
 @click.command()
 @click.argument("app")
 @json_option
-@asynchronous
+@async_command
 async def check(app: str, as_json: bool) -> int:
     """Replay the open runs against the code of APP, and report those that would stall.
 

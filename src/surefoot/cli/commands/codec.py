@@ -7,7 +7,7 @@ import os
 import click
 
 from surefoot import settings
-from surefoot.cli.startup import asynchronous
+from surefoot.cli.startup import async_command
 from surefoot.errors import UsageError
 
 
@@ -36,7 +36,7 @@ from surefoot.errors import UsageError
     metavar="NAME",
     help="The header in which that proxy names the person.",
 )
-@asynchronous
+@async_command
 async def codec(
     host: str, port: int, origins: tuple[str, ...], proxies: tuple[str, ...], user_header: str
 ) -> None:
@@ -59,7 +59,7 @@ async def codec(
     chosen = os.environ.get("SUREFOOT_CODEC_TOKEN", "").strip()
     made_up = "" if chosen or proxies else secrets.token_hex(24)
     access = Access(
-        origins=origins or _usual_origins(),
+        origins=origins or _default_origins(),
         token=chosen or made_up,
         proxies=proxies,
         user_header=user_header,
@@ -72,7 +72,7 @@ async def codec(
             await stop.wait()
 
 
-def _usual_origins() -> list[str]:
+def _default_origins() -> list[str]:
     from surefoot.connection.embedded.folder import ServerFolder
 
     if url := settings.ui_url():

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 
 @click.command()
@@ -36,7 +36,7 @@ from surefoot.cli.startup import asynchronous, connected
     envvar="SUREFOOT_CONSOLE_USER_HEADER",
     help="The header in which that proxy names the person.",
 )
-@asynchronous
+@async_command
 async def console(**options: Any) -> None:
     """Serve the web page on which people decide requests and follow runs.
 

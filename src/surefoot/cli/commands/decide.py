@@ -11,7 +11,7 @@ import click
 from surefoot.cli import parsing
 from surefoot.cli.options import Decider, decider_options, json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 from surefoot.errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _ID = "ID is that of a request, or of a run that has only one open."
 @click.option("--revision", type=click.IntRange(0), metavar="N", help="The revision that you saw.")
 @decider_options
 @json_option
-@asynchronous
+@async_command
 async def approve(
     id: str,
     edits: tuple[str, ...],
@@ -44,7 +44,7 @@ async def approve(
     as_json: bool,
 ) -> None:
     """Let a call run, as it was asked for or with other arguments."""
-    async with _opened(id) as (run, request):
+    async with _open_request(id) as (run, request):
         edit = parsing.object_of(edits, "--args", like=request.args)
         if unknown := edit.keys() - _editable(request, edit):
             known = ", ".join(_editable(request, {})) or "none"
@@ -73,10 +73,10 @@ def _editable(request: Request, edit: dict[str, Any]) -> list[str]:
 @click.option("--reason", default="", help="The agent or flow is told this.")
 @decider_options
 @json_option
-@asynchronous
+@async_command
 async def reject(id: str, reason: str, decider: Decider, as_json: bool) -> None:
     """Refuse a call, or decline a question."""
-    async with _opened(id) as (run, request):
+    async with _open_request(id) as (run, request):
         decision = run.reject(request.id, by=decider.by, reason=reason, key=decider.key)
         await _report(run, request, decision, as_json)
 
@@ -87,7 +87,7 @@ async def reject(id: str, reason: str, decider: Decider, as_json: bool) -> None:
 @click.option("--result", metavar="VALUE", help="What the call gave: text, JSON or @FILE.")
 @decider_options
 @json_option
-@asynchronous
+@async_command
 async def resolve(
     id: str, happened: bool | None, result: str | None, decider: Decider, as_json: bool
 ) -> None:
@@ -97,7 +97,7 @@ async def resolve(
     if result is not None and not happened:
         raise UsageError("A call that did not happen has no result. Leave out --result.")
     text = None if result is None else parsing.text_of(result)
-    async with _opened(id) as (run, request):
+    async with _open_request(id) as (run, request):
         value = None if text is None else parsing.value_for(request.form, text, "--result")
         decision = run.resolve(
             request.id, by=decider.by, happened=happened, result=value, key=decider.key
@@ -111,18 +111,18 @@ async def resolve(
 @click.argument("value")
 @decider_options
 @json_option
-@asynchronous
+@async_command
 async def answer(id: str, value: str, decider: Decider, as_json: bool) -> None:
     """Answer a question. VALUE is text, yes or no, JSON or @FILE, as the question needs."""
     text = parsing.text_of(value)
-    async with _opened(id) as (run, request):
+    async with _open_request(id) as (run, request):
         form = request.form if request.kind == "question" else None
         decision = run.answer(request.id, parsing.value_for(form, text, "VALUE"), by=decider.by)
         await _report(run, request, decision, as_json)
 
 
 @asynccontextmanager
-async def _opened(id: str) -> AsyncIterator[tuple[Run[Any], Request]]:
+async def _open_request(id: str) -> AsyncIterator[tuple[Run[Any], Request]]:
     async with connected() as client:
         from surefoot.cli.request_lookup import find_request
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from surefoot.cli import options
-from surefoot.cli.startup import asynchronous, prestart
+from surefoot.cli.startup import async_command, prestart
 
 
 @click.command()
@@ -14,7 +14,7 @@ from surefoot.cli.startup import asynchronous, prestart
     "--order", metavar="ID", help="One of the shop's orders, 1001 to 1005.  [default: a new one]"
 )
 @options.id_option
-@asynchronous
+@async_command
 async def demo(yes: bool, order: str | None, id: str | None) -> int:
     """Watch a refund desk plan, decide, and wait for your approval. It needs no key.
 
@@ -22,6 +22,6 @@ async def demo(yes: bool, order: str | None, id: str | None) -> int:
     """
     prestart()
 
-    from surefoot.cli.demo_session import tour
+    from surefoot.cli.demo_session import run_demo
 
-    return await tour(order, id, yes=yes)
+    return await run_demo(order, id, yes=yes)

@@ -14,7 +14,7 @@ from surefoot.cli import NOT_COMPLETED
 from surefoot.cli.options import json_option
 from surefoot.cli.parsing import duration_of
 from surefoot.cli.render.json_output import json_text, print_json
-from surefoot.cli.startup import asynchronous
+from surefoot.cli.startup import async_command
 from surefoot.errors import UsageError
 from surefoot.workers import loader
 
@@ -43,7 +43,7 @@ _COUNT: dict[str, Any] = {"type": click.IntRange(1), "show_default": True, "meta
 @click.option("--junit", type=_FILE, help="Write JUnit XML to this file.")
 @click.option("--save", type=_FILE, help="Write the trajectories to this file, for `stats`.")
 @json_option
-@asynchronous
+@async_command
 async def eval_cases(
     app: str,
     cases: Path,
@@ -74,12 +74,12 @@ async def eval_cases(
         from surefoot.testing import evaluate
         from surefoot.testing.cases import read_cases
 
-        aside, total = Screen(stderr=True), trials * len(read_cases(cases))
+        stderr, total = Screen(stderr=True), trials * len(read_cases(cases))
         if real:
-            aside.say((f"For real, and approved with no person: {', '.join(real)}.", "yellow"))
+            stderr.say((f"For real, and approved with no person: {', '.join(real)}.", "yellow"))
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(
-            *columns, console=aside, transient=True, disable=not aside.is_terminal
+            *columns, console=stderr, transient=True, disable=not stderr.is_terminal
         ) as bar:
             task = bar.add_task("Trials", total=total)
             found = await evaluate(
@@ -96,7 +96,7 @@ async def eval_cases(
     else:
         show_evaluation(Screen(), found)
     if found.stood_in:
-        aside.say(
+        stderr.say(
             (f"Not run, and stood in for by a placeholder: {', '.join(found.stood_in)}.", "dim")
         )
     if junit:

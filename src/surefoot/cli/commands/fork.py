@@ -10,10 +10,9 @@ import click
 
 from surefoot.cli import INTERRUPTED, options
 from surefoot.cli.app_loading import open_app
-from surefoot.cli.options import json_option
 from surefoot.cli.parsing import text_of
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 if TYPE_CHECKING:
     from surefoot.client.client import Client
@@ -29,8 +28,8 @@ if TYPE_CHECKING:
 @options.limit_options
 @click.option("--app", metavar="APP", help="Serve APP here, and follow the fork to its end.")
 @options.decider_options
-@json_option
-@asynchronous
+@options.json_option
+@async_command
 async def fork(
     id: str,
     at: int | None,
@@ -48,25 +47,25 @@ async def fork(
     """
     words = None if instructions is None else text_of(instructions)
     async with _client(app) as client:
-        from surefoot.cli.diagnostics import taken_up
+        from surefoot.cli.diagnostics import wait_until_started
         from surefoot.cli.render.terminal import Screen, command
         from surefoot.client.run import no_worker
 
         source = client.get(id)
         started = await source.fork(at=at, model=model, instructions=words, limits=limits())
-        aside, begins = Screen(stderr=True), (await started.trajectory()).forked_at
-        aside.say(f"{started.id} goes on from step {begins} of {id}.")
+        stderr, begins = Screen(stderr=True), (await started.trajectory()).forked_at
+        stderr.say(f"{started.id} goes on from step {begins} of {id}.")
         if at is None and (await source.result()).status == "completed":
-            aside.say(("That run completed. To have a step taken anew, name it with --at.", "dim"))
+            stderr.say(("That run completed. To have a step taken anew, name it with --at.", "dim"))
         if app:
-            return await _follow(started, decider, as_json)
-        if not await taken_up(client, started):
-            aside.say((no_worker(client.task_queue), "yellow"))
+            return await _watch(started, decider, as_json)
+        if not await wait_until_started(client, started):
+            stderr.say((no_worker(client.task_queue), "yellow"))
         if as_json:
             print_json({"run_id": started.id, "forked_at": begins, "url": started.url})
         else:
             click.echo(started.id)
-            aside.say((f"Follow it with: {command('watch', started.id)}", "dim"))
+            stderr.say((f"Follow it with: {command('watch', started.id)}", "dim"))
         return 0
 
 
@@ -75,12 +74,12 @@ def _client(app: str | None) -> AbstractAsyncContextManager[Client]:
         return connected()
     loaded = open_app(app)
 
-    from surefoot.cli.local_worker import hosting
+    from surefoot.cli.local_worker import worker_client
 
-    return hosting(loaded.app)
+    return worker_client(loaded.app)
 
 
-async def _follow(run: Run[Any], decider: options.Decider, as_json: bool) -> int:
+async def _watch(run: Run[Any], decider: options.Decider, as_json: bool) -> int:
     from surefoot.cli import watcher
     from surefoot.cli.interrupts import first_of, interrupts
     from surefoot.cli.render.progress import Progress
@@ -88,10 +87,10 @@ async def _follow(run: Run[Any], decider: options.Decider, as_json: bool) -> int
     from surefoot.cli.render.terminal import Screen
 
     progress = Progress(Screen(stderr=True))
-    progress.take_logs()
+    progress.capture_logs()
     with interrupts() as interrupted:
-        follower = watcher.Follower(run, progress, decider=decider)
-        trajectory = await first_of(follower.follow(), interrupted.wait())
+        run_watcher = watcher.RunWatcher(run, progress, decider=decider)
+        trajectory = await first_of(run_watcher.watch(), interrupted.wait())
     if not trajectory:
         progress.screen.say("\nNothing is lost. The fork goes on under `surefoot worker APP`.")
         return INTERRUPTED

@@ -13,7 +13,7 @@ import click
 
 from surefoot.cli.options import json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 from surefoot.errors import UsageError
 from surefoot.workers import loader
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     help="Write this file, which must be new.  [default: the standard output]",
 )
 @json_option
-@asynchronous
+@async_command
 async def freeze(
     id: str, app: str | None, name: str | None, output: Path | None, as_json: bool
 ) -> None:
@@ -58,7 +58,7 @@ async def freeze(
         raise UsageError(f"{loaded.where} has no agent {run.name}. Name its file with --app.")
     await loaded.app.list_tools()
     frozen = freezing.freeze(run, agent, loaded.module, name=name)
-    source = _tidied(frozen.source, output or Path(f"{frozen.name}.py"))
+    source = _format_with_ruff(frozen.source, output or Path(f"{frozen.name}.py"))
     if output:
         try:
             output.write_text(source, "utf-8")
@@ -67,13 +67,13 @@ async def freeze(
     if as_json:
         print_json(vars(frozen) | {"source": source})
         return
-    aside = Screen(stderr=True)
+    stderr = Screen(stderr=True)
     if output:
         for guess in frozen.guesses:
-            aside.say(("Guess: ", "yellow"), guess)
+            stderr.say(("Guess: ", "yellow"), guess)
     else:
         click.echo(source, nl=False)
-    aside.say(
+    stderr.say(
         (f"{frozen.name} makes {count(frozen.asks, 'model call')}", "bold"),
         f", where the run made {len(run.model_calls)}.",
     )
@@ -99,7 +99,7 @@ def _recorded_app(run: Trajectory, is_file: bool) -> loader.Loaded:
         raise UsageError(f"{error} Say where the agent {run.name} is with --app.") from None
 
 
-def _tidied(source: str, path: Path) -> str:
+def _format_with_ruff(source: str, path: Path) -> str:
     """In the style of the project that it is written into, if that has ruff."""
     ruff = shutil.which("ruff", path=Path(sys.executable).parent) or shutil.which("ruff")
     for command in (["check", "--select", "I", "--fix"], ["format"]) if ruff else ():

@@ -7,15 +7,14 @@ from typing import Any
 import click
 
 from surefoot.cli import options
-from surefoot.cli.options import json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 
 @click.command()
 @options.caller_option
-@json_option
-@asynchronous
+@options.json_option
+@async_command
 async def inbox(caller: dict[str, Any] | None, as_json: bool) -> None:
     """Show the requests of all runs that wait for a person, oldest first."""
     async with connected() as client:

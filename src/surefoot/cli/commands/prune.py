@@ -8,7 +8,7 @@ import click
 
 from surefoot.cli.options import json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 
 @click.command()
@@ -28,7 +28,7 @@ from surefoot.cli.startup import asynchronous, connected
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be removed, and remove nothing.")
 @json_option
-@asynchronous
+@async_command
 async def prune(hours: int, only_temporal: bool, dry_run: bool, as_json: bool) -> None:
     """Remove the stored payloads of runs that Temporal no longer has."""
     async with connected() as client:

@@ -13,7 +13,7 @@ from surefoot.cli import options
 from surefoot.cli.app_loading import open_app
 from surefoot.cli.parsing import text_of
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous
+from surefoot.cli.startup import async_command
 
 if TYPE_CHECKING:
     from surefoot.records.limits import Limits
@@ -31,7 +31,7 @@ _RESULT = {"run_id", "stop_reason", "output", "report", "usage", "writes"}
 @options.limit_options
 @options.decider_options
 @options.json_option
-@asynchronous
+@async_command
 async def run(
     app: str,
     task: str | None,
@@ -62,15 +62,15 @@ async def run(
         if text is None and isinstance(target, Agent):
             text = "" if images or sys.stdin.isatty() else text_of("-")
         given = options.task_for(target, text, images)
-        progress.take_logs()
+        progress.capture_logs()
         with interrupts() as interrupted:
-            async with local_worker.hosting(loaded.app) as client:
+            async with local_worker.worker_client(loaded.app) as client:
                 await local_worker.check_start(client, target, given, limits())
-                local_worker.leave_if(interrupted)
+                local_worker.exit_if_interrupted(interrupted)
                 started = await client.start(target, given, limits=limits(), **start)
                 show_heading(progress.screen, started)
-                follower = watcher.Follower(started, progress, decider=decider)
-                trajectory = await local_worker.see_through(follower, interrupted)
+                run_watcher = watcher.RunWatcher(started, progress, decider=decider)
+                trajectory = await local_worker.watch_to_end(run_watcher, interrupted)
                 show_ending(progress.screen, trajectory)
     if as_json:
         print_json({"status": trajectory.state} | trajectory.model_dump(include=_RESULT))

@@ -7,9 +7,8 @@ from typing import Any
 import click
 
 from surefoot.cli import options
-from surefoot.cli.options import json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 _STATES = ("running", "waiting", "completed", "stopped", "failed", "cancelled")
 
@@ -19,8 +18,8 @@ _STATES = ("running", "waiting", "completed", "stopped", "failed", "cancelled")
 @click.option("--state", type=click.Choice(_STATES), multiple=True, help="May be repeated.")
 @options.caller_option
 @click.option("--limit", type=click.IntRange(1), default=30, show_default=True, metavar="N")
-@json_option
-@asynchronous
+@options.json_option
+@async_command
 async def runs(name: str | None, as_json: bool, **filters: Any) -> None:
     """List the runs, or those of the agent or flow NAME, newest first."""
     async with connected() as client:

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from surefoot.cli import parsing
-from surefoot.cli.startup import asynchronous, connected
-
-if TYPE_CHECKING:
-    pass
+from surefoot.cli.startup import async_command, connected
 
 
 @click.command()
 @click.argument("id")
 @click.argument("text")
-@asynchronous
+@async_command
 async def send(id: str, text: str) -> None:
     """Steer an open run. TEXT may be @FILE, or - for the standard input."""
     message = parsing.text_of(text)

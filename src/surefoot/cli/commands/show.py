@@ -6,26 +6,26 @@ import click
 
 from surefoot.cli.options import json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 
 @click.command()
 @click.argument("id")
 @click.option("--step", type=click.IntRange(1), metavar="N", help="All of one step's in and out.")
 @json_option
-@asynchronous
+@async_command
 async def show(id: str, step: int | None, as_json: bool) -> None:
     """Show what a run has done, and what it waits for. With --json, its whole trajectory."""
     async with connected() as client:
-        from surefoot.cli.diagnostics import trouble
-        from surefoot.cli.render import run as pages
+        from surefoot.cli.diagnostics import diagnose
+        from surefoot.cli.render.run import show_run, show_step, step_of
         from surefoot.cli.render.terminal import Screen
 
         run = client.get(id)
         trajectory = await run.trajectory()
         if as_json:
-            print_json(pages.step_of(trajectory, step) if step else trajectory)
+            print_json(step_of(trajectory, step) if step else trajectory)
         elif step:
-            pages.show_step(Screen(), trajectory, pages.step_of(trajectory, step))
+            show_step(Screen(), trajectory, step_of(trajectory, step))
         else:
-            pages.show_run(Screen(), trajectory, run.url, await trouble(run))
+            show_run(Screen(), trajectory, run.url, await diagnose(run))

@@ -10,7 +10,7 @@ import click
 from surefoot.cli import options
 from surefoot.cli.parsing import text_of
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 
 if TYPE_CHECKING:
     from surefoot.records.limits import Limits
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @options.follows_option
 @options.limit_options
 @options.json_option
-@asynchronous
+@async_command
 async def start(
     name: str,
     task: str | None,
@@ -40,17 +40,17 @@ async def start(
     """
     text = None if task is None else text_of(task)
     async with connected() as client:
-        from surefoot.cli.diagnostics import taken_up
+        from surefoot.cli.diagnostics import wait_until_started
         from surefoot.cli.render.terminal import Screen, command
         from surefoot.client.run import no_worker
 
         given = options.task_for(None, text, images)
         started = await client.start(name, given, limits=limits(), **start)
-        aside = Screen(stderr=True)
-        if not await taken_up(client, started):
-            aside.say((no_worker(client.task_queue), "yellow"))
+        stderr = Screen(stderr=True)
+        if not await wait_until_started(client, started):
+            stderr.say((no_worker(client.task_queue), "yellow"))
         if as_json:
             print_json({"run_id": started.id, "url": started.url})
         else:
             click.echo(started.id)
-            aside.say((f"Follow it with: {command('watch', started.id)}", "dim"))
+            stderr.say((f"Follow it with: {command('watch', started.id)}", "dim"))

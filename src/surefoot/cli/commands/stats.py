@@ -9,7 +9,7 @@ import click
 
 from surefoot.cli.options import json_option
 from surefoot.cli.render.json_output import print_json
-from surefoot.cli.startup import asynchronous, connected
+from surefoot.cli.startup import async_command, connected
 from surefoot.errors import RunNotFound, UsageError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _HISTORIES_AT_ONCE = 16
     help="How many of the newest runs to read from Temporal.",
 )
 @json_option
-@asynchronous
+@async_command
 async def stats(sources: tuple[str, ...], target: float, limit: int, as_json: bool) -> None:
     """Measure how reliable runs are, and say how to make their chains shorter.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from surefoot.cli.app_loading import open_app
-from surefoot.cli.startup import asynchronous
+from surefoot.cli.startup import async_command
 from surefoot.errors import UsageError
 
 _PORT = click.IntRange(0, 65535)
@@ -31,7 +31,7 @@ _log_level = click.option(
 @click.option("--build-id", metavar="ID", envvar="SUREFOOT_BUILD_ID", help="This build's id.")
 @_log_level
 @click.option("--log-json", is_flag=True, envvar="SUREFOOT_LOG_JSON", help="Log lines of JSON.")
-@asynchronous
+@async_command
 async def worker(
     app: str,
     health_port: int | None,
@@ -54,14 +54,14 @@ async def worker(
     logs.log_as_worker(log_level, as_json=log_json)
     health = None if health_port is None else (health_host, health_port)
     version = (deployment, build_id) if deployment and build_id else None
-    await worker_process.work(loaded.app, health_at=health, version=version)
+    await worker_process.run_worker(loaded.app, health_at=health, version=version)
 
 
 @click.command()
 @click.argument("app")
 @click.option("--port", type=_PORT, metavar="N", help="The console's.  [default: 8400 if free]")
 @_log_level
-@asynchronous
+@async_command
 async def dev(app: str, port: int | None, log_level: str) -> None:
     """Serve APP, with Temporal, its UI and the console, until Ctrl-C."""
     loaded = open_app(app)
@@ -69,6 +69,6 @@ async def dev(app: str, port: int | None, log_level: str) -> None:
     from surefoot.cli import logs, worker_process
 
     logs.log_as_worker(log_level)
-    await worker_process.work(
-        loaded.app, beside=lambda client: worker_process.desk(client, loaded.app, port)
+    await worker_process.run_worker(
+        loaded.app, alongside=lambda client: worker_process.dev_console(client, loaded.app, port)
     )

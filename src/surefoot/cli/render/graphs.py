@@ -12,13 +12,13 @@ from surefoot.records.base import call_text
 from surefoot.records.plans import Plan, PlanStep
 from surefoot.records.searches import SearchTree
 
-_MOST_LANES = 10
+_MAX_LANES = 10
 _NODE = "●"
 _STEP_STYLES = {"done": "green", "running": "cyan", "failed": "red", "skipped": "dim"}
 _NODE_STYLES = {"chosen": "green", "failed": "red", "pruned": "dim"}
 
 
-def is_news(plan: Plan, before: Plan | None) -> bool:
+def has_new_steps(plan: Plan, before: Plan | None) -> bool:
     """A planner that has nothing to add shows only the steps that it had finished."""
     earlier = before.steps if before else ()
     return any(step not in earlier for step in plan.steps)
@@ -28,7 +28,7 @@ def plan_graph(steps: Sequence[PlanStep], states: Mapping[str, str] | None = Non
     """A row for each step, with a line down to each step that waits for it."""
     steps = _in_order(steps)
     rows = _lanes(steps)
-    drawn = max(map(len, rows), default=0) < 2 * _MOST_LANES
+    drawn = max(map(len, rows), default=0) < 2 * _MAX_LANES
     lanes_width = max(map(len, rows), default=0) if drawn else 1
     names = [brief(step.id, 24) for step in steps]
     names_width = max(map(cell_len, names), default=0)

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from rich.text import Text
 
-from surefoot.cli.render.terminal import brief, span, spent, text
+from surefoot.cli.render.terminal import brief, format_duration, format_usage, text
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, call_text, count, to_text
 from surefoot.records.models import Usage
@@ -36,10 +36,10 @@ _OUTCOMES = {
 
 
 def line(state: str, path: Sequence[str], *parts: str | Text | tuple[str, str]) -> Text:
-    return text(MARKS[state], " ", where(path), *parts)
+    return text(MARKS[state], " ", path_prefix(path), *parts)
 
 
-def where(path: Sequence[str]) -> Text:
+def path_prefix(path: Sequence[str]) -> Text:
     return text(*((f"{brief(name, 40)} › ", "cyan") for name in path))
 
 
@@ -70,14 +70,14 @@ def model_line(
     reply: str = "",
     error: str | None = None,
 ) -> Text:
-    cost = (f" · {spent(usage)}" if usage.tokens else "", "dim")
+    cost = (f" · {format_usage(usage)}" if usage.tokens else "", "dim")
     return _with_outcome(
         line(state, path, (brief(model), "magenta"), _took(took), cost), reply, error
     )
 
 
 def _took(took: timedelta | None) -> tuple[str, str]:
-    return ("" if took is None else f"  {span(took)}", "dim")
+    return ("" if took is None else f"  {format_duration(took)}", "dim")
 
 
 def _with_outcome(said: Text, result: str, error: str | None) -> Text:
@@ -119,11 +119,11 @@ def event_line(event: ev.Event) -> Text | None:
         case ev.MessageReceived(text=message):
             return line("note", path, ("Message: ", "bold"), brief(message))
         case ev.Note():
-            return line("note", path, brief(_noted(event)))
+            return line("note", path, brief(_note_text(event)))
     return None
 
 
-def _noted(note: ev.Note) -> str:
+def _note_text(note: ev.Note) -> str:
     if draft := Draft.of(note):
         verdict = "passed" if draft.passed else "did not pass"
         return f"Draft {draft.number} {verdict}" + (f": {draft.feedback}" if draft.feedback else "")

@@ -16,19 +16,19 @@ from rich.text import Text
 
 from surefoot.cli.logs import log_briefly
 from surefoot.cli.render import lines
-from surefoot.cli.render.graphs import is_news, plan_graph
-from surefoot.cli.render.terminal import Screen, brief, span, text
+from surefoot.cli.render.graphs import has_new_steps, plan_graph
+from surefoot.cli.render.terminal import Screen, brief, format_duration, text
 from surefoot.records import events as ev
 from surefoot.records.base import call_text
 from surefoot.records.plans import Plan
 
-_MOST_IN_FLIGHT = 8
+_MAX_IN_FLIGHT = 8
 # Behind this, a model's words cannot pass for ours.
 _RULE = "  │ "
 
 
 @dataclass
-class _Flight:
+class _ActiveCall:
     started: ev.ModelStarted | ev.ToolStarted
     said: str = ""
     attempt: int = 0
@@ -52,9 +52,9 @@ class Progress:
         self.streamed = ""
         """The last reply, if it was written out in full and for good."""
         self._turns = turns
-        self._flights: dict[int, _Flight] = {}
+        self._active: dict[int, _ActiveCall] = {}
         self._plans: dict[tuple[str, ...], Plan] = {}
-        self._speaker: _Flight | None = None
+        self._streaming: _ActiveCall | None = None
         self._held: list[Callable[[], None]] | None = None
         self._spinner = Spinner("dots", style="cyan")
         self._live: Live | None = None
@@ -62,13 +62,16 @@ class Progress:
     def __enter__(self) -> Self:
         if self.screen.is_interactive:
             self._live = Live(
-                console=self.screen, get_renderable=self._now, transient=True, refresh_per_second=12
+                console=self.screen,
+                get_renderable=self._render_live,
+                transient=True,
+                refresh_per_second=12,
             )
             self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._end_speech()
+        self._end_stream()
         if self._live:
             self._live.stop()
             self._live = None
@@ -89,119 +92,119 @@ class Progress:
 
     def show(self, draw: Callable[[], None]) -> None:
         if self._held is None:
-            self._end_speech()
+            self._end_stream()
             draw()
         else:
             self._held.append(draw)
 
-    def take_logs(self) -> None:
+    def capture_logs(self) -> None:
         log_briefly(lambda said: self.show(partial(self.screen.say, (said, "yellow"))))
 
-    def take(self, event: ev.Event) -> None:
+    def on_event(self, event: ev.Event) -> None:
         match event:
             case ev.ModelStarted() | ev.ToolStarted():
-                self._flights[event.step] = _Flight(event)
-            case ev.TextDelta() if flight := self._flights.get(event.step):
-                self._hear(flight, event)
-            case ev.ToolProgress() if flight := self._flights.get(event.step):
-                flight.said = event.text
+                self._active[event.step] = _ActiveCall(event)
+            case ev.TextDelta() if active := self._active.get(event.step):
+                self._stream_text(active, event)
+            case ev.ToolProgress() if active := self._active.get(event.step):
+                active.said = event.text
                 if not self.screen.is_interactive:
                     self._add(
                         lines.line("running", event.path, brief(f"{event.tool}: {event.text}"))
                     )
-            case ev.ModelFinished() if flight := self._flights.pop(event.step, None):
-                self._model_finished(flight, event)
+            case ev.ModelFinished() if active := self._active.pop(event.step, None):
+                self._model_finished(active, event)
             case ev.ToolFinished():
-                self._tool_finished(self._flights.pop(event.step, None), event)
-            case ev.PlanMade(plan=plan) if is_news(plan, self._plans.get(event.path)):
+                self._tool_finished(self._active.pop(event.step, None), event)
+            case ev.PlanMade(plan=plan) if has_new_steps(plan, self._plans.get(event.path)):
                 self._plans[event.path] = plan
-                heading = text(lines.where(event.path), ("Plan", "bold"))
+                heading = text(lines.path_prefix(event.path), ("Plan", "bold"))
                 self._add(Text(), heading, *plan_graph(plan.steps), Text())
             case _ if line := lines.event_line(event):
                 if isinstance(event, ev.ToolInDoubt):
-                    self._flights.pop(event.step, None)
+                    self._active.pop(event.step, None)
                 self._add(line)
 
     @property
     def writes_in_flight(self) -> list[str]:
-        calls = (flight.started for flight in self._flights.values())
+        calls = (active.started for active in self._active.values())
         tools = (call for call in calls if isinstance(call, ev.ToolStarted) and not call.delegated)
         return [call.tool for call in tools if call.effect != "read"]
 
     def _add(self, *rows: Text) -> None:
         self.show(partial(self.screen.row, *rows))
 
-    def _hear(self, flight: _Flight, delta: ev.TextDelta) -> None:
-        if delta.attempt != flight.attempt:
-            flight.attempt, flight.said = delta.attempt, ""
-            if self._speaker is flight:
-                self._end_speech()
-        flight.said += delta.text
+    def _stream_text(self, active: _ActiveCall, delta: ev.TextDelta) -> None:
+        if delta.attempt != active.attempt:
+            active.attempt, active.said = delta.attempt, ""
+            if self._streaming is active:
+                self._end_stream()
+        active.said += delta.text
         if self.screen.is_interactive or self._held is not None:
             return
-        if self._speaker is None:
-            self._speaker, words = flight, _RULE + flight.said.replace("\n", f"\n{_RULE}")
-        elif self._speaker is flight:
+        if self._streaming is None:
+            self._streaming, words = active, _RULE + active.said.replace("\n", f"\n{_RULE}")
+        elif self._streaming is active:
             words = delta.text.replace("\n", f"\n{_RULE}")
         else:
             return
         self.screen.print(text(words), end="", soft_wrap=True)
 
-    def _end_speech(self) -> None:
-        if self._speaker:
-            self._speaker = None
+    def _end_stream(self) -> None:
+        if self._streaming:
+            self._streaming = None
             self.screen.line()
 
-    def _model_finished(self, flight: _Flight, event: ev.ModelFinished) -> None:
-        heard = self._speaker is flight and flight.said == event.text
-        self.streamed = event.text if heard else ""
+    def _model_finished(self, active: _ActiveCall, event: ev.ModelFinished) -> None:
+        was_streamed = self._streaming is active and active.said == event.text
+        self.streamed = event.text if was_streamed else ""
         # The root's reply without a call is a plan or the output, and those are shown in full.
-        aside = event.text if (event.calls or event.path) and not heard else ""
+        aside = event.text if (event.calls or event.path) and not was_streamed else ""
         if self._turns or aside or event.error:
             self._add(
                 lines.model_line(
                     "error" if event.error else "ok",
                     event.path,
-                    f"{flight.name} · reused" if event.reused else flight.name,
+                    f"{active.name} · reused" if event.reused else active.name,
                     event.usage,
-                    took=event.at - flight.started.at,
+                    took=event.at - active.started.at,
                     reply=aside,
                     error=event.error,
                 )
             )
 
-    def _tool_finished(self, flight: _Flight | None, event: ev.ToolFinished) -> None:
+    def _tool_finished(self, active: _ActiveCall | None, event: ev.ToolFinished) -> None:
         self._add(
             lines.tool_line(
                 event.status,
                 event.path,
                 event.tool,
                 event.args,
-                took=event.at - flight.started.at if flight else None,
+                took=event.at - active.started.at if active else None,
                 remark="reused" if event.reused else "",
                 result=event.result,
                 error=event.error,
             )
         )
 
-    def _now(self) -> Group:
+    def _render_live(self) -> Group:
         """Called by the thread that redraws."""
-        flights, now = list(self._flights.values()), datetime.now(UTC)
+        in_flight, now = list(self._active.values()), datetime.now(UTC)
         spinner = self._spinner.render(self.screen.get_time())
         assert isinstance(spinner, Text)
-        shown = flights[:_MOST_IN_FLIGHT]
+        shown = in_flight[:_MAX_IN_FLIGHT]
         height = max((self.screen.height - 4) // max(len(shown), 1) - 1, 1)
         # The terminal echoes Ctrl-C as ^C, and a line that wrapped for it would be left behind.
         width = max(self.screen.width - 3, 4)
         rows: list[Text] = []
-        for flight in shown:
-            call = flight.started
-            took = (f"  {span(now - call.at)}", "dim")
-            rows.append(text(spinner, " ", lines.where(call.path), flight.name, took))
+        for active in shown:
+            call = active.started
+            took = (f"  {format_duration(now - call.at)}", "dim")
+            rows.append(text(spinner, " ", lines.path_prefix(call.path), active.name, took))
             rows[-1].truncate(width, overflow="ellipsis")
-            if said := flight.said[-height * width :]:
+            if said := active.said[-height * width :]:
                 wrapped = text((said, "dim")).wrap(self.screen, width - 2)
                 rows += [text("  ", each) for each in list(wrapped)[-height:]]
-        if more := len(flights) - len(shown):
+        if more := len(in_flight) - len(shown):
             rows.append(Text(f"  and {more} more", "dim"))
         return Group(*rows)

@@ -10,7 +10,7 @@ from rich.panel import Panel
 from rich.table import Table
 
 from surefoot.approvals.decisions import is_yes_or_no
-from surefoot.cli.render.terminal import Screen, brief, command, span, text
+from surefoot.cli.render.terminal import Screen, brief, command, format_duration, text
 from surefoot.records.base import Json, clock_time, to_text
 from surefoot.records.requests import Request
 
@@ -19,13 +19,13 @@ _HEADINGS = {
     "in_doubt": "Did this call happen?",
     "question": "Question",
 }
-_WIDEST = 100
+_MAX_WIDTH = 100
 
 
 def show_request(screen: Screen, request: Request) -> None:
     parts: list[RenderableType] = [text((request.tool or request.title, "bold"))]
     if request.args:
-        args = {f"  {brief(name)}": _spelt(value) for name, value in request.args.items()}
+        args = {f"  {brief(name)}": _format_value(value) for name, value in request.args.items()}
         parts.append(_fields(args, "cyan"))
     if request.details:
         parts += ["", text(request.details)]
@@ -33,7 +33,7 @@ def show_request(screen: Screen, request: Request) -> None:
     title = text((_HEADINGS[request.kind], "bold yellow"))
     screen.print(
         Panel(Group(*parts), title=title, title_align="left", border_style="yellow", expand=False),
-        width=min(screen.width, _WIDEST),
+        width=min(screen.width, _MAX_WIDTH),
     )
 
 
@@ -73,7 +73,9 @@ def _facts(request: Request) -> dict[str, str]:
         "approvers": ", ".join(request.approvers or ()),
         "needs": f"{request.quorum} people; approved by {votes}" if request.quorum > 1 else "",
         "edited": f"revision {request.revision}" if request.revision else "",
-        "expires": f"in {span(at - datetime.now(UTC))}" if (at := request.expires_at) else "",
+        "expires": f"in {format_duration(at - datetime.now(UTC))}"
+        if (at := request.expires_at)
+        else "",
         "may land": f"until {clock_time(at)}" if (at := request.may_land_until) else "",
         "run": " › ".join([request.run_id, *request.path]),
         "request": request.id,
@@ -81,7 +83,7 @@ def _facts(request: Request) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def _spelt(value: Json) -> str:
+def _format_value(value: Json) -> str:
     """With a string's quotes, so that "17" is not taken for 17, nor a trailing space missed."""
     line = json.dumps(value, ensure_ascii=False)
     if isinstance(value, str):

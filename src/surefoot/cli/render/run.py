@@ -10,16 +10,16 @@ from rich.text import Text
 
 from surefoot.cli.diagnostics import stalled
 from surefoot.cli.render import lines
-from surefoot.cli.render.graphs import is_news, plan_graph, search_tree
+from surefoot.cli.render.graphs import has_new_steps, plan_graph, search_tree
 from surefoot.cli.render.requests import show_commands, show_request
 from surefoot.cli.render.terminal import (
     STATE_STYLES,
     Screen,
     ago,
     brief,
+    format_duration,
+    format_usage,
     readable,
-    span,
-    spent,
     text,
 )
 from surefoot.client.run import Run
@@ -40,7 +40,7 @@ def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
             _state(run),
             text(ago(run.started_at)),
             text(run.name),
-            text(spent(run.usage) if run.usage else ""),
+            text(format_usage(run.usage) if run.usage else ""),
             text("" if run.task == "null" else brief(run.task)),
         ]
         for run in runs
@@ -53,7 +53,7 @@ def _state(run: RunSummary | Trajectory) -> Text:
     return text((run.state + why, STATE_STYLES[run.state]))
 
 
-def show_run(screen: Screen, run: Trajectory, url: str | None, trouble: str | None) -> None:
+def show_run(screen: Screen, run: Trajectory, url: str | None, problem: str | None) -> None:
     state = text(("stalled", "red")) if run.stalled else _state(run)
     screen.say((run.run_id, "bold"), "  ", state)
     facts = {
@@ -90,14 +90,14 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, trouble: str | No
     if run.state == "completed" and run.output is not None:
         _heading(screen, "Output")
         show_output(screen, run)
-    if trouble := stalled(run) if run.stalled else trouble:
+    if problem := stalled(run) if run.stalled else problem:
         screen.line()
-        screen.say((trouble, "yellow"))
+        screen.say((problem, "yellow"))
 
 
 def _heading(screen: Screen, title: str, path: Sequence[str] = ()) -> None:
     screen.line()
-    screen.say(lines.where(path), (title, "bold"))
+    screen.say(lines.path_prefix(path), (title, "bold"))
 
 
 def _plans(run: Trajectory) -> list[tuple[tuple[str, ...], Plan, dict[str, str]]]:
@@ -106,7 +106,7 @@ def _plans(run: Trajectory) -> list[tuple[tuple[str, ...], Plan, dict[str, str]]
     shown: dict[tuple[str, ...], Plan] = {}
     latest: dict[tuple[str, ...], dict[str, str]] = {}
     for note in run.notes:
-        if isinstance(note, ev.PlanMade) and is_news(note.plan, shown.get(note.path)):
+        if isinstance(note, ev.PlanMade) and has_new_steps(note.plan, shown.get(note.path)):
             shown[note.path], latest[note.path] = note.plan, {}
             plans.append((note.path, note.plan, latest[note.path]))
         elif isinstance(note, ev.PlanProgress):
@@ -129,7 +129,7 @@ def _step_line(step: Step) -> Text:
     took = step.finished_at - step.started_at if step.finished_at else None
     if isinstance(step, ModelStep):
         state = "error" if step.error else "ok" if step.finished_at else "running"
-        reply = _said(step.reply) if step.reply else ""
+        reply = _message_text(step.reply) if step.reply else ""
         return lines.model_line(
             state, step.path, step.model, step.usage, took=took, reply=reply, error=step.error
         )
@@ -149,7 +149,7 @@ def _step_line(step: Step) -> Text:
     )
 
 
-def _said(message: Message) -> str:
+def _message_text(message: Message) -> str:
     calls = [call_text(call.name, call.args, 100_000) for call in message.tool_calls]
     return "\n".join(filter(None, [message.content, *calls, *["(image)"] * len(message.images)]))
 
@@ -164,8 +164,8 @@ def show_step(screen: Screen, run: Trajectory, step: Step) -> None:
     if isinstance(step, ModelStep):
         parts = [
             ("instructions", run.setups[step.setup].instructions),
-            *((message.role, _said(message)) for message in run.prompt(step)),
-            ("reply", _said(step.reply) if step.reply else ""),
+            *((message.role, _message_text(message)) for message in run.prompt(step)),
+            ("reply", _message_text(step.reply) if step.reply else ""),
         ]
     else:
         parts = [
@@ -207,9 +207,9 @@ def summary(trajectory: Trajectory) -> str:
     finished = trajectory.finished_at
     return " · ".join(
         [
-            *([span(finished - trajectory.started_at)] if finished else []),
+            *([format_duration(finished - trajectory.started_at)] if finished else []),
             count(trajectory.usage.turns, "model call"),
             count(len(trajectory.tool_calls), "tool call"),
-            spent(trajectory.usage),
+            format_usage(trajectory.usage),
         ]
     )

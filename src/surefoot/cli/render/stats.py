@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from surefoot.testing.results import Evaluation
 
 _BAR = 20
-_MOST_K = 8
-_MOST_FAULTS = 3
+_MAX_K = 8
+_MAX_FAULTS = 3
 _MEANINGS = {
     "reward": "a reward of 1",
     "completed": "that the run completed, which says nothing of whether it was right",
@@ -65,7 +65,7 @@ def _show_success(screen: Screen, stats: Stats) -> None:
         cases = count(stats.cases, "case")
         _fact(screen, "", f"{wider.low:.1%} to {wider.high:.1%} as trials of only {cases}")
     if len(stats.pass_k) > 1:
-        chances = enumerate(stats.pass_k[:_MOST_K], 1)
+        chances = enumerate(stats.pass_k[:_MAX_K], 1)
         _fact(screen, "pass^k", "  ".join(f"pass^{k} {chance:.1%}" for k, chance in chances))
 
 
@@ -106,10 +106,10 @@ def show_evaluation(screen: Screen, found: Evaluation) -> None:
     for name, trials in found.cases.items():
         if faults := Counter(fault for trial in trials for fault in trial.faults):
             screen.say("\n", (brief(name), "bold red"))
-            for fault, times in faults.most_common(_MOST_FAULTS):
+            for fault, times in faults.most_common(_MAX_FAULTS):
                 screen.quote(f"{times}× {fault}")
-            if len(faults) > _MOST_FAULTS:
-                screen.quote(f"and {len(faults) - _MOST_FAULTS} more, which --json has")
+            if len(faults) > _MAX_FAULTS:
+                screen.quote(f"and {len(faults) - _MAX_FAULTS} more, which --json has")
     screen.line()
     _show_success(screen, summarize(trial.trajectory for trial in found.trials))
 

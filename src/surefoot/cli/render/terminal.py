@@ -17,8 +17,8 @@ from surefoot.records.base import Json, count, one_line, visible
 from surefoot.records.models import Usage
 
 _PIPE_WIDTH = 160
-_LONGEST_LINE = 400
-_LEAST_LAST_COLUMN = 20
+_MAX_LINE = 400
+_MIN_LAST_COLUMN = 20
 
 STATE_STYLES = {
     "running": "cyan",
@@ -59,7 +59,7 @@ class Screen(Console):
         """Columns that do not fit are dropped from the right. The first two are never cut."""
         everything = [[Text(heading, "dim") for heading in headings], *rows]
         widths = [max(row[i].cell_len for row in everything) for i in range(len(headings) - 1)]
-        while len(widths) > 2 and sum(widths) + 2 * len(widths) + _LEAST_LAST_COLUMN > self.width:
+        while len(widths) > 2 and sum(widths) + 2 * len(widths) + _MIN_LAST_COLUMN > self.width:
             widths.pop()
         room = self.width - sum(widths) - 2 * len(widths)
         for *cells, last in everything:
@@ -83,7 +83,7 @@ def text(*parts: str | Text | tuple[str, str]) -> Text:
     return joined
 
 
-def brief(words: str, width: int = _LONGEST_LINE) -> str:
+def brief(words: str, width: int = _MAX_LINE) -> str:
     return one_line(words, width)
 
 
@@ -102,7 +102,7 @@ def command(*words: str) -> str:
     return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)
 
 
-def span(length: timedelta) -> str:
+def format_duration(length: timedelta) -> str:
     seconds = max(length.total_seconds(), 0)
     for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
         if seconds >= 2 * size:
@@ -114,9 +114,9 @@ def span(length: timedelta) -> str:
 
 def ago(moment: datetime) -> str:
     passed = datetime.now(UTC) - moment
-    return "just now" if passed < timedelta(seconds=10) else f"{span(passed)} ago"
+    return "just now" if passed < timedelta(seconds=10) else f"{format_duration(passed)} ago"
 
 
-def spent(usage: Usage) -> str:
+def format_usage(usage: Usage) -> str:
     tokens = f"{'about ' if usage.estimated else ''}{count(usage.tokens, 'token')}"
     return f"{tokens} · ${usage.cost_usd:.4f}" if usage.cost_usd else tokens
