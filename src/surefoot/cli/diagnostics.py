@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 from surefoot.client.client import Client
 from surefoot.client.run import Run, no_worker
 from surefoot.errors import Unavailable, UsageError
-from surefoot.history.stalls import explain_stall
+from surefoot.history.stalls import explain_stall, stall_advice
 from surefoot.records.trajectory import Trajectory
 
 logger = logging.getLogger("surefoot")
@@ -26,12 +26,17 @@ _OVERDUE_AFTER = timedelta(seconds=5)
 _IDLE_TIMEOUT_SECONDS = 12
 
 
-def stalled(run: Trajectory) -> str:
-    why = explain_stall(run.stalled or "", run)
-    return (
-        f"The run is stalled: its worker's code does not replay it. {why} It is unharmed, and goes "
-        "on under code that replays it: if a deploy is the cause, roll it back."
-    )
+def stall_message(run: Trajectory) -> str:
+    why, advice = explain_stall(run.stalled or "", run), stall_advice(run.run_id)
+    return f"The run is stalled: its worker's code does not replay it. {why} {advice}"
+
+
+async def find_stall(run: Run[Any]) -> str | None:
+    """The message for a stalled run. It is only advice, so an outage does not fail the command."""
+    with suppress(Unavailable):
+        if (trajectory := await run.trajectory()).stalled:
+            return stall_message(trajectory)
+    return None
 
 
 async def warn_of_problems(run: Run[Any]) -> None:
@@ -49,8 +54,8 @@ async def diagnose(run: Run[Any]) -> str | None:
     description = await run._handle.describe()
     raw, overdue = description.raw_description, datetime.now(UTC) - _OVERDUE_AFTER
     task = raw.pending_workflow_task
-    if task.attempt > 1 and (trajectory := await run.trajectory()).stalled:
-        return stalled(trajectory)
+    if task.attempt > 1 and (stall := await find_stall(run)):
+        return stall
     is_untaken = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
     if is_untaken and task.scheduled_time.ToDatetime(UTC) < overdue:
         return no_worker(description.task_queue)

@@ -9,6 +9,7 @@ from temporalio.client import Client
 from surefoot.errors import RunNotFound, UsageError
 from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
+from surefoot.history.stalls import stall_advice
 from surefoot.records import events as ev
 from surefoot.records import forks
 from surefoot.records.base import call_text
@@ -20,7 +21,7 @@ def first_new_step(source: Projection, at: int | None) -> int:
     """Where a fork of this run begins: at `at`, or as late as it can. Raises `UsageError`."""
     run = f"Run {source.run_id}"
     if not source.ending:
-        raise UsageError(f"{run} is still open, and a fork would race it. Cancel it, or wait.")
+        raise UsageError(f"{run} is still open, and a fork would race it. {_how_to_end(source)}")
     if source.start.carry:
         raise UsageError(f"{run} cannot be forked: Temporal no longer keeps its first steps.")
     if source.name not in source.run_setup.manifest.targets:
@@ -66,8 +67,14 @@ def check_ended(others: list[Projection]) -> None:
         if not other.ending:
             raise UsageError(
                 f"The fork {other.run_id} is still open, and another could repeat its effects. "
-                "Cancel it, or wait."
+                + _how_to_end(other)
             )
+
+
+def _how_to_end(run: Projection) -> str:
+    if run.stalled:
+        return f"It is stalled, so a cancel would not end it. {stall_advice(run.run_id)}"
+    return "Cancel it, or wait."
 
 
 def step_of_event(

@@ -1,8 +1,9 @@
-"""Why a run is stalled, from the failure of its workflow task."""
+"""Why a run is stalled, from the failure of its workflow task, and how to recover it."""
 
 from __future__ import annotations
 
 import re
+import shlex
 
 from surefoot.records.base import call_text, one_line
 from surefoot.records.trajectory import Trajectory
@@ -28,3 +29,13 @@ def explain_stall(failure: str, run: Trajectory | None = None) -> str:
     elif diverged:
         said = f"The code now makes other calls than the run has on record ({detail})"
     return one_line(said.removeprefix("Unreplayable: "), 500).rstrip(".") + "."
+
+
+def stall_advice(run_id: str) -> str:
+    """The ways out. A cancel is not one: it takes code that replays the run to act on it."""
+    id = shlex.quote(run_id)
+    return (
+        "It is unharmed, and goes on once the deploy is rolled back or the code is mended. "
+        f"If no code can replay it, terminate it (`temporal workflow terminate -w {id}`, or in the "
+        f"Temporal UI; nothing is undone), then fork it: `surefoot fork {id}`."
+    )

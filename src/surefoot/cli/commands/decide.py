@@ -131,18 +131,22 @@ async def _open_request(id: str) -> AsyncIterator[tuple[Run[Any], Request]]:
 
 
 async def _report(run: Run[Any], request: Request, decision: Awaitable[str], as_json: bool) -> None:
+    from surefoot.cli.diagnostics import find_stall
     from surefoot.cli.render.lines import event_line
     from surefoot.cli.render.terminal import Screen, brief
     from surefoot.records.events import DecisionIgnored
 
-    receipt = await decision
+    receipt, screen = await decision, Screen(stderr=as_json)
+    stall = await find_stall(run) if receipt == "queued" else None
     if as_json:
         print_json({"run_id": run.id, "request_id": request.id, "receipt": receipt})
     elif receipt == "queued":
-        Screen().say(
+        screen.say(
             ("Queued", "bold"),
-            f" the decision on {brief(request.title)}. No worker has taken it up yet. "
-            "It is kept, and judged when one does.",
+            f" the decision on {brief(request.title)}. ",
+            "It is kept, and judged if this run goes on."
+            if stall
+            else "No worker has taken it up yet. It is kept, and judged when one does.",
         )
     else:
         *_, latest = (
@@ -150,4 +154,6 @@ async def _report(run: Run[Any], request: Request, decision: Awaitable[str], as_
             for each in (await run.trajectory()).decisions
             if not isinstance(each, DecisionIgnored) and each.request.id == request.id
         )
-        Screen().say(event_line(latest) or "")
+        screen.say(event_line(latest) or "")
+    if stall:
+        screen.say((stall, "yellow"))

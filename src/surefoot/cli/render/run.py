@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.text import Text
 
-from surefoot.cli.diagnostics import stalled
+from surefoot.cli.diagnostics import stall_message
 from surefoot.cli.render import lines
 from surefoot.cli.render.graphs import has_new_steps, plan_graph, search_tree
 from surefoot.cli.render.requests import show_commands, show_request
@@ -90,7 +90,7 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, problem: str | No
     if run.state == "completed" and run.output is not None:
         _heading(screen, "Output")
         show_output(screen, run)
-    if problem := stalled(run) if run.stalled else problem:
+    if problem := stall_message(run) if run.stalled else problem:
         screen.line()
         screen.say((problem, "yellow"))
 
