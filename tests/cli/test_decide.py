@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,44 @@ def test_a_vote_is_for_the_revision_that_was_shown(stage, ledger):
     surefoot("approve", request.id, "--revision", 1, "--by", "bo")
     stage.output(run)
     assert ledger.entries == [("wire", 90000)]
+
+
+PAYMENTS = """
+from surefoot import flow, tool
+from tests.support import Ledger
+
+@tool(effect="irreversible")
+def pay({parameters}) -> None: Ledger().add(locals())
+
+@flow
+async def twice(ctx):
+    await ctx.call(pay, cents=1)
+    await ctx.call(pay, cents=2)
+"""
+
+
+def test_approve_says_when_the_call_is_asked_about_again(stage, ledger, monkeypatch):
+    def deploy(name, parameters):
+        stage.stop_serving()
+        Path(name).write_text(PAYMENTS.format(parameters=parameters))
+        stage.serve(name)
+
+    # The wait ends with the call or the new request, so a long limit costs no time.
+    monkeypatch.setattr("surefoot.cli.request_lookup._NEW_REQUEST_SECONDS", 60)
+    deploy("v1.py", "cents: int")
+    run = stage.start("twice")
+    stage.requests(run)
+    deploy("v2.py", "cents: int, fee: int = 500")
+    printed = surefoot("approve", run.id).stdout
+    (again,) = stage.requests(run)
+    assert "Approved by ana" in printed
+    assert "has not run, and is asked about again" in printed
+    assert re.search(r"fee +500", printed)
+    assert f"surefoot approve {again.id}\n" in printed
+    assert not ledger.entries
+
+    assert "again" not in surefoot("approve", run.id).stdout
+    assert ledger.entries == [{"cents": 1, "fee": 500}]
 
 
 def test_a_key_with_a_passphrase_signs(stage, ledger):

@@ -1,14 +1,17 @@
-"""From the id that a person typed to the open request that they mean."""
+"""Finding a request: the one that a typed id means, or the one that an approval led to."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import aclosing, suppress
+from typing import Any
 
 from surefoot.cli.render.terminal import brief
 from surefoot.client.client import Client
-from surefoot.errors import DecisionError, RunNotFound, UsageError
-from surefoot.records.events import ApprovalDecided
+from surefoot.client.run import Run
+from surefoot.errors import DecisionError, RunNotFound, Unavailable, UsageError
+from surefoot.records.events import ApprovalDecided, ApprovalRequested, ToolFinished, ToolInDoubt
 from surefoot.records.requests import Request
 from surefoot.records.trajectory import Trajectory
 
@@ -16,6 +19,7 @@ _PREFIX = "req-"
 _RECENT_RUNS = 50
 # The list of runs lags behind the runs themselves.
 _PAUSES = (0, 0.3, 1.2)
+_NEW_REQUEST_SECONDS = 1
 
 
 async def find_request(client: Client, id: str) -> Request:
@@ -38,6 +42,25 @@ async def find_request(client: Client, id: str) -> Request:
         f"There is no open request {id} on the task queue {client.task_queue!r}. "
         "`surefoot inbox` lists them. A run on another queue is found by the run's id."
     )
+
+
+async def find_new_request(run: Run[Any], decided: ApprovalDecided) -> Request | None:
+    """The request that asks again about an approved call, as after a deploy changed its arguments.
+
+    The history does not tell a slow call from one that is about to be turned back, so the wait
+    is short.
+    """
+    if decided.outcome != "approved":
+        return None
+    step, events = decided.request.step, run.events(after=decided.seq, live=False)
+    with suppress(TimeoutError, Unavailable):
+        async with asyncio.timeout(_NEW_REQUEST_SECONDS), aclosing(events):
+            async for event in events:
+                if isinstance(event, ApprovalRequested) and event.request.step == step:
+                    return event.request if event.request.kind == "approval" else None
+                if isinstance(event, ToolFinished | ToolInDoubt) and event.step == step:
+                    break
+    return None
 
 
 def _only_request(run: Trajectory) -> Request:

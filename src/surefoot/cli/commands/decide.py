@@ -133,8 +133,10 @@ async def _open_request(id: str) -> AsyncIterator[tuple[Run[Any], Request]]:
 async def _report(run: Run[Any], request: Request, decision: Awaitable[str], as_json: bool) -> None:
     from surefoot.cli.diagnostics import find_stall
     from surefoot.cli.render.lines import event_line
+    from surefoot.cli.render.requests import show_commands, show_request
     from surefoot.cli.render.terminal import Screen, brief
-    from surefoot.records.events import DecisionIgnored
+    from surefoot.cli.request_lookup import find_new_request
+    from surefoot.records.events import ApprovalDecided, DecisionIgnored
 
     receipt, screen = await decision, Screen(stderr=as_json)
     stall = await find_stall(run) if receipt == "queued" else None
@@ -155,5 +157,9 @@ async def _report(run: Run[Any], request: Request, decision: Awaitable[str], as_
             if not isinstance(each, DecisionIgnored) and each.request.id == request.id
         )
         screen.say(event_line(latest) or "")
+        if isinstance(latest, ApprovalDecided) and (again := await find_new_request(run, latest)):
+            screen.say(("The call has not run, and is asked about again:", "bold yellow"))
+            show_request(screen, again)
+            show_commands(screen, again)
     if stall:
         screen.say((stall, "yellow"))
