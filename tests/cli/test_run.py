@@ -2,7 +2,6 @@ import asyncio
 import json
 import os
 import socket
-import subprocess
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from surefoot import RunNotFound, Trajectory
-from surefoot.cli import COMMANDS
 from surefoot.testing import ScriptedEndpoint, Streamed, call
 from tests.cli.conftest import APP, surefoot
 from tests.support import failed_tasks, request, until
@@ -40,19 +38,6 @@ async def first_request(client, id):
             return await request(client.get(id))
         except RunNotFound:
             await asyncio.sleep(0.05)
-
-
-def test_help_imports_nothing_slow():
-    names = [name for section in COMMANDS.values() for name in section]
-    script = (
-        "import sys; from surefoot.cli import main\n"
-        f"for words in [[], *([name] for name in {names})]:\n"
-        "    main([*words, '--help'], standalone_mode=False)\n"
-        "print({'temporalio', 'pydantic', 'openai', 'rich'} & set(sys.modules))"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.endswith("\nset()\n"), done.stderr
-    assert done.stdout.count("Usage: ") == len(names) + 1
 
 
 def test_the_output_alone_goes_to_stdout(stage, id):

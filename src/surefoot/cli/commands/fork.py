@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surefoot.cli import INTERRUPTED, options
-from surefoot.cli.app_loading import open_app
 from surefoot.cli.parsing import text_of
 from surefoot.cli.render.json_output import print_json
 from surefoot.cli.startup import async_command, connected
@@ -72,6 +71,9 @@ async def fork(
 def _client(app: str | None) -> AbstractAsyncContextManager[Client]:
     if app is None:
         return connected()
+
+    from surefoot.cli.app_loading import open_app
+
     loaded = open_app(app)
 
     from surefoot.cli.local_worker import worker_client
