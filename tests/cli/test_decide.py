@@ -23,7 +23,7 @@ def listed(stage, count):
     stage.do(until(all_there))
 
 
-def test_approve_edit_and_reject(stage, ledger):
+def test_approve_edit_and_reject(stage, ledger, monkeypatch):
     run = stage.start("payout", ["a", "b"], caller={"tenant": "acme"})
     first, second = sorted(stage.requests(run, 2), key=lambda request: request.args["account"])
     listed(stage, 2)
@@ -49,6 +49,7 @@ def test_approve_edit_and_reject(stage, ledger):
     surefoot("reject", run.id, "--by", "bo", "--reason", "不对")
     assert "Rejected by bo: 不对" in stage.do(run.result()).report
     assert "already rejected by bo" in surefoot("approve", run.id, status=1).stderr
+    monkeypatch.setattr("surefoot.cli.request_lookup._PAUSES", (0, 0))
     assert "no open request req-0" in surefoot("approve", "req-0", status=2).stderr
     assert ledger.entries == [("007", 250)]
 

@@ -3,6 +3,7 @@ import os
 import re
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
@@ -13,6 +14,11 @@ from surefoot.testing import ScriptedEndpoint, serve
 from tests.cli.conftest import surefoot
 from tests.cli.process import spawned
 from tests.support import history, request
+
+
+@pytest.fixture(autouse=True)
+def no_typing_pauses(monkeypatch):
+    monkeypatch.setattr("surefoot.demo.scripted._TYPING", timedelta(0))
 
 
 def refunds(tmp_path):

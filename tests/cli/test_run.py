@@ -170,7 +170,8 @@ def test_an_unreachable_endpoint_or_temporal_is_named(stage):
     assert f"Cannot reach Temporal at {address}" in message
 
 
-def test_start_says_when_nobody_will_take_the_run(stage):
+def test_start_says_when_nobody_will_take_the_run(stage, monkeypatch):
+    monkeypatch.setattr("surefoot.client.run._PATIENCE_SECONDS", 0.05)
     stage.replies += ["Done"]
     started = surefoot("start", "helper", "Hi")
     assert "Start one with `surefoot worker APP`" in started.stderr
