@@ -82,6 +82,12 @@ def test_words_reach_a_pipe_before_the_reply_has_ended(stage, id):
     cancelling.result()
 
 
+def test_fork_serves_an_app_and_prints_the_new_output(stage, id):
+    stage.replies += ["First", "Second"]
+    surefoot("run", HELPER, "Hi", "--id", id)
+    assert surefoot("fork", id, "--at", 1, "--app", APP).stdout == "Second\n"
+
+
 def test_the_task_may_be_piped(stage):
     stage.replies += ["ok"]
     surefoot("run", HELPER, input="\ufeff你好\r\n".encode())
