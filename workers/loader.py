@@ -1,10 +1,9 @@
-"""Finding and importing an app, and reading text files."""
+"""Finding and importing an app."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
-import io
 import os
 import sys
 import traceback
@@ -15,55 +14,14 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from surefoot.errors import SurefootError, UsageError
+from surefoot.settings import load_env
 
 if TYPE_CHECKING:
     from surefoot.definitions.agent import Target
     from surefoot.definitions.app import App
 
-_SAVE_AS_UTF8 = "Save it as UTF-8. (In Windows PowerShell, > writes UTF-16.)"
 # Python has no class of error for source that it cannot decode.
 _UNDECODABLE_SOURCE = ("cannot contain null bytes", "(unicode error) 'utf-8'")
-
-
-def decode_text(data: bytes, what: str) -> str:
-    """UTF-8, with or without a byte order mark, and with any kind of line end."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{what}, line {line}, is not UTF-8. {_SAVE_AS_UTF8}") from None
-    if "\0" in text:
-        raise UsageError(f"{what} is not text in UTF-8: it has null bytes. {_SAVE_AS_UTF8}")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def read_text(path: str | Path) -> str:
-    try:
-        return decode_text(Path(path).expanduser().read_bytes(), str(path))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def load_env(path: Path) -> None:
-    """Set the variables in this file, if there is one. Those that are set already win."""
-    # `.env` is also a common name for a virtual environment.
-    if not path.exists() or path.is_dir():
-        return
-    from dotenv import load_dotenv
-    from dotenv.parser import parse_stream
-
-    text = read_text(path)
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error:
-            # The line is not quoted, since it may hold a key.
-            line = binding.original.line + binding.original.string.rstrip().count("\n")
-            raise UsageError(f"{path}, line {line}, is not NAME=VALUE. Mend it, or put # first.")
-    try:
-        load_dotenv(stream=io.StringIO(text))
-    except UnicodeEncodeError:
-        raise UsageError(
-            f"{path} has text that this locale cannot hold. Set PYTHONUTF8=1."
-        ) from None
 
 
 @dataclass(frozen=True)
@@ -131,7 +89,7 @@ class Source:
             case SurefootError():
                 what = str(error)
             case SyntaxError() | ValueError() if any(s in str(error) for s in _UNDECODABLE_SOURCE):
-                what = f"It, or a file that it imports, is not UTF-8. {_SAVE_AS_UTF8}"
+                what = "It, or a file that it imports, is not UTF-8. Save it as UTF-8."
             case SyntaxError():
                 what = f"{type(error).__name__}: {error.msg}"
             case SystemExit():

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from surefoot import UsageError
-from surefoot.workers.loader import load, load_env
+from surefoot.settings import load_env
+from surefoot.workers.loader import load
 from tests.cli.conftest import APP, surefoot
 
 ONE_AGENT = 'from surefoot import Agent\n\ndesk = Agent("客服", instructions="请用中文回答")\n'
@@ -111,7 +112,7 @@ def test_an_app_or_name_that_is_not_there(spec, said):
     assert said in str(caught.value)
 
 
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", [*ENCODINGS, "utf-16", "utf-16-le", "utf-16-be"])
 def test_env_as_people_save_it(encoding):
     os.environ["KEPT"] = "mine"
     text = 'FIRST=1\n# 注释\n\nexport GREETING = "你好 世界"  # why\nKEPT=theirs\nDIR=C:\\my files'
@@ -120,10 +121,9 @@ def test_env_as_people_save_it(encoding):
     assert found == ["1", "你好 世界", "mine", "C:\\my files"]
 
 
-@pytest.mark.parametrize("encoding", OTHER_ENCODINGS)
-def test_env_in_another_encoding_is_refused_with_the_fix(encoding):
+def test_env_in_another_encoding_is_refused_with_the_fix():
     with pytest.raises(UsageError, match=r"\.env.* is not .*UTF-8.* Save it as UTF-8"):
-        load_env(Path(save(".env", "GREETING=你好", encoding)))
+        load_env(Path(save(".env", "GREETING=你好", "gbk")))
 
 
 def test_env_beside_the_app_is_read_before_it_is_imported():

@@ -233,7 +233,7 @@ async def test_the_command_freezes_an_export_and_overwrites_nothing(cli, tmp_pat
     async with serve(store.desk, model=[call("get_order", order_id="17"), "c-170"]) as client:
         run = await client.start(store.desk, "Who bought 17?")
         await run.result()
-        (tmp_path / "run.json").write_text((await run.trajectory()).model_dump_json(), "utf-8-sig")
+        (tmp_path / "run.json").write_text((await run.trajectory()).model_dump_json(), "utf-16")
     assert "--app" in cli("freeze", "run.json").stderr
     words = ["freeze", "run.json", "--app", store.__file__, "-o", "buyer.py", "--name", "buyer"]
     assert json.loads(cli(*words, "--json").stdout)["asks"] == 0
@@ -266,7 +266,7 @@ async def test_frozen_flows_pass_ruff_and_strict_mypy(tmp_path):
         f"[mypy]\nstrict = True\nfollow_imports = silent\n[mypy-{unread}]\nfollow_imports = skip\n"
     )
     rules = "--select=E,W,F,I,B,UP,SIM,C4,RET,PIE,RUF,ANN --ignore=ANN401 --line-length=100"
-    rules += " --config=lint.isort.known-first-party=['insights']"
+    rules += " --config=lint.isort.known-first-party=['tests']"
     for command in (f"ruff check --isolated --output-format=concise {rules}", "mypy"):
         done = subprocess.run(
             [sys.executable, "-m", *command.split(), "."],

@@ -1,4 +1,4 @@
-"""The command line. A command is one line in `COMMANDS` and one click command in a module here."""
+"""The command line. A command is one line in `COMMANDS` and a click command in `commands/`."""
 
 from __future__ import annotations
 
@@ -16,31 +16,31 @@ from surefoot.errors import RunConflict, RunNotFound, SurefootError, UsageError
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Run": {
         "demo": ("demo", "Watch a refund desk at work. Needs no key."),
-        "run": ("running", "Run an agent or a flow to its end, here."),
-        "chat": ("running", "Talk with an agent."),
-        "start": ("running", "Start a run on the workers."),
+        "run": ("run", "Run an agent or a flow to its end, here."),
+        "chat": ("chat", "Talk with an agent."),
+        "start": ("start", "Start a run on the workers."),
     },
     "Serve": {
-        "dev": ("serving", "Serve an app, with Temporal, its UI and the console."),
-        "worker": ("serving", "Serve an app in production."),
-        "check": ("serving", "Find the open runs that new code would stall."),
+        "dev": ("worker", "Serve an app, with Temporal, its UI and the console."),
+        "worker": ("worker", "Serve an app in production."),
+        "check": ("check", "Find the open runs that new code would stall."),
         "console": ("console", "Serve the web page for people who approve."),
-        "codec": ("storage", "Decode encrypted and stored payloads for the Temporal UI."),
-        "prune": ("storage", "Remove the stored payloads of runs that Temporal has forgotten."),
+        "codec": ("codec", "Decode encrypted and stored payloads for the Temporal UI."),
+        "prune": ("prune", "Remove the stored payloads of runs that Temporal has forgotten."),
     },
     "Look": {
-        "runs": ("looking", "List runs."),
-        "show": ("looking", "Show a run's steps, plans, requests and report."),
-        "watch": ("looking", "Follow a run live."),
+        "runs": ("runs", "List runs."),
+        "show": ("show", "Show a run's steps, plans, requests and report."),
+        "watch": ("watch", "Follow a run live."),
     },
     "Decide": {
-        "inbox": ("looking", "Show what waits for a person."),
-        "approve": ("deciding", "Let a call run, or edit it first."),
-        "reject": ("deciding", "Refuse a call, or decline a question."),
-        "resolve": ("deciding", "Say whether a call in doubt happened."),
-        "answer": ("deciding", "Answer a question."),
-        "send": ("deciding", "Steer an open run."),
-        "cancel": ("deciding", "Stop a run."),
+        "inbox": ("inbox", "Show what waits for a person."),
+        "approve": ("decide", "Let a call run, or edit it first."),
+        "reject": ("decide", "Refuse a call, or decline a question."),
+        "resolve": ("decide", "Say whether a call in doubt happened."),
+        "answer": ("decide", "Answer a question."),
+        "send": ("send", "Steer an open run."),
+        "cancel": ("cancel", "Stop a run."),
     },
     "Improve": {
         "stats": ("stats", "Measure how reliable runs are, and what would shorten them."),
@@ -50,19 +50,19 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
 }
 
-NOT_COMPLETED, WRONG_USE, INTERRUPTED = 1, 2, 130
-WORDS = "surefoot.words"
+NOT_COMPLETED, USAGE_ERROR, INTERRUPTED = 1, 2, 130
+ARGV = "surefoot.argv"
 """Where a click context's `meta` has the command line as it was typed."""
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for section in COMMANDS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for section in COMMANDS.values():
             if cmd_name in section:
-                module = importlib.import_module(f"{__name__}.{section[cmd_name][0]}")
+                module = importlib.import_module(f"{__name__}.commands.{section[cmd_name][0]}")
                 commands = (c for c in vars(module).values() if isinstance(c, click.Command))
                 return next(command for command in commands if command.name == cmd_name)
         return None
@@ -74,7 +74,7 @@ class _Commands(click.Group):
                     formatter.write_dl([(f"{n:8}", said) for n, (_, said) in section.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[WORDS] = list(args)
+        ctx.meta[ARGV] = list(args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -84,13 +84,13 @@ class _Commands(click.Group):
             from surefoot.records.base import visible
 
             click.echo(f"{click.style('Error:', 'red', bold=True)} {visible(str(error))}", err=True)
-            wrong_use = isinstance(error, UsageError | RunNotFound | RunConflict)
-            ctx.exit(WRONG_USE if wrong_use else NOT_COMPLETED)
+            is_usage_error = isinstance(error, UsageError | RunNotFound | RunConflict)
+            ctx.exit(USAGE_ERROR if is_usage_error else NOT_COMPLETED)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
 
 
-@click.group("surefoot", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("surefoot", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="surefoot", message="%(prog)s %(version)s")
 @click.option(
     "--env-file",
@@ -99,7 +99,7 @@ class _Commands(click.Group):
 )
 def main(env_file: Path | None) -> None:
     """Run LLM agents as durable Temporal workflows. Try `surefoot demo`."""
-    from surefoot.workers.loader import load_env
+    from surefoot.settings import load_env
 
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

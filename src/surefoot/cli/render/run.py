@@ -1,0 +1,215 @@
+"""A run, one of its steps and a list of runs, laid out for reading."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from rich.text import Text
+
+from surefoot.cli.diagnostics import stall_message
+from surefoot.cli.render import lines
+from surefoot.cli.render.graphs import has_new_steps, plan_graph, search_tree
+from surefoot.cli.render.requests import show_commands, show_request
+from surefoot.cli.render.terminal import (
+    STATE_STYLES,
+    Screen,
+    ago,
+    brief,
+    format_duration,
+    format_usage,
+    readable,
+    text,
+)
+from surefoot.client.run import Run
+from surefoot.errors import UsageError
+from surefoot.records import events as ev
+from surefoot.records.base import call_text, count, to_text
+from surefoot.records.messages import Message
+from surefoot.records.plans import Plan
+from surefoot.records.results import RunSummary
+from surefoot.records.searches import SearchUpdate, search_trees
+from surefoot.records.trajectory import ModelStep, Step, Trajectory
+
+
+def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
+    rows = [
+        [
+            text(run.id),
+            _state(run),
+            text(ago(run.started_at)),
+            text(run.name),
+            text(format_usage(run.usage) if run.usage else ""),
+            text("" if run.task == "null" else brief(run.task)),
+        ]
+        for run in runs
+    ]
+    screen.table(["RUN", "STATE", "STARTED", "NAME", "SPENT", "TASK"], rows)
+
+
+def _state(run: RunSummary | Trajectory) -> Text:
+    why = f" ({brief(run.stop_reason, 30)})" if run.stop_reason not in (None, run.state) else ""
+    return text((run.state + why, STATE_STYLES[run.state]))
+
+
+def show_run(screen: Screen, run: Trajectory, url: str | None, problem: str | None) -> None:
+    state = text(("stalled", "red")) if run.stalled else _state(run)
+    screen.say((run.run_id, "bold"), "  ", state)
+    facts = {
+        "Name": run.name,
+        "Task": brief(to_text(run.task), 1000) if run.task is not None else None,
+        "Caller": run.caller and to_text(run.caller),
+        "Follows": run.follows,
+        "Fork of": run.forked_from and f"{run.forked_from}, from its step {run.forked_at}",
+        "Started": f"{run.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z} ({ago(run.started_at)})",
+        "Used": summary(run),
+        "Missing": run.missing_steps
+        and f"steps 1 to {run.missing_steps}, which Temporal no longer keeps",
+        "Temporal": url,
+    }
+    for name, fact in facts.items():
+        if fact:
+            screen.say((f"{name:10}", "dim"), str(fact))
+    for path, plan, states in _plans(run):
+        _heading(screen, "Plan", path)
+        screen.row(*plan_graph(plan.steps, states))
+    for tree in search_trees(run.notes):
+        _heading(screen, f"Search ({brief(tree.method)})", tree.path)
+        screen.row(*search_tree(tree))
+    if timeline := sorted(_timeline(run), key=lambda entry: entry[0]):
+        _heading(screen, "Steps")
+        screen.row(*(row for _, row in timeline))
+    for request in run.pending:
+        screen.line()
+        show_request(screen, request)
+        show_commands(screen, request)
+    if run.report:
+        _heading(screen, "Report")
+        screen.say(run.report)
+    if run.state == "completed" and run.output is not None:
+        _heading(screen, "Output")
+        show_output(screen, run)
+    if problem := stall_message(run) if run.stalled else problem:
+        screen.line()
+        screen.say((problem, "yellow"))
+
+
+def _heading(screen: Screen, title: str, path: Sequence[str] = ()) -> None:
+    screen.line()
+    screen.say(lines.path_prefix(path), (title, "bold"))
+
+
+def _plans(run: Trajectory) -> list[tuple[tuple[str, ...], Plan, dict[str, str]]]:
+    """Each plan, with how far its steps had got when another took its place."""
+    plans: list[tuple[tuple[str, ...], Plan, dict[str, str]]] = []
+    shown: dict[tuple[str, ...], Plan] = {}
+    latest: dict[tuple[str, ...], dict[str, str]] = {}
+    for note in run.notes:
+        if isinstance(note, ev.PlanMade) and has_new_steps(note.plan, shown.get(note.path)):
+            shown[note.path], latest[note.path] = note.plan, {}
+            plans.append((note.path, note.plan, latest[note.path]))
+        elif isinstance(note, ev.PlanProgress):
+            latest.get(note.path, {})[note.id] = note.state
+    return plans
+
+
+def _timeline(run: Trajectory) -> Iterator[tuple[datetime, Text]]:
+    width = len(str(run.steps[-1].number if run.steps else 0)) + 2
+    for step in run.steps:
+        reused = ("reused " if step.reused else "", "blue")
+        yield step.started_at, text((f"{step.number:{width}} ", "dim"), reused, _step_line(step))
+    for event in (*run.decisions, *run.notes):
+        is_drawn = isinstance(event, ev.PlanProgress) or SearchUpdate.of(event)
+        if not is_drawn and (line := lines.event_line(event)):
+            yield event.at, text(" " * (width + 1), line)
+
+
+def _step_line(step: Step) -> Text:
+    took = step.finished_at - step.started_at if step.finished_at else None
+    if isinstance(step, ModelStep):
+        state = "error" if step.error else "ok" if step.finished_at else "running"
+        reply = _message_text(step.reply) if step.reply else ""
+        return lines.model_line(
+            state, step.path, step.model, step.usage, took=took, reply=reply, error=step.error
+        )
+    marks = [
+        *([f"{step.attempts} attempts"] if step.attempts > 1 else []),
+        *(["undone"] if step.undone else []),
+    ]
+    return lines.tool_line(
+        step.status,
+        step.path,
+        step.tool,
+        step.args,
+        took=took,
+        remark=", ".join(marks),
+        result=step.result,
+        error=step.error,
+    )
+
+
+def _message_text(message: Message) -> str:
+    calls = [call_text(call.name, call.args, 100_000) for call in message.tool_calls]
+    return "\n".join(filter(None, [message.content, *calls, *["(image)"] * len(message.images)]))
+
+
+def step_of(run: Trajectory, number: int) -> Step:
+    if found := next((step for step in run.steps if step.number == number), None):
+        return found
+    raise UsageError(f"Run {run.run_id} has no step {number}. Leave out --step to list them.")
+
+
+def show_step(screen: Screen, run: Trajectory, step: Step) -> None:
+    if isinstance(step, ModelStep):
+        parts = [
+            ("instructions", run.setups[step.setup].instructions),
+            *((message.role, _message_text(message)) for message in run.prompt(step)),
+            ("reply", _message_text(step.reply) if step.reply else ""),
+        ]
+    else:
+        parts = [
+            ("arguments", readable(step.args)),
+            ("approved by", ", ".join(step.approved_by)),
+            ("result", "" if step.result is None else readable(step.result)),
+        ]
+    screen.row(_step_line(step))
+    for title, content in [*parts, ("error", step.error or "")]:
+        if content:
+            _heading(screen, title.capitalize())
+            screen.say("  ", content.replace("\n", "\n  "))
+
+
+def show_heading(screen: Screen, run: Run[Any]) -> None:
+    screen.say(("Run ", "dim"), (run.id, "bold"))
+    if run.url:
+        screen.say((run.url, "dim underline"))
+    screen.line()
+
+
+def show_ending(screen: Screen, trajectory: Trajectory) -> None:
+    """How the run ended, without its output."""
+    state, style = trajectory.state, f"bold {STATE_STYLES[trajectory.state]}"
+    screen.line()
+    screen.say((state.capitalize(), style), (f"  {summary(trajectory)}", "dim"))
+    if trajectory.report:
+        screen.say(trajectory.report)
+
+
+def show_output(screen: Screen, trajectory: Trajectory) -> None:
+    if isinstance(output := trajectory.output, str):
+        screen.prose(output)
+    elif output is not None:
+        screen.say(readable(output))
+
+
+def summary(trajectory: Trajectory) -> str:
+    finished = trajectory.finished_at
+    return " · ".join(
+        [
+            *([format_duration(finished - trajectory.started_at)] if finished else []),
+            count(trajectory.usage.turns, "model call"),
+            count(len(trajectory.tool_calls), "tool call"),
+            format_usage(trajectory.usage),
+        ]
+    )
