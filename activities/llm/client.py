@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from surefoot.activities.llm import chat, negotiation, responses
+from surefoot.activities.llm import negotiation
 from surefoot.activities.llm.address import Address, address_of, stand_in
-from surefoot.activities.llm.chat_reply import ChatReply
 from surefoot.activities.llm.failures import Failure
 from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
+from surefoot.activities.llm.providers import chat, responses
+from surefoot.activities.llm.providers.chat_reply import ChatReply
 from surefoot.activities.llm.reply_builder import ReplyBuilder
 from surefoot.activities.llm.stream import StreamReader
 from surefoot.errors import ModelError

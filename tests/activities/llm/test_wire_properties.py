@@ -5,12 +5,13 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot.activities.llm import chat, failures, negotiation
-from surefoot.activities.llm.chat_reply import ChatReply
+from surefoot.activities.llm import failures, negotiation
 from surefoot.activities.llm.names import ToolNames
 from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.responses import ResponsesReply
+from surefoot.activities.llm.providers import chat
+from surefoot.activities.llm.providers.chat_reply import ChatReply
+from surefoot.activities.llm.providers.responses import ResponsesReply
 from surefoot.activities.llm.stream import StreamReader
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, ToolSchema
