@@ -101,7 +101,7 @@ class ReplyBuilder(ABC):
     def _provider(self, calls: tuple[ToolCall, ...]) -> JsonObject:
         provider = dict(self.carried)
         pairs = zip(calls, self.calls, strict=False)
-        if by_call := {call.id: builder.carried for call, builder in pairs if builder.carried}:
+        if by_call := {call.id: partial.carried for call, partial in pairs if partial.carried}:
             provider["calls"] = by_call
         # An odd id may mean something to its endpoint, which then needs it back as it is.
         if provider or not all(PLAIN_CALL_ID.fullmatch(call.id) for call in calls):

@@ -43,7 +43,7 @@ def entries(
 
 class _Pairing:
     def __init__(self, profile: Profile, author: str) -> None:
-        self._dialect = profile
+        self._profile = profile
         self._author = author
         self._taken: set[str] = set()
         self._unanswered: list[tuple[str, ToolCall]] = []
@@ -66,12 +66,12 @@ class _Pairing:
         own = message.provider.get("author") == self._author
         calls = [(self._id(call, own), call) for call in message.tool_calls]
         self._unanswered = calls.copy()
-        carried = message.provider if own and self._dialect.takes_reasoning else {}
+        carried = message.provider if own and self._profile.takes_reasoning else {}
         text = message.content if calls or message.content.strip() else _NO_TEXT
         return Entry("assistant", text, calls=calls, carried=carried)
 
     def _id(self, call: ToolCall, own: bool) -> str:
-        if self._dialect.short_call_ids:
+        if self._profile.short_call_ids:
             accepted = bool(SHORT_CALL_ID.fullmatch(call.id))
         else:
             accepted = own or bool(PLAIN_CALL_ID.fullmatch(call.id))

@@ -176,7 +176,7 @@ async def test_a_guess_that_did_not_help_is_bounded_and_forgotten(dial, raw):
     assert len(line.requests) <= 15 and line.requests[-1] == line.requests[0]
 
 
-async def test_known_endpoints_need_no_lesson(dial):
+async def test_known_endpoints_need_no_negotiation(dial):
     line = dial(lambda _: "Yes.")
     for model in (MISTRAL, DEEPSEEK, GEMINI):
         await line.ask(AFTER_A_TOOL, model=model, tools=["f"])

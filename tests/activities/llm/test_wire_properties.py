@@ -25,11 +25,11 @@ def prompt(messages=(), **profile):
 
 
 def read(chunks, reply=ChatReply, on_text=None):
-    receiver = StreamReader(reply(prompt(), on_text))
+    reader = StreamReader(reply(prompt(), on_text))
     for chunk in chunks:
-        receiver.feed(chunk)
-    receiver.close()
-    return receiver.draft.completion(1)
+        reader.feed(chunk)
+    reader.close()
+    return reader.builder.completion(1)
 
 
 def cut(whole, random):
