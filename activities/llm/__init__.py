@@ -1,7 +1,7 @@
-"""Calls to OpenAI-compatible endpoints. Nothing here knows of Temporal.
+"""Calls to models.
 
-A call goes: `calls` (retries, fallbacks) → `prompt` → `chat` or `responses` (the wire formats) →
-`transport` → `builder` (the reply). How endpoints differ is in `profiles` and `negotiation`.
+A call goes: `client` (retries, fallbacks) → `prompt` → one of `providers` (the wire format) →
+`transport` → `stream` → `reply_builder`. How endpoints differ is in `profiles` and `negotiation`.
 """
 
 from surefoot.activities.llm.client import BudgetNeeded, Endpoints

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
-from surefoot.activities.llm.profiles import OPENAI_URL, Profile, profile_of
+from surefoot.activities.llm.profiles import Profile, profile_of
 from surefoot.errors import ModelError
 from surefoot.records.models import Model
 
-_PATHS = {"chat": "/chat/completions", "responses": "/responses"}
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key"}
 _HEADER_VALUE = re.compile(r"[ -~]*")
 _MASKED_KEY = re.compile(r"[\w-]*\*{4,}[\w-]*")
@@ -20,21 +19,38 @@ _SHORTEST_SECRET = 4
 
 
 @dataclass(frozen=True, slots=True)
+class Service:
+    """Where a provider's models are, unless a model says otherwise."""
+
+    url: str
+    url_env: str
+    key_env: str
+    paths: tuple[str, ...]
+    """Request paths, which are dropped from a base URL that was copied with one."""
+
+
+@dataclass(frozen=True, slots=True)
 class Address:
     url: str = field(repr=False)
     shown: str
     """The base URL with no password or query, for messages."""
+    setting: str
+    """The argument or variable that sets the URL, for messages."""
     profile: Profile
-    headers: Mapping[str, str] = field(repr=False)
-    has_key: bool = False
+    key: str = field(default="", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     ambient: bool = False
-    """Whether the environment's `OPENAI_*` headers, such as the project, are meant for it."""
+    """Whether the service's other variables, such as `OPENAI_PROJECT_ID`, are meant for it."""
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.key) or not _KEY_HEADERS.isdisjoint(self.headers)
 
     def redact(self, text: str) -> str:
         """The text without any secret, which endpoints and HTTP libraries like to quote."""
         parts = urlsplit(self.url)
         query = [value for name, value in parse_qsl(parts.query) if name != "api-version"]
-        values = [*self.headers.values(), *query, parts.password or ""]
+        values = [self.key, *self.headers.values(), *query, parts.password or ""]
         secrets = {*values, *(value.rpartition(" ")[2] for value in values)}
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
@@ -42,21 +58,22 @@ class Address:
         return _MASKED_KEY.sub("[hidden]", text)
 
 
-def stand_in(model: Model, url: str) -> Address:
+def stand_in(model: Model, service: Service, path: str, url: str) -> Address:
     """`url`, spoken to as the model's own endpoint would be, but with none of its secrets."""
-    profile = profile_of(model.base_url or OPENAI_URL, model.name)
-    return Address(url.rstrip("/") + _PATHS[model.api], url, profile, {})
+    profile = profile_of(model.base_url or service.url, model.name)
+    setting = "base_url=" if model.base_url else service.url_env
+    return Address(url.rstrip("/") + path, url, setting, profile)
 
 
-def address_of(model: Model) -> Address:
+def address_of(model: Model, service: Service, path: str) -> Address:
     setting, given = "base_url=", model.base_url
     if given is None:
-        setting, given = "OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", OPENAI_URL)
+        setting, given = service.url_env, os.environ.get(service.url_env, service.url)
     if not (given := given.strip()):
         # A missing secret leaves this behind. The key and the prompt were meant for elsewhere.
         raise ModelError(
             f"{setting} is set but empty, so model {model.name!r} has no endpoint. Give it a URL, "
-            "or remove it to use OpenAI's.",
+            f"or remove it to use {service.url}.",
             kind="not_found",
         )
     if not _is_http(given):
@@ -67,17 +84,20 @@ def address_of(model: Model) -> Address:
         )
     parts = urlsplit(given)
     profile = profile_of(given, model.name)
-    base = parts.path.rstrip("/").removesuffix(_PATHS["chat"]).removesuffix(_PATHS["responses"])
+    base = parts.path.rstrip("/")
+    for copied in service.paths:
+        base = base.removesuffix(copied)
     if profile.azure and not base:
         base = "/openai/v1"
-    headers = _headers(model, profile)
+    key, headers = _credentials(model, service, profile)
     return Address(
-        url=parts._replace(path=base + _PATHS[model.api]).geturl(),
+        url=parts._replace(path=base + path).geturl(),
         shown=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{base}",
+        setting=setting,
         profile=profile,
+        key=key,
         headers=headers,
-        has_key=not _KEY_HEADERS.isdisjoint(headers),
-        ambient=model.base_url is None or parts.hostname == "api.openai.com",
+        ambient=model.base_url is None or parts.hostname == urlsplit(service.url).hostname,
     )
 
 
@@ -90,7 +110,7 @@ def _is_http(url: str) -> bool:
         return False
 
 
-def _headers(model: Model, profile: Profile) -> dict[str, str]:
+def _credentials(model: Model, service: Service, profile: Profile) -> tuple[str, dict[str, str]]:
     extra = {name.lower(): value.strip() for name, value in model.extra_headers.items()}
     if model.header_names and not extra:
         raise ModelError(
@@ -100,7 +120,7 @@ def _headers(model: Model, profile: Profile) -> dict[str, str]:
             kind="auth",
         )
     key = os.environ.get(model.api_key_env, "").strip()
-    expected = profile.needs_key or model.api_key_env != "OPENAI_API_KEY"
+    expected = profile.needs_key or model.api_key_env != service.key_env
     if not key and expected and _KEY_HEADERS.isdisjoint(extra):
         raise ModelError(
             f"Model {model.name!r} needs an API key. "
@@ -114,9 +134,4 @@ def _headers(model: Model, profile: Profile) -> dict[str, str]:
                 "character outside ASCII. Copy it again.",
                 kind="auth",
             )
-    if not key:
-        return extra
-    # Azure takes its keys in a header of its own, and Entra tokens, which are JWTs, as bearers.
-    if profile.azure and not key.startswith("eyJ"):
-        return {"api-key": key} | extra
-    return {"authorization": f"Bearer {key}"} | extra
+    return key, extra

@@ -19,8 +19,7 @@ from surefoot.activities.llm.address import Address, address_of, stand_in
 from surefoot.activities.llm.failures import Failure
 from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.providers import chat, responses
-from surefoot.activities.llm.providers.chat_reply import ChatReply
+from surefoot.activities.llm.providers import PROVIDERS
 from surefoot.activities.llm.reply_builder import ReplyBuilder
 from surefoot.activities.llm.stream import StreamReader
 from surefoot.errors import ModelError
@@ -128,7 +127,10 @@ class Endpoints:
                 await (await opening).aclose()
 
     def _address(self, model: Model) -> Address:
-        return stand_in(model, self._override) if self._override else address_of(model)
+        provider = PROVIDERS[model.api]
+        if self._override:
+            return stand_in(model, provider.service, provider.path, self._override)
+        return address_of(model, provider.service, provider.path)
 
     async def _transport(self) -> Transport:
         if self._opening is None:
@@ -179,12 +181,13 @@ class Endpoints:
             raise BudgetNeeded
         transport = await self._transport()
         number = call.attempts.count = call.attempts.count + 1
-        reply = ChatReply if prompt.model.api == "chat" else responses.ResponsesReply
-        builder = reply(prompt, partial(call.on_text, number) if call.on_text else None)
+        provider = PROVIDERS[prompt.model.api]
+        on_text = partial(call.on_text, number) if call.on_text else None
+        builder = provider.reply_builder(prompt, on_text)
         seconds = prompt.model.timeout.total_seconds()
         try:
             async with asyncio.timeout(seconds):
-                await transport.post(address, body, reader := StreamReader(builder))
+                await transport.post(provider, address, body, reader := StreamReader(builder))
         except TimeoutError:
             call.waste(builder)
             what, fix = f"gave no whole reply in {seconds:g} s", "Raise the Model's timeout=."
@@ -220,7 +223,7 @@ def _open(use_proxies: bool) -> Transport:
     from surefoot.activities.llm.transport import Transport
 
     try:
-        return Transport(use_proxies=use_proxies)
+        return Transport(PROVIDERS.values(), use_proxies=use_proxies)
     except (ImportError, OSError, ValueError) as error:
         # Its text could quote a proxy's password.
         raise ModelError(
@@ -230,7 +233,7 @@ def _open(use_proxies: bool) -> Transport:
 
 
 def _body(prompt: Prompt) -> bytes:
-    body = chat.request(prompt) if prompt.model.api == "chat" else responses.request(prompt)
+    body = PROVIDERS[prompt.model.api].build_request(prompt)
     return to_json(_merged(body, prompt.model.extra_body))
 
 

@@ -83,8 +83,7 @@ class Failure(Exception):
 
 
 def _fix(kind: str, model: Model, address: Address) -> str:
-    url = "base_url=" if model.base_url else "OPENAI_BASE_URL"
-    key = model.api_key_env
+    url, key = address.setting, model.api_key_env
     match kind:
         case "auth" if address.has_key:
             return f"Check that {key} holds a key for this endpoint that may use this model."
@@ -118,6 +117,12 @@ def from_body(error: Json) -> Failure:
     given = (str(lenient_json.fields(error).get(key)) for key in ("status_code", "status", "code"))
     status = next((int(code) for code in given if re.fullmatch(r"[45]\d\d", code)), 200)
     return _sorted(status, error, "answered with an error")
+
+
+def from_connection(what: str, error: BaseException) -> Failure:
+    """The failure that an HTTP library's exception stands for."""
+    cause = error.__cause__ or error
+    return Failure("unavailable", what, detail=str(cause) or type(cause).__name__)
 
 
 def _sorted(status: int, error: Json, what: str) -> Failure:

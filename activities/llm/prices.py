@@ -7,7 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from surefoot.activities.llm.profiles import OPENAI_URL, profile_of
+from surefoot.activities.llm.profiles import profile_of
+from surefoot.activities.llm.providers import PROVIDERS
 from surefoot.records.models import Model, Price
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ def with_known_facts(model: Model) -> Model:
 
 
 def _listing(model: Model) -> ModelInfo | None:
-    url = model.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+    service = PROVIDERS[model.api].service
+    url = model.base_url or os.environ.get(service.url_env) or service.url
     if profile_of(url, model.name).self_hosted:
         return None
 

@@ -1,4 +1,4 @@
-"""A reply as it arrives, in either wire format, and the `Completion` that it makes."""
+"""A reply as it arrives, in any wire format, and the `Completion` that it makes."""
 
 from __future__ import annotations
 

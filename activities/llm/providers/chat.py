@@ -1,10 +1,15 @@
-"""A request to `/chat/completions`."""
+"""The Chat Completions API. `chat_reply` reads its replies."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 from pydantic_core import to_json
 
 from surefoot.activities.llm.prompt import Prompt
+from surefoot.activities.llm.providers.chat_reply import ChatReply
+from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible
+from surefoot.activities.llm.reply_builder import ReplyBuilder
 from surefoot.activities.llm.transcript import Entry
 from surefoot.records.base import Json, JsonObject
 
@@ -12,26 +17,32 @@ from surefoot.records.base import Json, JsonObject
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def request(prompt: Prompt) -> JsonObject:
-    model = prompt.model
-    body: JsonObject = {"model": model.name}
-    if tools := prompt.tools():
-        body["tools"] = [{"type": "function", "function": tool} for tool in tools]
-    if prompt.output_mode == "json_object":
-        body["response_format"] = {"type": "json_object"}
-    elif prompt.output_mode != "prompt":
-        body["response_format"] = {"type": "json_schema", "json_schema": prompt.output_format()}
-    body["messages"] = [_message(entry, prompt) for entry in prompt.entries()]
-    body[prompt.profile.limit_field] = prompt.limit
-    if prompt.streamed:
-        body["stream"] = True
-        if prompt.profile.stream_options:
-            body["stream_options"] = {"include_usage": True}
-    if model.temperature is not None:
-        body["temperature"] = model.temperature
-    if model.reasoning_effort is not None:
-        body["reasoning_effort"] = model.reasoning_effort
-    return body
+class ChatCompletions(OpenAICompatible):
+    path = "/chat/completions"
+
+    def build_request(self, prompt: Prompt) -> JsonObject:
+        model = prompt.model
+        body: JsonObject = {"model": model.name}
+        if tools := prompt.tools():
+            body["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        if prompt.output_mode == "json_object":
+            body["response_format"] = {"type": "json_object"}
+        elif prompt.output_mode != "prompt":
+            body["response_format"] = {"type": "json_schema", "json_schema": prompt.output_format()}
+        body["messages"] = [_message(entry, prompt) for entry in prompt.entries()]
+        body[prompt.profile.limit_field] = prompt.limit
+        if prompt.streamed:
+            body["stream"] = True
+            if prompt.profile.stream_options:
+                body["stream_options"] = {"include_usage": True}
+        if model.temperature is not None:
+            body["temperature"] = model.temperature
+        if model.reasoning_effort is not None:
+            body["reasoning_effort"] = model.reasoning_effort
+        return body
+
+    def reply_builder(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> ReplyBuilder:
+        return ChatReply(prompt, on_text)
 
 
 def _message(entry: Entry, prompt: Prompt) -> JsonObject:

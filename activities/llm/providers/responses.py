@@ -1,4 +1,4 @@
-"""A request to OpenAI's `/responses`, and its reply.
+"""OpenAI's Responses API.
 
 Nothing is stored with the provider: a run must go on from its own history, on any model. So
 reasoning comes back encrypted, is kept with its message, and is sent again on later turns.
@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from surefoot.activities.llm import failures, lenient_json
 from surefoot.activities.llm.prompt import Prompt
+from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible
 from surefoot.activities.llm.reply_builder import PartialCall, ReplyBuilder
 from surefoot.activities.llm.transcript import Entry
 from surefoot.records.base import JsonObject
@@ -20,27 +21,33 @@ _LOWEST_LIMIT = 16
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
-def request(prompt: Prompt) -> JsonObject:
-    model = prompt.model
-    body: JsonObject = {"model": model.name, "store": False}
-    if prompt.profile.takes_reasoning:
-        body["include"] = ["reasoning.encrypted_content"]
-    if tools := prompt.tools():
-        # This API is strict unless told otherwise, which would make every argument required.
-        body["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools]
-    if prompt.output_mode == "json_object":
-        body["text"] = {"format": {"type": "json_object"}}
-    elif prompt.output_mode != "prompt":
-        body["text"] = {"format": {"type": "json_schema", **prompt.output_format()}}
-    body["input"] = [item for entry in prompt.entries() for item in _items(entry, prompt)]
-    body["max_output_tokens"] = max(prompt.limit, _LOWEST_LIMIT)
-    if prompt.streamed:
-        body["stream"] = True
-    if model.temperature is not None:
-        body["temperature"] = model.temperature
-    if model.reasoning_effort is not None:
-        body["reasoning"] = {"effort": model.reasoning_effort}
-    return body
+class Responses(OpenAICompatible):
+    path = "/responses"
+
+    def build_request(self, prompt: Prompt) -> JsonObject:
+        model = prompt.model
+        body: JsonObject = {"model": model.name, "store": False}
+        if prompt.profile.takes_reasoning:
+            body["include"] = ["reasoning.encrypted_content"]
+        if tools := prompt.tools():
+            # This API is strict unless told otherwise, which would make every argument required.
+            body["tools"] = [{"type": "function", **tool, "strict": False} for tool in tools]
+        if prompt.output_mode == "json_object":
+            body["text"] = {"format": {"type": "json_object"}}
+        elif prompt.output_mode != "prompt":
+            body["text"] = {"format": {"type": "json_schema", **prompt.output_format()}}
+        body["input"] = [item for entry in prompt.entries() for item in _items(entry, prompt)]
+        body["max_output_tokens"] = max(prompt.limit, _LOWEST_LIMIT)
+        if prompt.streamed:
+            body["stream"] = True
+        if model.temperature is not None:
+            body["temperature"] = model.temperature
+        if model.reasoning_effort is not None:
+            body["reasoning"] = {"effort": model.reasoning_effort}
+        return body
+
+    def reply_builder(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> ReplyBuilder:
+        return ResponsesReply(prompt, on_text)
 
 
 def _items(entry: Entry, prompt: Prompt) -> Iterator[JsonObject]:

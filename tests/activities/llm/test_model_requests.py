@@ -244,9 +244,10 @@ async def main(url):
     assert not {"openai", "genai_prices"} & sys.modules.keys()
     await endpoints.warm_up()
     before = set(sys.modules)
+    assert "openai" in before
     await endpoints.complete(Setup(model=Model("m")), [Message.user("Hi")], max_output_tokens=9)
     late = [name for name in sys.modules.keys() - before if not name.startswith("pydantic")]
-    assert len(late) < 10 and "openai" not in sys.modules, late
+    assert len(late) < 10 and not any(name.startswith("openai") for name in late), late
     await endpoints.aclose()
 
 with ScriptedEndpoint(["Yes."]) as endpoint:

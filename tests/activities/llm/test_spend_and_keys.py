@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from surefoot import Agent, Context, Limits, Model, ModelError, ask_person, flow
+from surefoot.activities.llm import Endpoints
 from surefoot.activities.llm import activity as llm_activity
-from surefoot.activities.llm.address import address_of
 from surefoot.records import models as records
 from surefoot.testing import ScriptedEndpoint, Streamed, call, serve
 from tests.support import deploys, request
@@ -71,7 +71,7 @@ async def test_each_agent_keeps_its_own_headers_whatever_the_order_of_definition
 def test_an_empty_address_is_an_error_and_not_openai(monkeypatch, blank):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
     with pytest.raises(ModelError, match="base_url= is set but empty"):
-        address_of(Model("m", base_url=blank))
+        Endpoints().check(Model("m", base_url=blank))
     monkeypatch.setenv("OPENAI_BASE_URL", blank)
     with pytest.raises(ModelError, match="OPENAI_BASE_URL is set but empty"):
-        address_of(Model("m"))
+        Endpoints().check(Model("m"))

@@ -9,7 +9,7 @@ from surefoot.activities.llm import failures, negotiation
 from surefoot.activities.llm.names import ToolNames
 from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.providers import chat
+from surefoot.activities.llm.providers.chat import ChatCompletions
 from surefoot.activities.llm.providers.chat_reply import ChatReply
 from surefoot.activities.llm.providers.responses import ResponsesReply
 from surefoot.activities.llm.stream import StreamReader
@@ -204,7 +204,8 @@ messages = st.one_of(
 @given(transcript=st.lists(messages, max_size=10), mistral=st.booleans())
 def test_any_transcript_is_sent_paired_and_with_a_stable_beginning(transcript, mistral):
     def sent(some):
-        return chat.request(prompt(some, short_call_ids=mistral, alternates=mistral))["messages"]
+        asked = prompt(some, short_call_ids=mistral, alternates=mistral)
+        return ChatCompletions().build_request(asked)["messages"]
 
     ids, unanswered, last = [], set(), "system"
     for message in sent(transcript):
