@@ -5,12 +5,13 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot.activities.llm import chat, failures, negotiation
-from surefoot.activities.llm.chat_reply import ChatReply
+from surefoot.activities.llm import failures, negotiation
 from surefoot.activities.llm.names import ToolNames
 from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.responses import ResponsesReply
+from surefoot.activities.llm.providers.chat import ChatCompletions
+from surefoot.activities.llm.providers.chat_reply import ChatReply
+from surefoot.activities.llm.providers.responses import ResponsesReply
 from surefoot.activities.llm.stream import StreamReader
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, ToolSchema
@@ -24,11 +25,11 @@ def prompt(messages=(), **profile):
 
 
 def read(chunks, reply=ChatReply, on_text=None):
-    receiver = StreamReader(reply(prompt(), on_text))
+    reader = StreamReader(reply(prompt(), on_text))
     for chunk in chunks:
-        receiver.feed(chunk)
-    receiver.close()
-    return receiver.draft.completion(1)
+        reader.feed(chunk)
+    reader.close()
+    return reader.builder.completion(1)
 
 
 def cut(whole, random):
@@ -203,7 +204,8 @@ messages = st.one_of(
 @given(transcript=st.lists(messages, max_size=10), mistral=st.booleans())
 def test_any_transcript_is_sent_paired_and_with_a_stable_beginning(transcript, mistral):
     def sent(some):
-        return chat.request(prompt(some, short_call_ids=mistral, alternates=mistral))["messages"]
+        asked = prompt(some, short_call_ids=mistral, alternates=mistral)
+        return ChatCompletions().build_request(asked)["messages"]
 
     ids, unanswered, last = [], set(), "system"
     for message in sent(transcript):
