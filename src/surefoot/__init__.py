@@ -35,6 +35,7 @@ _MODULES = {
     "records.results": "Result RunSummary Write",
     "records.trajectory": "ModelStep ToolStep Trajectory",
     "records.verdict": "Verdict",
+    "records.waits": "Wait",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -47,6 +47,7 @@ from surefoot.records.trajectory import ModelStep as ModelStep
 from surefoot.records.trajectory import ToolStep as ToolStep
 from surefoot.records.trajectory import Trajectory as Trajectory
 from surefoot.records.verdict import Verdict as Verdict
+from surefoot.records.waits import Wait as Wait
 from surefoot.runner import run as run
 from surefoot.runner import run_sync as run_sync
 from surefoot.runner import serve as serve

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
@@ -14,6 +15,7 @@ from surefoot.records.markdown import code
 from surefoot.records.payloads import pack
 from surefoot.records.plans import PlanStep
 from surefoot.records.requests import Request
+from surefoot.records.waits import Wait
 from surefoot.records.wire import DECIDE_SIGNAL, MEMO_KEY, WAITING_ATTRIBUTE, Ending, Memo
 from surefoot.workflows.gates.budget import Budget
 from surefoot.workflows.runtime.parts import Transient
@@ -22,6 +24,7 @@ _WAITING = SearchAttributeKey.for_bool(WAITING_ATTRIBUTE)
 _MOST_INDEXED = 8
 _MOST_INDEX_BYTES = 16_000
 _MOST_STEPS_SHOWN = 30
+_MOST_WAITS = 3
 _VERDICTS: dict[str, dict[str, object]] = {
     "approval": {"approved": True},
     "in_doubt": {"happened": True},
@@ -31,7 +34,6 @@ _VERDICTS: dict[str, dict[str, object]] = {
 
 class Visibility(Transient):
     def __init__(self, budget: Budget) -> None:
-
         self._budget = budget
         self._memo = Memo()
         self._searchable = False
@@ -39,12 +41,13 @@ class Visibility(Transient):
         self._plan: Sequence[PlanStep] = ()
         self._progress: dict[str, str] = {}
         self._pending: Sequence[Request] = ()
+        self._waits: dict[int, Wait] = {}
 
     def open(self, memo: Memo, *, searchable: bool, stored: bool) -> None:
         """`stored`: whether a memo that the run was started with says the same as `memo`."""
         self._memo, self._searchable = memo, searchable
         if not (stored and MEMO_KEY in workflow.info().raw_memo):
-            self._store(memo)
+            self._store({})
 
     def show(self, event: ev.Event) -> None:
         match event:
@@ -54,6 +57,12 @@ class Visibility(Transient):
                 self._plan = plan.steps
             case ev.PlanProgress(id=id, state=state):
                 self._progress[id] = state
+            case ev.WaitStarted(wait=wait):
+                self._waits[wait.step] = wait
+                self._index_waits()
+            case ev.WaitEnded(wait=wait):
+                del self._waits[wait.step]
+                self._index_waits()
             case _:
                 return
         self.refresh()
@@ -66,12 +75,12 @@ class Visibility(Transient):
             sum(len(request.model_dump_json()) for request in pending) <= _MOST_INDEX_BYTES
         )
         index = {"waiting": len(pending), "pending": tuple(pending) if fits else ()}
-        self._store(self._memo.model_copy(update=index))
+        self._store(index)
         self.refresh()
 
     def close(self, ending: Ending) -> None:
         final = {"status": ending.status, "stop_reason": ending.stop_reason, "usage": ending.usage}
-        self._store(self._memo.model_copy(update=final))
+        self._store({**final, "waiting": 0, "pending": (), "waits": ()})
         self._status = ending.status
         self.refresh()
 
@@ -80,6 +89,9 @@ class Visibility(Transient):
         parts += map(self._request, self._pending[:_MOST_INDEXED])
         if len(self._pending) > _MOST_INDEXED:
             parts.append(f"{len(self._pending) - _MOST_INDEXED} more: see `surefoot inbox`.")
+        parts += (code(wait.describe()) for wait in islice(self._waits.values(), _MOST_WAITS))
+        if len(self._waits) > _MOST_WAITS:
+            parts.append(f"{len(self._waits) - _MOST_WAITS} more steps are waiting.")
         if self._plan:
             parts.append(self._plan_progress())
         budget = self._budget
@@ -116,5 +128,14 @@ class Visibility(Transient):
             lines.append(f"- {code(what)} {how}")
         return "\n".join(lines)
 
-    def _store(self, memo: Memo) -> None:
-        workflow.upsert_memo({MEMO_KEY: pack(memo)})
+    def _index_waits(self) -> None:
+        # Each change of the memo is an event, so the list is filled up only once it is empty.
+        listed = tuple(wait for wait in self._memo.waits if self._waits.get(wait.step) == wait)
+        if (
+            waits := listed or tuple(islice(self._waits.values(), _MOST_WAITS))
+        ) != self._memo.waits:
+            self._store({"waits": waits})
+
+    def _store(self, changes: Mapping[str, object]) -> None:
+        self._memo = self._memo.model_copy(update=changes)
+        workflow.upsert_memo({MEMO_KEY: pack(self._memo)})

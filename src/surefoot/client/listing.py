@@ -117,6 +117,7 @@ async def _summary(client: Client, execution: WorkflowExecution) -> RunSummary |
         stop_reason=card.stop_reason if is_open or card.status else "terminated",
         usage=card.usage,
         pending=card.pending if is_open else (),
+        waits=card.waits if is_open else (),
     )
 
 

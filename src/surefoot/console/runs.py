@@ -65,6 +65,7 @@ class RunView(Record):
 
 def view(trajectory: Trajectory, url: str | None) -> RunView:
     statuses = [note.text for note in trajectory.notes if isinstance(note, ev.StatusSet)]
+    statuses += [wait.describe() for wait in trajectory.waits[:1]]
     derived = {
         "status": one_line(statuses[-1], 300) if statuses else "",
         "budget": _budget(trajectory),

@@ -18,6 +18,7 @@ from surefoot.records.requests import Request
 from surefoot.records.results import State, Write
 from surefoot.records.trajectory import ModelStep, ToolStep, prompt_of
 from surefoot.records.transcripts import closed, no_result
+from surefoot.records.waits import Wait
 
 
 class Projection:
@@ -30,6 +31,8 @@ class Projection:
         self.stalled: str | None = None
         self.events: list[ev.Event] = []
         self.pending: dict[str, Request] = {}
+        self.waits: dict[int, Wait] = {}
+        """By step."""
         self.models: dict[int, ModelStep] = {}
         self.tools: dict[int, ToolStep] = {}
         self.setups: list[Setup] = []
@@ -179,6 +182,7 @@ class Projection:
         self.ending = ending = ending or self._cancelled or abrupt_ending(self, otherwise)
         self.noted(wire.Notes(events=ending.notes))
         self.pending.clear()
+        self.waits.clear()
         about = ending.model_dump(include={"status", "stop_reason", "report", "usage"})
         self._add(ev.RunFinished(at=at, **about))
 
@@ -202,6 +206,10 @@ class Projection:
                 self.pending[request.id] = request
                 if request.kind == "approval":
                     self._set(request.step, event, request, status="waiting")
+            case ev.WaitStarted(wait=wait):
+                self.waits[wait.step] = wait
+            case ev.WaitEnded(wait=wait):
+                self.waits.pop(wait.step, None)
             case ev.ApprovalDecided(request=request, outcome=outcome):
                 self.pending.pop(request.id, None)
                 if outcome == "approved":

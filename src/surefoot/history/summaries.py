@@ -51,6 +51,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         missing_steps=run.start.carry.steps if run.start.carry else 0,
         writes=run.writes,
         pending=tuple(run.pending.values()),
+        waits=tuple(run.waits.values()),
         decisions=tuple(event for event in run.events if isinstance(event, _DECISIONS)),
         notes=tuple(event for event in run.events if isinstance(event, _NOTES)),
     )

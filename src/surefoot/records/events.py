@@ -14,6 +14,7 @@ from surefoot.records.plans import Plan, StepState
 from surefoot.records.requests import Request
 from surefoot.records.results import Status
 from surefoot.records.specs import Effect
+from surefoot.records.waits import Wait
 
 CallStatus = Literal["ok", "error", "rejected", "unknown", "cancelled"]
 """`error`, `rejected` and `cancelled` all mean that a write had no effect."""
@@ -171,6 +172,18 @@ class DecisionIgnored(BaseEvent):
     decision_id: str | None = None
 
 
+class WaitStarted(BaseEvent):
+    type: Literal["wait_started"] = "wait_started"
+    wait: Wait
+
+
+class WaitEnded(BaseEvent):
+    """What the run waited for has come, or it has stopped waiting."""
+
+    type: Literal["wait_ended"] = "wait_ended"
+    wait: Wait
+
+
 class RunFinished(BaseEvent):
     type: Literal["run_finished"] = "run_finished"
     status: Status
@@ -215,6 +228,8 @@ Event = Annotated[
     | ApprovalDecided
     | DecisionCounted
     | DecisionIgnored
+    | WaitStarted
+    | WaitEnded
     | RunFinished
     | TextDelta
     | ToolProgress,

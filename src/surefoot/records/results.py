@@ -11,6 +11,7 @@ from surefoot.records.base import JsonObject, Record
 from surefoot.records.models import Usage
 from surefoot.records.requests import Request
 from surefoot.records.specs import Effect
+from surefoot.records.waits import Wait
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -70,3 +71,5 @@ class RunSummary(Record):
     usage: Usage | None = None
     """Known once the run has ended."""
     pending: tuple[Request, ...] = ()
+    waits: tuple[Wait, ...] = ()
+    """Some of what the run is waiting for, other than people. Its trajectory has all."""

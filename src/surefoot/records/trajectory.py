@@ -27,6 +27,7 @@ from surefoot.records.models import Finish, Setup, Usage
 from surefoot.records.requests import Request
 from surefoot.records.results import State, Write
 from surefoot.records.specs import Effect, TargetSpec
+from surefoot.records.waits import Wait
 
 
 class BaseStep(Record):
@@ -115,6 +116,8 @@ class Trajectory(Record):
     """How many of the first steps Temporal no longer keeps. `writes` and `usage` include them."""
     writes: tuple[Write, ...] = ()
     pending: Known[Request] = ()
+    waits: tuple[Wait, ...] = ()
+    """What the run is waiting for now, other than people."""
     decisions: Known[
         Annotated[ApprovalDecided | DecisionCounted | DecisionIgnored, Field(discriminator="type")]
     ] = ()

@@ -19,6 +19,7 @@ from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.requests import Request
 from surefoot.records.results import Result, Status, Write
 from surefoot.records.specs import Effect, TargetSpec, ToolSpec
+from surefoot.records.waits import Wait
 
 DECIDE_SIGNAL: Final = "decide"
 SEND_SIGNAL: Final = "send"
@@ -344,6 +345,8 @@ class Memo(Record):
     waiting: int = 0
     pending: Known[Request] = ()
     """All `waiting` requests, or none if they are too many or too large."""
+    waits: tuple[Wait, ...] = ()
+    """Some of them, if there are any."""
     status: Status | None = None
     stop_reason: str | None = None
     usage: Usage | None = None

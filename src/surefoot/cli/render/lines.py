@@ -114,6 +114,8 @@ def event_line(event: ev.Event) -> Text | None:
             )
         case ev.PlanProgress(id=id, state="failed" | "skipped" as state):
             return line("note", path, (f"Plan step {brief(id)}: {state}", "dim"))
+        case ev.WaitStarted(wait=wait):
+            return line("waiting", path, (brief(wait.describe(), 400), "yellow"))
         case ev.StatusSet(text=status):
             return line("note", path, brief(status))
         case ev.MessageReceived(text=message):

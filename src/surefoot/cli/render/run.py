@@ -50,6 +50,7 @@ def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
 
 def _state(run: RunSummary | Trajectory) -> Text:
     why = f" ({brief(run.stop_reason, 30)})" if run.stop_reason not in (None, run.state) else ""
+    why = why or "".join(f" ({brief(wait.kind, 30)})" for wait in run.waits[:1])
     return text((run.state + why, STATE_STYLES[run.state]))
 
 
@@ -80,6 +81,10 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, problem: str | No
     if timeline := sorted(_timeline(run), key=lambda entry: entry[0]):
         _heading(screen, "Steps")
         screen.row(*(row for _, row in timeline))
+    if run.waits:
+        screen.line()
+    for wait in run.waits:
+        screen.say((f"Step {wait.step}: {brief(wait.describe(), 400)}.", "yellow"))
     for request in run.pending:
         screen.line()
         show_request(screen, request)
