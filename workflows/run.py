@@ -131,7 +131,7 @@ class SurefootRun:
             )
         run.restore(start, run_setup)
         run.visibility.open(
-            wire.Memo.of(start.task, run.info.caller),
+            wire.Memo.of(start, run.info.caller),
             searchable=run_setup.searchable,
             stored=run.info.caller == start.caller,
         )

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from temporalio.client import Client
 
 from surefoot.activities.run_setup.follows import conversation_of
+from surefoot.activities.run_setup.retry import doubts_taken_over, failures_to_retry
 from surefoot.errors import UsageError
 from surefoot.history.forks import (
     STEP_BEGINS,
     check_ended,
     first_new_step,
+    has_begun,
     later_forks,
     step_of_event,
 )
@@ -24,18 +26,21 @@ from surefoot.records import forks
 from surefoot.records.answers import turn_answer
 from surefoot.records.base import JsonObject
 from surefoot.records.deltas import DeltaWriter
-from surefoot.records.forks import Answer, Fork, Recording
+from surefoot.records.forks import Answer, Doubt, Fork, Recording
 from surefoot.records.limits import MAX_RESULT_BYTES
 from surefoot.records.wire import RunSetup
 
 
 async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
     source = await HistoryReader(client, fork.source).read()
-    at = first_new_step(source, fork.at)
+    retry = fork.retry_of is not None
+    at = first_new_step(source, fork.at, retry=retry)
     others, _ = await later_forks(client, source)
     others = [o for o in others if o.start.fork and o.start.fork.number < fork.number]
     check_ended(others)
-    targets, before = dict(run_setup.manifest.targets), source.run_setup
+    targets = dict(run_setup.manifest.targets)
+    # A source that never began may not have looked up the run that it follows. Its retry has.
+    before = source.run_setup if has_begun(source) else run_setup
     if fork.instructions is not None:
         targets[source.name] = targets[source.name].model_copy(
             update={"instructions": fork.instructions}
@@ -45,8 +50,10 @@ async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
         for name, spec in before.manifest.targets.items()
     )
     family = [source, *others]
+    steps = _Source(source, at, reworded, retry=retry)
     recording = Recording(
-        answers=await asyncio.to_thread(tuple, _Source(source, at, reworded).answers()),
+        answers=await asyncio.to_thread(tuple, steps.answers()),
+        after_failure=steps.writes_after_failure(),
         reworded=reworded,
         family=(*before.recording.family, *(run.run_id for run in family)),
     )
@@ -56,10 +63,16 @@ async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
             " Fork at an earlier step."
         )
     made = [write for run in family for write in run.writes if not write.reused]
+    moved = {answer.write for run in family for answer in doubts_taken_over(run).values()}
+    writes = [
+        write
+        for write in (*before.earlier_writes, *made)
+        if forks.write_id(write.run_id, write.step) not in moved
+    ]
     inherited = {
         "manifest": run_setup.manifest.model_copy(update={"targets": targets}),
         "transcript": before.transcript,
-        "earlier_writes": (*before.earlier_writes, *made),
+        "earlier_writes": tuple(writes),
         "recording": recording,
         "conversation": await conversation_of(client, source),
     }
@@ -69,7 +82,7 @@ async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
 class _Source:
     """The steps of a run before `at`, as answers."""
 
-    def __init__(self, projection: Projection, at: int, reworded: bool) -> None:
+    def __init__(self, projection: Projection, at: int, reworded: bool, *, retry: bool) -> None:
         self._run, self._at, self._reworded = projection, at, reworded
         self._prompts = DeltaWriter()
         self._decided: dict[int, ev.ApprovalDecided] = {}
@@ -90,9 +103,36 @@ class _Source:
                 if event.request.revision:
                     self._asked_with[step] = shown[step]
         self._last_began = max(self._began.values(), default=0)
+        self._retry = retry
+        self._failures = (
+            failures_to_retry(projection, self._began, self._finished) if retry else set()
+        )
+        self._unknown = {write.step for write in projection.writes if write.state == "unknown"}
+        self._taken_over = doubts_taken_over(projection)
+
+    def writes_after_failure(self) -> tuple[str, ...]:
+        """They may have been the answer to it, such as a refund or another way to pay."""
+        run, ids = self._run, list[str | None]()
+        if self._retry and not any(w.approved_by and not w.reused for w in run.writes):
+            ids += run.run_setup.recording.after_failure  # Nobody has accepted those yet.
+        if self._failures:
+            failed = min(self._finished[step] for step in self._failures)
+            ids += [
+                self._write_id(write.step)
+                for write in run.writes
+                if write.state not in ("undone", "not_happened")
+                and self._began.get(write.step, 0) > failed
+            ]
+        return tuple(dict.fromkeys(filter(None, ids)))
+
+    def _write_id(self, step: int) -> str | None:
+        run = self._run
+        reused = run.tools[step].reused
+        return run.answers[reused].write if reused else forks.write_id(run.run_id, step)
 
     def answers(self) -> Iterator[Answer]:
-        steps = sorted(step for step in self._finished if step < self._at)
+        known = self._finished.keys() | (self._unknown if self._retry else set())
+        steps = sorted(step for step in known if step < self._at)
         answers = [answer for answer in map(self._answer, steps) if answer]
         heard = self._heard({answer.step for answer in answers})
         for answer in answers:
@@ -103,7 +143,12 @@ class _Source:
 
     def _answer(self, step: int) -> Answer | None:
         # What the run ended on is tried again, unless it is a result that can be built on.
-        went_on = self._finished[step] < self._last_began or self._run.state == "completed"
+        went_on = self._run.state == "completed" or (
+            step not in self._failures
+            and self._finished.get(step, self._last_began) < self._last_began
+        )
+        if self._retry and step in self._unknown and not went_on:
+            return self._in_doubt(step)
         decided = self._decided.get(step)
         if step in self._run.models:
             return self._turn(step) if went_on else None
@@ -131,13 +176,28 @@ class _Source:
         if call.reused:
             return run.answers[call.reused].model_copy(update={"step": step})
         wrote = call.effect != "read" and call.status in ("ok", "unknown")
+        key = forks.tool_key(call.path, call.tool, self._asked_with.get(step, call.args))
         return Answer(
             step=step,
-            key=forks.tool_key(call.path, call.tool, self._asked_with.get(step, call.args)),
+            key=self._taken_over[step].key if step in self._taken_over else key,
             call=call,
             write=forks.write_id(run.run_id, step) if wrote else None,
             decided=self._decided.get(step),
         )
+
+    def _in_doubt(self, step: int) -> Answer:
+        run, answer = self._run, self._call(step)
+        call, earlier = run.tools[step], self._taken_over.get(step)
+        doubt = Doubt(
+            idempotency_key=run.idempotency_keys.get(step),
+            since=call.finished_at or run.events[-1].at,
+        )
+        unknown = {
+            "call": call.model_copy(update={"status": "unknown"}),
+            "write": self._write_id(step),
+            "doubt": earlier.doubt if earlier and not doubt.idempotency_key else doubt,
+        }
+        return answer.model_copy(update=unknown)
 
     def _heard(self, kept: set[int]) -> dict[int, list[str]]:
         """Each message goes with the step that ended last before a model could see it."""

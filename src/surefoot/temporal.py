@@ -95,7 +95,7 @@ async def run_child(
 
 
 async def _ending(name: str, start: wire.Start, id: str, task_queue: str) -> wire.Ending:
-    memo = wire.Memo.of(start.task, start.caller)
+    memo = wire.Memo.of(start, start.caller)
     child = asyncio.create_task(
         workflow.execute_child_workflow(
             name,

@@ -49,7 +49,7 @@ def assert_names_the_ways_out(printed, run):
     assert "is stalled" in printed
     assert "rolled back or the code is mended" in printed
     assert f"`temporal workflow terminate -w {run.id}`, or in the Temporal UI" in printed
-    assert f"nothing is undone), then fork it: `surefoot fork {run.id}`" in printed
+    assert f"nothing is undone), then retry it: `surefoot retry {run.id}`" in printed
     for misleading in ("Cancel it", "is being cancelled", "No worker"):
         assert misleading not in printed
 

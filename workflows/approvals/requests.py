@@ -19,10 +19,10 @@ from surefoot.records.wire import Question, Similar
 from surefoot.workflows.approvals import repeats
 from surefoot.workflows.approvals.inbox import Judge
 from surefoot.workflows.replay.rewording import fingerprint
-from surefoot.workflows.runtime.scope import Scope
 from surefoot.workflows.runtime.tasks import spawn
 
 if TYPE_CHECKING:
+    from surefoot.workflows.runtime.scope import Scope
     from surefoot.workflows.tools.call import Call, CallSite
 
 _LONGEST_REASON = 2_000

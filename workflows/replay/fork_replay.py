@@ -10,8 +10,8 @@ from surefoot.errors import InDoubt, ModelError, Rejected, ToolError
 from surefoot.records import forks
 from surefoot.records.answers import Answers
 from surefoot.records.base import Json, JsonObject
-from surefoot.records.events import ApprovalDecided, MessageReceived
-from surefoot.records.forks import Answer, Recording
+from surefoot.records.events import ApprovalDecided, MessageReceived, ToolStarted
+from surefoot.records.forks import Answer, Doubt, Recording
 from surefoot.records.identity import same
 from surefoot.records.messages import Message
 from surefoot.records.models import Completion, Model, Setup
@@ -20,6 +20,7 @@ from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import ModelInput, Reused, RunSetup, Start
 from surefoot.workflows.runtime.parts import Part
+from surefoot.workflows.tools import reconcile
 
 if TYPE_CHECKING:
     from surefoot.workflows.runtime.state import RunState
@@ -78,7 +79,20 @@ class ForkReplay(Part):
             if write.tool == tool.name
             and (id not in self._accounted or (tool.once and same(write.args, args)))
         ]
+        if tool.effect != "read":
+            writes += [write for write in self._after_failure() if write.tool != tool.name]
         return sorted(writes, key=lambda write: same(write.args, args))
+
+    def _after_failure(self) -> list[Write]:
+        """What the source did about the failure that this retry tries again, until it is shown.
+
+        It may have been a refund, or another way to pay, so a person decides whether to go on.
+        """
+        ids = [id for id in self._recording.after_failure if id not in self._accounted]
+        if not ids or any(w.approved_by and not w.reused for w in self._run.ledger.writes):
+            return []
+        note = {"note": "it was made after the failure that is now tried again"}
+        return [self._writes[id].model_copy(update=note) for id in ids if id in self._writes]
 
     def turn(
         self, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]
@@ -109,6 +123,8 @@ class ForkReplay(Part):
         answer = self._answers.take(asked) or self._answers.take(validated)
         if not (answer and (made := answer.call)):
             return ()
+        if answer.doubt:
+            return await self._settle(call, blocks, answer, answer.doubt)
         decided = answer.decided
         call.args, call.approved_by, call.recorded = made.args, made.approved_by, True
         call.edited = bool(decided and decided.outcome == "approved" and decided.request.revision)
@@ -128,6 +144,39 @@ class ForkReplay(Part):
         if made.status != "ok":
             raise (InDoubt if made.status == "unknown" else ToolError)(made.error)
         return (made.result,)
+
+    async def _settle(
+        self, call: Call, blocks: Sequence[UndoBlock], answer: Answer, doubt: Doubt
+    ) -> tuple[Json] | tuple[()]:
+        """Take over a write in doubt. Its result if it happened; if not, it is yet to be made."""
+        run, write = self._run, self._writes.get(answer.write or "")
+        if not (answer.write and write):
+            return ()
+        if not call.checked:
+            await call.check()
+        asked = call.args, call.given
+        call.args, call.given = write.args, write.given
+        self._accounted[answer.write] = None
+        self._hear(answer)
+        run.duplicates.remove(call.step)
+        run.ledger.begin(
+            write.model_copy(update={"run_id": run.id, "step": call.step, "approved_by": ()})
+        )
+        about = write.model_dump(include={"tool", "args", "effect"})
+        run.note(ToolStarted(path=call.site.path, step=call.step, **about))
+        where = f"step {write.step} of run {write.run_id}"
+        if found := await reconcile.in_retry(call, f"It was left in doubt as {where}", doubt):
+            run.ledger.mark(call.step, "stands", f"made as {where}, and not this run's to undo")
+            call.edited = bool(answer.decided and answer.decided.request.revision)
+            for block in blocks:
+                block.steps.append(call.step)
+            return found
+        run.ledger.forget(call.step)
+        run.ledger.did_not_happen(write)
+        del self._writes[answer.write]
+        call.args, call.given = asked
+        call.status, call.error = "cancelled", "The run ended before this call was made."
+        return ()
 
     def decision(self, question: Request) -> ApprovalDecided | None:
         key = forks.question_key(question.path, question.title, question.details)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -30,7 +30,9 @@ from surefoot.records.wire import (
     step_id,
 )
 from surefoot.workflows.runtime.refusals import Refusals
-from surefoot.workflows.runtime.state import RunState
+
+if TYPE_CHECKING:
+    from surefoot.workflows.runtime.state import RunState
 
 _LONGEST_WAIT_FOR_A_QUEUE = timedelta(minutes=1)
 

@@ -76,6 +76,11 @@ class Ledger(Part):
             write = entry.write.model_copy(update={"state": state, "note": note, **more})
             self.entries[step] = entry.model_copy(update={"write": write})
 
+    def did_not_happen(self, earlier: Write) -> None:
+        """A write that an earlier run left in doubt is now known to have changed nothing."""
+        found = earlier.model_copy(update={"state": "not_happened", "note": ""})
+        self._inherited = [found if write == earlier else write for write in self._inherited]
+
     def stands(self, call: ToolInput, spec: ToolSpec, result: Json) -> None:
         if entry := self.entries.pop(call.step, None):
             write = entry.write.model_copy(update={"state": "stands", "note": ""})

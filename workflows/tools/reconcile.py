@@ -14,6 +14,7 @@ from surefoot.errors import InDoubt, ToolError, Unavailable
 from surefoot.history.reader import HistoryReader
 from surefoot.records.base import Json, clock_time
 from surefoot.records.events import ToolInDoubt
+from surefoot.records.forks import Doubt
 from surefoot.records.limits import GRACE
 from surefoot.records.wire import LastActive
 from surefoot.workflows.approvals import requests
@@ -65,6 +66,21 @@ async def after_reset(call: Call) -> tuple[Json] | tuple[()]:
     return found
 
 
+async def in_retry(call: Call, why: str, doubt: Doubt) -> tuple[Json] | tuple[()]:
+    """Whether a write that the source left in doubt happened. Raises `InDoubt` if cancelled."""
+    _declare(call, why)
+    key, until = doubt.idempotency_key, doubt.since + call.found.spec.timeout + GRACE
+    asked_at = workflow.now()
+    finding = await _reconcile(call, key) if key else "unknown"
+    if finding == () and asked_at < until and not is_cancelled():
+        wait = max(until - workflow.now(), GRACE)
+        await workflow.sleep(wait, summary="Wait out the call's timeout")
+        finding = await _reconcile(call, key)
+    if is_cancelled() and (finding == "unknown" or not finding):
+        raise InDoubt(call.error)
+    return await _ask(call, why, until, key or "not recorded") if finding == "unknown" else finding
+
+
 async def _after_reset_until(call: Call) -> datetime | None:
     """A reset ends an execution at once, and a worker may still be inside one of its calls."""
     info, last = workflow.info(), LastActive(at=workflow.now())
@@ -87,11 +103,14 @@ def _declare(call: Call, why: str) -> None:
     call.run.note(ToolInDoubt(path=call.site.path, step=call.step, tool=tool, reason=why))
 
 
-async def _reconcile(call: Call) -> Finding:
+async def _reconcile(call: Call, key: str | None = None) -> Finding:
     spec = call.found.spec
     if not spec.has_reconcile:
         return "unknown"
-    asked = call.input().model_copy(update={"action": "reconcile", "execution": None})
+    asked = call.input()
+    asked = asked.model_copy(
+        update={"action": "reconcile", "execution": None, "key": key or asked.key}
+    )
     try:
         outcome = await attempt(call.run, asked, spec, call.found.today)
     except FailureError:
@@ -101,8 +120,10 @@ async def _reconcile(call: Call) -> Finding:
     return () if outcome.result is None else (outcome.result,)
 
 
-async def _ask(call: Call, why: str, until: datetime | None) -> tuple[Json] | tuple[()]:
-    details = f"Its idempotency key was {call.tool_context().idempotency_key}."
+async def _ask(
+    call: Call, why: str, until: datetime | None, key: str | None = None
+) -> tuple[Json] | tuple[()]:
+    details = f"Its idempotency key was {key or call.tool_context().idempotency_key}."
     if until and until > workflow.now():
         details += (
             f' It may still take effect until {clock_time(until)}. Only then does "did not happen"'

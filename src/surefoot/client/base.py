@@ -35,19 +35,21 @@ class BaseClient:
         """What a worker on this same Temporal client serves."""
         self._connection: Connection | None = None
 
-    async def submit(self, name: str, start: wire.Start, id: str | None) -> str:
+    async def submit(
+        self, name: str, start: wire.Start, id: str | None, task_queue: str | None = None
+    ) -> str:
         """Start the workflow, unless it exists. Returns its id."""
         id = f"{name.replace(' ', '-')}-{secrets.token_hex(6)}" if id is None else check_id(id)
         if start.follows:
             await self.check_ended(start.follows)
         start = start.model_copy(update={"traceparent": current_traceparent()})
-        memo = wire.Memo.of(start.task, start.caller)
+        memo = wire.Memo.of(start, start.caller)
         try:
             await self._temporal.start_workflow(
                 name,
                 pack(start),
                 id=id,
-                task_queue=self.task_queue,
+                task_queue=task_queue or self.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 memo={wire.MEMO_KEY: pack(memo)},
                 static_summary=None if start.task is None else plain(one_line(memo.task, 90)),

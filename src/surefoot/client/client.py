@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any, TypeVar, overload
 
 from surefoot.client import listing
 from surefoot.client.base import BaseClient
+from surefoot.client.filters import RunFilter
 from surefoot.client.run import Run
 from surefoot.client.start import Earlier, check_id, make_start
 from surefoot.definitions.agent import Agent, Target
@@ -87,10 +89,25 @@ class Client(BaseClient):
         *,
         state: State | Sequence[State] | None = None,
         caller: Mapping[str, Any] | None = None,
+        since: datetime | timedelta | None = None,
+        until: datetime | timedelta | None = None,
+        reason: str | Sequence[str] | None = None,
         limit: int | None = 100,
     ) -> list[RunSummary]:
-        """Runs, newest first. `caller` matches those whose caller has all its keys and values."""
-        return await listing.runs(self._temporal, self.task_queue, name, state, caller, limit)
+        """Runs, newest first.
+
+        Args:
+            name: Of the agent or flow.
+            state: One state, or several.
+            caller: Matches the runs whose caller has all its keys and values.
+            since: Matches the runs that ended then or later; for an open run, its start counts.
+                A duration means that long ago, and a time with no zone is local.
+            until: Like `since`, for the runs before that time.
+            reason: One `stop_reason`, or several.
+            limit: `None` pages through all of them.
+        """
+        wanted = RunFilter.of(name, state, caller, since, until, reason)
+        return await listing.runs(self._temporal, self.task_queue, wanted, limit)
 
     async def pending(self, *, caller: Mapping[str, Any] | None = None) -> list[Request]:
         """The inbox: the open requests of all runs, oldest first."""

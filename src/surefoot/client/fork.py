@@ -34,6 +34,17 @@ async def make_fork(
         )
     others, number = await later_forks(temporal, source)
     check_ended(others)
+    return fork_of(source, at, number, model, instructions, limits)
+
+
+def fork_of(
+    source: Projection,
+    at: int,
+    number: int,
+    model: str | Model | None = None,
+    instructions: str | None = None,
+    limits: Limits | None = None,
+) -> tuple[Fork, Start]:
     before = source.start.fork or Fork(source="", at=0, origin=source.run_id, number=0)
     fork = Fork(
         source=source.run_id,

@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
@@ -16,6 +17,8 @@ from surefoot.client.decisions import Key, Receipt, decide
 from surefoot.client.fork import make_fork
 from surefoot.client.listing import polled
 from surefoot.client.live_events import with_live_text
+from surefoot.client.memos import retry_of
+from surefoot.client.retry import retry
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
 from surefoot.history.projection import Projection
@@ -63,7 +66,10 @@ class Run(Generic[T_co]):
         """Wait for the run to end, in whatever way."""
         async with self._warning_if_no_worker():
             ending = await HistoryReader(self._temporal, self.id).ending()
-        return ending.result(self.id, self._output.restore if self._output else None)
+        result = ending.result(self.id, self._output.restore if self._output else None)
+        if result.status == "completed":
+            return result
+        return replace(result, superseded_by=await retry_of(self._temporal, self.id))
 
     async def events(self, after: int = 0, *, live: bool = True) -> AsyncGenerator[Event, None]:
         """The events after the one whose `seq` is `after`, until the run ends.
@@ -153,6 +159,19 @@ class Run(Generic[T_co]):
     async def cancel(self) -> None:
         """Ask the run to stop. Writes that have begun finish first; `result()` waits for that."""
         await self._while_open(self._handle.cancel())
+
+    async def retry(self, *, limits: Limits | None = None) -> Run[T_co]:
+        """Carry on, in a new run, from the step where this one failed or was stopped.
+
+        Finished steps are reused. A write that was undone needs approval to be made again, and one
+        in doubt is settled first. A run has only one retry, so calling this again returns the same
+        run. Raises `UsageError` if the run is open or completed, or another run follows it.
+
+        Args:
+            limits: Overrides the fields that it sets, unless the retry exists already. Reused
+                steps count against no limit.
+        """
+        return Run(self._client, (await retry(self._client, self.id, limits)).id, self._output)
 
     async def fork(
         self,

@@ -17,15 +17,19 @@ from surefoot.records.base import call_text
 STEP_BEGINS = (ev.ModelStarted, ev.ToolStarted, ev.ToolFinished, ev.ApprovalRequested)
 
 
-def first_new_step(source: Projection, at: int | None) -> int:
+def has_begun(run: Projection) -> bool:
+    return run.name in run.run_setup.manifest.targets
+
+
+def first_new_step(source: Projection, at: int | None, *, retry: bool = False) -> int:
     """Where a fork of this run begins: at `at`, or as late as it can. Raises `UsageError`."""
     run = f"Run {source.run_id}"
     if not source.ending:
-        raise UsageError(f"{run} is still open, and a fork would race it. {_how_to_end(source)}")
+        raise UsageError(f"{run} is still open, and a fork would race it. {how_to_end(source)}")
     if source.start.carry:
         raise UsageError(f"{run} cannot be forked: Temporal no longer keeps its first steps.")
-    if source.name not in source.run_setup.manifest.targets:
-        raise UsageError(f"{run} never began, so there is nothing to fork. Start a new run.")
+    if not (retry or has_begun(source)):
+        raise UsageError(f"{run} never began, so there is nothing to fork. Retry it instead.")
     end = 1 + max(
         (step_of_event(e) for e in source.events if isinstance(e, STEP_BEGINS)), default=0
     )
@@ -65,13 +69,14 @@ async def later_forks(client: Client, source: Projection) -> tuple[list[Projecti
 def check_ended(others: list[Projection]) -> None:
     for other in others:
         if not other.ending:
+            kind = "retry" if other.start.fork and other.start.fork.retry_of else "fork"
             raise UsageError(
-                f"The fork {other.run_id} is still open, and another could repeat its effects. "
-                + _how_to_end(other)
+                f"The {kind} {other.run_id} is still open, and another could repeat its effects. "
+                + how_to_end(other)
             )
 
 
-def _how_to_end(run: Projection) -> str:
+def how_to_end(run: Projection) -> str:
     if run.stalled:
         return f"It is stalled, so a cancel would not end it. {stall_advice(run.run_id)}"
     return "Cancel it, or wait."

@@ -39,6 +39,8 @@ class Projection:
         self.texts: dict[str, str] = {}
         self.asked_with: dict[int, JsonObject] = {}
         """By step: a call's arguments before they were validated."""
+        self.idempotency_keys: dict[int, str] = {}
+        self.undos_begun: set[int] = set()
         self.sleeps: list[tuple[int, timedelta]] = []
         """Each sleep that came to its end, behind the last step that had begun by then."""
         self.answers: dict[int, Answer] = {}
@@ -114,7 +116,10 @@ class Projection:
         self._add(finished)
 
     def tool_asked(self, at: datetime, call: wire.ToolInput) -> None:
-        if call.action == "call":
+        if call.action == "undo":
+            self.undos_begun.add(call.step)
+        elif call.action == "call":
+            self.idempotency_keys[call.step] = call.key
             self.asked_with[call.step] = call.args if call.given is None else call.given
             about = call.model_dump(include={"path", "step", "tool", "args", "effect"})
             self._add(ev.ToolStarted(at=at, **about))

@@ -37,5 +37,5 @@ def stall_advice(run_id: str) -> str:
     return (
         "It is unharmed, and goes on once the deploy is rolled back or the code is mended. "
         f"If no code can replay it, terminate it (`temporal workflow terminate -w {id}`, or in the "
-        f"Temporal UI; nothing is undone), then fork it: `surefoot fork {id}`."
+        f"Temporal UI; nothing is undone), then retry it: `surefoot retry {id}`."
     )

@@ -32,6 +32,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         follows=run.start.follows,
         forked_from=run.start.fork.source if run.start.fork else None,
         forked_at=run.start.fork.at if run.start.fork else None,
+        retry_of=run.start.fork.retry_of if run.start.fork else None,
         history=(*run.run_setup.transcript, *run.start.history),
         limits=layered_as_known(root.strategy_limits, root.limits, run.start.limits)
         if root
@@ -62,6 +63,11 @@ def abrupt_ending(run: Projection, how: str) -> wire.Ending:
     status: Status = "cancelled" if how == "cancelled" else "failed"
     unknown = {"state": "unknown", "note": "the run ended during the call"}
     writes = [w.model_copy(update=unknown) if w.state == "running" else w for w in run.writes]
+    unsure = {"state": "undo_failed", "note": "its undo began, and may have taken effect"}
+    writes = [
+        w.model_copy(update=unsure) if w.state == "stands" and w.step in run.undos_begun else w
+        for w in writes
+    ]
     done = [step for step in run.tools.values() if step.finished_at]
     why = f"Temporal has it as {how}, and it left no report of its own."
     report = write_report(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+import re
+from datetime import datetime, timedelta
 
 from surefoot.records.base import Json, JsonObject, Record, canonical, digest
 from surefoot.records.events import ApprovalDecided
@@ -10,6 +11,7 @@ from surefoot.records.models import Completion, Model, Setup
 from surefoot.records.trajectory import ToolStep
 
 _LONGEST_STEM = 180
+_FORK_ID = re.compile(r"(.+-fork-)([0-9]+)")
 
 
 class Fork(Record):
@@ -22,11 +24,27 @@ class Fork(Record):
     """All forks that go back to one origin are numbered, so that each can find those before it."""
     model: Model | None = None
     instructions: str | None = None
+    retry_of: str | None = None
+    """For a retry: the run that it supersedes. That is the source, or a fork of the source."""
 
 
 def fork_id(origin: str, number: int) -> str:
     stem = origin if len(origin) <= _LONGEST_STEM else f"{origin[:150]}-{digest(origin)}"
     return f"{stem}-fork-{number}"
+
+
+def next_fork_id(id: str) -> str | None:
+    """The id of the fork after this one, if this looks like the id of a fork."""
+    return f"{found[1]}{int(found[2]) + 1}" if (found := _FORK_ID.fullmatch(id)) else None
+
+
+class Doubt(Record):
+    """What a retry needs to find out whether a write of its source happened."""
+
+    idempotency_key: str | None = None
+    """Not known if the source had itself reused the call."""
+    since: datetime
+    """When the call can last have begun."""
 
 
 class Answer(Record):
@@ -46,6 +64,7 @@ class Answer(Record):
     decided: ApprovalDecided | None = None
     heard: tuple[str, ...] = ()
     """What people sent to the source while this step went on."""
+    doubt: Doubt | None = None
 
 
 class Recording(Record):
@@ -58,6 +77,8 @@ class Recording(Record):
     """The origin and its earlier forks. Their writes are among the run's `earlier_writes`."""
     accounted: tuple[str, ...] = ()
     """The `write_id`s of those writes that have been reused."""
+    after_failure: tuple[str, ...] = ()
+    """In a retry: the `write_id`s of those that began after a failure that is tried again."""
 
 
 def write_id(run_id: str, step: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 
 from surefoot.records.base import call_text, count
@@ -10,20 +11,23 @@ from surefoot.records.results import Status, Write
 
 _MOST_LINES = 20
 
-_GO_ON = "`surefoot fork {id}` goes on from here and repeats no effect"
+_RETRY = "`surefoot retry {id}` carries on from here, and repeats no write unasked."
 _NEXT = {
-    "max_turns": f"If the run was making progress, raise Limits(max_turns=). {_GO_ON}.",
-    "budget": f"Raise Limits(max_tokens=) or Limits(max_cost_usd=). {_GO_ON}.",
-    "deadline": f"Raise Limits(deadline=), which includes waits for people. {_GO_ON}.",
+    "max_turns": f"If the run was making progress, {_RETRY} It takes --max-turns.",
+    "budget": f"{_RETRY} It takes --max-tokens and --max-cost-usd.",
+    "deadline": f"{_RETRY} It takes --deadline, which includes waits for people.",
     "loop": "See why the repeated call does not help, and mend the tool or the instructions. "
-    "A tool that is meant to be asked again and again takes polls=True.",
-    "history_limit": "Call ctx.checkpoint(state) between batches, or split the work into runs.",
-    "check_failed": "Take over from the best draft above, or mend the task or the check.",
-    "rejected": "Nothing, if the refusal stands. A flow that should go on can catch Rejected.",
-    "cancelled": "Nothing more will happen in this run.",
+    f"A tool that is meant to be asked again and again takes polls=True. Then {_RETRY}",
+    "history_limit": f"Call ctx.checkpoint(state) between batches. Then {_RETRY}",
+    "check_failed": f"Take over from the best draft above, or mend the check. Then {_RETRY}",
+    "in_doubt": f"Find out whether the call took effect, since a retry may ask. {_RETRY}",
+    "rejected": "Nothing, if the refusal stands. A flow that should go on can catch Rejected. "
+    "`surefoot retry {id}` asks again.",
+    "cancelled": f"Nothing more will happen in this run. If it should go on, {_RETRY}",
+    # Each reader words this report anew, and a stored run must read as it always did.
     "terminated": "Nothing was undone, since a terminated run does no more work.",
 }
-_OTHERWISE = "Mend the cause above, and start a new run."
+_OTHERWISE = f"Mend the cause above. Then {_RETRY}"
 
 _HEADINGS = {
     "unknown": "Outcome unknown (check these by hand)",
@@ -62,7 +66,7 @@ def write_report(
         elif state == "stands":
             lines.append(f"{heading}: none.")
     lines += _warnings(writes)
-    advice = _NEXT.get(stop_reason, _OTHERWISE).format(id=run_id)
+    advice = _NEXT.get(stop_reason, _OTHERWISE).format(id=shlex.quote(run_id))
     return "\n".join([*lines, f"Next: {advice} `surefoot show {run_id}` has every step."])
 
 

@@ -48,6 +48,8 @@ class Result(Generic[T_co]):
     usage: Usage
     writes: tuple[Write, ...]
     _output: T_co = field(repr=False)
+    superseded_by: str | None = None
+    """The id of this run's retry, if it had one when the result was read."""
 
     @property
     def output(self) -> T_co:
@@ -71,5 +73,7 @@ class RunSummary(Record):
     usage: Usage | None = None
     """Known once the run has ended."""
     pending: tuple[Request, ...] = ()
+    superseded_by: str | None = None
+    """The id of this run's retry."""
     waits: tuple[Wait, ...] = ()
     """Some of what the run is waiting for, other than people. Its trajectory has all."""

@@ -90,6 +90,7 @@ class Trajectory(Record):
     forked_from: str | None = None
     forked_at: int | None = None
     """The first step of that run which this one was not given."""
+    retry_of: str | None = None
     history: tuple[Message, ...] = ()
     """The conversation before this run."""
     limits: Limits | None = None

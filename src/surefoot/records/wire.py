@@ -350,10 +350,17 @@ class Memo(Record):
     status: Status | None = None
     stop_reason: str | None = None
     usage: Usage | None = None
+    follows: str | None = None
+    retry_of: str | None = None
 
     @classmethod
-    def of(cls, task: Json, caller: JsonObject | None) -> Memo:
-        return cls(task=one_line(to_text(task), 200), caller=caller)
+    def of(cls, start: Start, caller: JsonObject | None) -> Memo:
+        return cls(
+            task=one_line(to_text(start.task), 200),
+            caller=caller,
+            follows=start.follows,
+            retry_of=start.fork.retry_of if start.fork else None,
+        )
 
 
 class LiveText(Record):
