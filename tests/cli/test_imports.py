@@ -60,6 +60,7 @@ def test_commands_that_are_only_clients_import_no_worker_or_workflow_code(stage,
         ["cancel", survey.id],
         ["resolve", doubtful.id, "--happened", "--result", "1"],
         ["reject", transfer.id],
+        ["retry", "--since", "1h", "--dry-run"],
         ["stats"],
         ["prune", "--dry-run"],
     ]

@@ -41,6 +41,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "answer": ("decide", "Answer a question."),
         "send": ("send", "Steer an open run."),
         "cancel": ("cancel", "Stop a run."),
+        "retry": ("retry", "Carry on runs that failed or were stopped."),
     },
     "Improve": {
         "stats": ("stats", "Measure how reliable runs are, and what would shorten them."),

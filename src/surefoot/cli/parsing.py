@@ -9,7 +9,8 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from surefoot.errors import UsageError
@@ -136,6 +137,19 @@ def value_for(schema: Mapping[str, Any] | None, text: str, what: str) -> Any:
         if kind or text.lstrip().startswith(("{", "[")):
             raise
         return text
+
+
+def time_of(text: str, what: str) -> datetime | timedelta:
+    """A date and time, or how long ago."""
+    with suppress(UsageError, OverflowError):
+        return duration_of(text)
+    try:
+        return datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise UsageError(
+            f"{what} takes how long ago, like 12h or 2d, or a time, like 2026-03-01 or "
+            f"2026-03-01T22:00, not {text!r}."
+        ) from None
 
 
 def duration_of(text: str) -> timedelta:

@@ -9,21 +9,31 @@ import click
 from surefoot.cli import options
 from surefoot.cli.render.json_output import print_json
 from surefoot.cli.startup import async_command, connected
+from surefoot.errors import UsageError
 
 _STATES = ("running", "waiting", "completed", "stopped", "failed", "cancelled")
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("target", metavar="[NAME]", required=False)
 @click.option("--state", type=click.Choice(_STATES), multiple=True, help="May be repeated.")
-@options.caller_option
+@options.filter_options
 @click.option("--limit", type=click.IntRange(1), default=30, show_default=True, metavar="N")
+@click.option("--all", "unlimited", is_flag=True, help="List every run that matches.")
 @options.json_option
 @async_command
-async def runs(name: str | None, as_json: bool, **filters: Any) -> None:
-    """List the runs, or those of the agent or flow NAME, newest first."""
+async def runs(
+    target: str | None, limit: int, unlimited: bool, as_json: bool, **filters: Any
+) -> None:
+    """List the runs, or those of the agent or flow NAME, newest first.
+
+    For an open run, --since and --until go by when it started.
+    """
+    if target and filters["name"] not in (None, target):
+        raise UsageError("Give NAME or --name, not both.")
+    filters["name"] = target or filters["name"]
     async with connected() as client:
-        found = await client.runs(name, **filters)
+        found = await client.runs(limit=None if unlimited else limit, **filters)
 
     from surefoot.cli.render.run import show_runs
     from surefoot.cli.render.terminal import Screen
@@ -32,8 +42,10 @@ async def runs(name: str | None, as_json: bool, **filters: Any) -> None:
         print_json(found)
     elif found:
         show_runs(Screen(), found)
-        if len(found) == filters["limit"]:
-            Screen(stderr=True).say(("There may be more. Raise --limit to see.", "dim"))
+        if len(found) == limit and not unlimited:
+            Screen(stderr=True).say(
+                ("There may be more. Raise --limit to see, or pass --all.", "dim")
+            )
     else:
-        such = "such " if name or filters["state"] or filters["caller"] else ""
+        such = "such " if any(filters.values()) else ""
         Screen().say(f"There are no {such}runs on the task queue {client.task_queue!r}.")

@@ -20,6 +20,7 @@ async def show(id: str, step: int | None, as_json: bool) -> None:
         from surefoot.cli.diagnostics import diagnose
         from surefoot.cli.render.run import show_run, show_step, step_of
         from surefoot.cli.render.terminal import Screen
+        from surefoot.client.memos import retry_of
 
         run = client.get(id)
         trajectory = await run.trajectory()
@@ -28,4 +29,5 @@ async def show(id: str, step: int | None, as_json: bool) -> None:
         elif step:
             show_step(Screen(), trajectory, step_of(trajectory, step))
         else:
-            show_run(Screen(), trajectory, run.url, await diagnose(run))
+            retry = await retry_of(client.temporal, id) if trajectory.report else None
+            show_run(Screen(), trajectory, run.url, await diagnose(run), retry)

@@ -37,7 +37,7 @@ def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
     rows = [
         [
             text(run.id),
-            _state(run),
+            text(_state(run), (", retried" if run.superseded_by else "", "dim")),
             text(ago(run.started_at)),
             text(run.name),
             text(format_usage(run.usage) if run.usage else ""),
@@ -54,7 +54,9 @@ def _state(run: RunSummary | Trajectory) -> Text:
     return text((run.state + why, STATE_STYLES[run.state]))
 
 
-def show_run(screen: Screen, run: Trajectory, url: str | None, problem: str | None) -> None:
+def show_run(
+    screen: Screen, run: Trajectory, url: str | None, problem: str | None, retry: str | None = None
+) -> None:
     state = text(("stalled", "red")) if run.stalled else _state(run)
     screen.say((run.run_id, "bold"), "  ", state)
     facts = {
@@ -62,7 +64,10 @@ def show_run(screen: Screen, run: Trajectory, url: str | None, problem: str | No
         "Task": brief(to_text(run.task), 1000) if run.task is not None else None,
         "Caller": run.caller and to_text(run.caller),
         "Follows": run.follows,
-        "Fork of": run.forked_from and f"{run.forked_from}, from its step {run.forked_at}",
+        "Retry of": run.retry_of,
+        "Fork of": run.forked_from != run.retry_of
+        and f"{run.forked_from}, from its step {run.forked_at}",
+        "Retry": retry,
         "Started": f"{run.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z} ({ago(run.started_at)})",
         "Used": summary(run),
         "Missing": run.missing_steps
