@@ -20,7 +20,7 @@ from surefoot.definitions.app import App
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import Callback
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
-from surefoot.errors import ToolError
+from surefoot.errors import ToolError, TryLater
 from surefoot.records.base import TOO_DEEP, Json, to_json, to_text, too_deep, valid_text
 from surefoot.records.excerpts import excerpt
 from surefoot.records.identity import same
@@ -50,16 +50,19 @@ class Tools:
                 caller=call.caller,
                 idempotency_key=call.key,
                 run_id=info.workflow_id or "",
-                attempt=info.attempt,
+                attempt=_attempts(call),
                 on_progress=heartbeat.say,
             )
             outcome = await self._attempt(call, context)
         again = info.attempt > 1 or call.repeated
-        if again and outcome.status != "ok" and call.effect != "read" and call.action == "call":
+        unsure = again and call.effect != "read" and call.action == "call"
+        if unsure and outcome.status not in ("ok", "later"):
             # That this attempt changed nothing says nothing about those before it.
             refusal = outcome.error.rstrip(".") or "the tool's policy has changed"
-            raise _failure(f"An attempt broke off, and the next was refused: {refusal}", final=True)
-        about: dict[str, Any] = {"attempts": info.attempt}
+            raise _failure(
+                f"An attempt broke off, and the next was refused: {refusal}", call, final=True
+            )
+        about: dict[str, Any] = {"attempts": _attempts(call), "repeated": unsure}
         if info.is_local:
             about |= {"call": call, "started_at": started_at, "finished_at": datetime.now(UTC)}
         return outcome.model_copy(update=about)
@@ -155,13 +158,18 @@ async def _run(
     try:
         work = asyncio.wait_for(function(context, values), seconds)
         result = await (_uninterrupted(work) if writes else work)
+    except TryLater as error:
+        said = excerpt(valid_text(str(error)), 4_000)
+        return ToolOutcome(status="later", error=said, after=error.after)
     except ToolError as error:
         said = excerpt(valid_text(str(error)), 100_000)
         return ToolOutcome(status="error", error=said, error_kind="tool_error")
     except (Exception, SystemExit) as error:
         logger.warning("Tool %s raised in run %s", call.tool, context.run_id, exc_info=True)
         final = isinstance(error, ApplicationError) and error.non_retryable
-        raise _failure(f"{type(error).__name__}: {error}".removesuffix(": "), final=final) from None
+        raise _failure(
+            f"{type(error).__name__}: {error}".removesuffix(": "), call, final=final
+        ) from None
     if call.action == "reconcile" and result is False and not _is_boolean(tool):
         result = None
     return _outcome(result, call)
@@ -183,9 +191,13 @@ def _outcome(result: object, call: ToolInput) -> ToolOutcome:
     return ToolOutcome(status="ok", result=stored)
 
 
-def _failure(said: str, *, final: bool) -> ApplicationError:
+def _attempts(call: ToolInput) -> int:
+    return call.earlier_attempts + activity.info().attempt
+
+
+def _failure(said: str, call: ToolInput, *, final: bool) -> ApplicationError:
     # A failure's message passes no codec, so the tool's own words go into the details.
-    details = ToolFailure(error=excerpt(valid_text(said), 4_000), attempts=activity.info().attempt)
+    details = ToolFailure(error=excerpt(valid_text(said), 4_000), attempts=_attempts(call))
     return ApplicationError(
         "The tool raised an exception",
         pack(details),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.chaos.outage import outage
 from benchmarks.chaos.storm import storm
 
 
@@ -17,3 +18,10 @@ async def test_the_promises_hold_in_a_storm():
         "repeats shown to a person",
     ):
         assert outcome.counts[what] >= 1, what
+
+
+async def test_runs_outlast_an_outage_of_the_model_and_of_the_bank():
+    outcome = await outage(10, seconds=2)
+    assert outcome.faults == []
+    for what in "model", "bank":
+        assert outcome.counts[f"runs listed as waiting for the {what}"] == 10

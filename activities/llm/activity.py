@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 
 from temporalio import activity
 from temporalio.client import Client
@@ -38,6 +39,9 @@ class Models:
                 kind="not_found",
             )
         key = model_key(model)
+        if self.endpoints.stands_in and model.retry_for is None:
+            # A scripted error is there to be seen, and not to be waited out for an hour.
+            model = model.model_copy(update={"retry_for": timedelta()})
         if key not in self._resolved:
             self._resolved[key] = await asyncio.to_thread(with_known_facts, model)
         return self._resolved[key]
@@ -56,6 +60,8 @@ class Models:
             if declared:
                 model = with_rotated_headers(setup.model, declared)
                 setup = setup.model_copy(update={"model": model})
+            if asked.waited:
+                setup = setup.model_copy(update={"model": _without_retries(setup.model)})
             wasted = [_prompt_alone(setup, messages)] * lost if lost and attempts else []
             try:
                 completion = await self.endpoints.complete(
@@ -70,7 +76,8 @@ class Models:
             except BudgetNeeded:
                 outcome = ModelOutcome(attempts=attempts)
             except ModelError as error:
-                outcome = ModelOutcome(error=str(error), kind=error.kind)
+                later = asked.may_wait and error.kind == "unavailable"
+                outcome = ModelOutcome(error=str(error), kind=error.kind, later=later)
         waste = sum(wasted, Usage()) if wasted else None
         return outcome.model_copy(update={"fingerprint": asked.fingerprint, "wasted": waste})
 
@@ -82,6 +89,11 @@ class Models:
             (execution, asked.step, asked.fingerprint)
         )
         return prompt or await self._prompts.of(client, run_id, execution, asked.step)
+
+
+def _without_retries(model: Model) -> Model:
+    fallback = tuple(map(_without_retries, model.fallback))
+    return model.model_copy(update={"retries": 0, "fallback": fallback})
 
 
 def _prompt_alone(setup: Setup, messages: Sequence[Message]) -> Usage:

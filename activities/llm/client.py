@@ -78,6 +78,10 @@ class Endpoints:
         self._known: defaultdict[tuple[str, str], _Known] = defaultdict(_Known)
         self._opening: asyncio.Future[Transport] | None = None
 
+    @property
+    def stands_in(self) -> bool:
+        return self._override is not None
+
     def check(self, model: Model) -> None:
         """Raises `ModelError` if the model or a fallback lacks a key or a valid URL. No I/O."""
         for each in (model, *model.fallback):

@@ -7,6 +7,10 @@ class NotRun(Exception):
     """The call never reached the tool."""
 
 
+class Down(NotRun):
+    """The call never reached the tool, because the server is down or busy. It may come back."""
+
+
 class Expired(NotRun):
     """The call never reached the tool, because its session is gone. Another may serve."""
 
@@ -21,6 +25,11 @@ class Rejected(Exception):
 
 class Unanswered(Exception):
     """The call may have reached the tool, and no usable answer came."""
+
+
+def not_run(why: str, status: int) -> NotRun:
+    """`status` is that of the last HTTP answer. Waiting mends no fault of the client's."""
+    return NotRun(why) if 400 <= status < 500 and status not in (408, 429) else Down(why)
 
 
 def reason(error: BaseException) -> str:

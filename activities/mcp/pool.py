@@ -13,7 +13,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from surefoot.activities.mcp.address import Address
-from surefoot.activities.mcp.failures import Expired, NotRun, reason
+from surefoot.activities.mcp.failures import Down, Expired, NotRun, reason
 from surefoot.activities.resources import OpenResource
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ class Pool:
                 if entry:
                     self._retire(key, entry)
                 late = f"no {'answer' if entry else 'free session'} in {patience:g} s"
-                raise NotRun(late if isinstance(error, TimeoutError) else reason(error)) from None
+                if isinstance(error, TimeoutError):
+                    raise Down(late) from None
+                raise (Down if isinstance(error, Down) else NotRun)(reason(error)) from None
             yield session
         except Expired:
             if entry:

@@ -17,7 +17,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from temporalio import activity, workflow
 
 from surefoot.activities.mcp.address import Address
-from surefoot.activities.mcp.failures import Expired, Failed, NotRun, Rejected, Unanswered, reason
+from surefoot.activities.mcp.failures import (
+    Down,
+    Expired,
+    Failed,
+    NotRun,
+    Rejected,
+    Unanswered,
+    reason,
+)
 from surefoot.activities.mcp.listing import Unlisted, full_name, hinted_effect
 from surefoot.activities.mcp.pool import Pool
 from surefoot.definitions.approval import check_duration
@@ -33,7 +41,7 @@ from surefoot.definitions.tool_definition import (
     define_tool,
 )
 from surefoot.definitions.toolsets import Toolset, ToolsetTool
-from surefoot.errors import ToolError, Unavailable, UsageError
+from surefoot.errors import ToolError, TryLater, Unavailable, UsageError
 from surefoot.history.reader import HistoryReader
 from surefoot.records.base import Json, JsonObject, canonical
 from surefoot.records.specs import Effect, ToolSpec
@@ -68,6 +76,7 @@ class MCPServer(Toolset):
         max_sessions: The most that one worker keeps open.
         idle_timeout: A session that is unused for this long is closed.
         timeout: For the tools that have none of their own. Five minutes unless set.
+        retry_for: How long their calls wait for a server that is down. One hour unless set.
         task_queue: Runs the tools on the workers of another task queue.
     """
 
@@ -89,6 +98,7 @@ class MCPServer(Toolset):
         max_sessions: int = 64,
         idle_timeout: timedelta = timedelta(hours=1),
         timeout: timedelta = DEFAULT_TIMEOUT,
+        retry_for: timedelta | None = None,
         task_queue: str | None = None,
     ) -> None:
         if not workflow.unsafe.in_sandbox() and importlib.util.find_spec("mcp") is None:
@@ -118,6 +128,8 @@ class MCPServer(Toolset):
                 raise UsageError(f"MCP server {name}: {fix}.")
         check_duration(idle_timeout, f"The idle_timeout of {name}")
         check_duration(timeout, f"The timeout of {name}")
+        if retry_for != timedelta():
+            check_duration(retry_for, f"retry_for= of {name}")
         self.name = name
         self._address = Address(
             name=name,
@@ -128,7 +140,11 @@ class MCPServer(Toolset):
             headers={} if callable(headers) else headers or {},
         )
         self._headers = headers if callable(headers) else None
-        self._defaults: ToolOptions = {"timeout": timeout, "task_queue": task_queue}
+        self._defaults: ToolOptions = {
+            "timeout": timeout,
+            "retry_for": retry_for,
+            "task_queue": task_queue,
+        }
         self._options: dict[str, ToolOptions] = {
             tool: {"effect": given} if isinstance(given, str) else given
             for tool, given in (tools or {}).items()
@@ -243,7 +259,8 @@ class MCPServer(Toolset):
                 return address.hide(await attempt())
         except NotRun as error:
             said = address.hide(str(error), strictly=True)
-            raise ToolError(f"MCP server {self.name} did not run the call: {said}.") from None
+            kind = TryLater if isinstance(error, Down) else ToolError
+            raise kind(f"MCP server {self.name} did not run the call: {said}.") from None
         except Failed as error:
             doubtful = self._doubt_errors and spec.once
             raise (Failed if doubtful else ToolError)(address.hide(str(error))) from None

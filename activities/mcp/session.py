@@ -17,7 +17,15 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import MCPError
 
 from surefoot.activities.mcp.address import Address
-from surefoot.activities.mcp.failures import Expired, Failed, NotRun, Rejected, Unanswered, reason
+from surefoot.activities.mcp.failures import (
+    Down,
+    Expired,
+    Failed,
+    Rejected,
+    Unanswered,
+    not_run,
+    reason,
+)
 from surefoot.records.base import Json, JsonObject
 from surefoot.records.limits import MAX_RESULT_BYTES
 
@@ -155,7 +163,7 @@ async def connect(address: Address) -> AsyncIterator[Session]:
             await stack.enter_async_context(client)
         except Exception as error:
             status = answers[-1].status_code if answers else 200
-            raise NotRun(f"HTTP {status}" if status >= 400 else reason(error)) from None
+            raise not_run(f"HTTP {status}" if status >= 400 else reason(error), status) from None
         yield Session(client, closed, answers)
 
 
@@ -179,7 +187,7 @@ def _judged(error: Exception, answers: list[httpx2.Response]) -> Exception:
     if answers and all(map(_turned_away, answers)):
         return NotRun(why)
     if not answers and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-        return NotRun(why)
+        return Down(why)
     code = error.code if isinstance(error, MCPError) else None
     if status in _REJECTING_STATUSES or code in _REJECTING_CODES:
         return Rejected(why)

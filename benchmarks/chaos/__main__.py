@@ -1,4 +1,4 @@
-"""uv run python -m benchmarks.chaos [--runs 200] [--seed 1] [--without NAME] [--takeover]"""
+"""uv run python -m benchmarks.chaos [--runs 200] [--without NAME | --outage 300 | --takeover]"""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from benchmarks.chaos.outage import outage
 from benchmarks.chaos.protections import PROTECTIONS
 from benchmarks.chaos.storm import storm
 from benchmarks.chaos.takeover import takeover
@@ -22,14 +23,25 @@ from benchmarks.chaos.takeover import takeover
 )
 @click.option("--unprotected", is_flag=True, help="The same as --without one-attempt.")
 @click.option("--takeover", "timing", is_flag=True, help="Time the takeover from a dead worker.")
-def main(runs: int | None, seed: int, without: str | None, unprotected: bool, timing: bool) -> None:
+@click.option(
+    "--outage", "seconds", type=float, help="Take the model, then the bank, down so long."
+)
+def main(
+    runs: int | None,
+    seed: int,
+    without: str | None,
+    unprotected: bool,
+    timing: bool,
+    seconds: float | None,
+) -> None:
     """Drive orders through crashes and deploys, and check the promises against a ledger."""
     if timing:
         for case, seconds in asyncio.run(takeover()).items():
             print(f"{seconds:5.1f} s  {case}")
         return
     without = "one-attempt" if unprotected else without
-    outcome = asyncio.run(storm(runs or (16 if without else 200), seed, without=without))
+    runs = runs or (16 if without else 200)
+    outcome = asyncio.run(outage(runs, seconds) if seconds else storm(runs, seed, without=without))
     for what, count in outcome.counts.items():
         print(f"{count:5}  {what}")
     print(*outcome.faults, f"{len(outcome.faults)} faults", sep="\n")

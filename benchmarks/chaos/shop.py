@@ -18,11 +18,12 @@ from pydantic import AfterValidator
 import surefoot
 from benchmarks.chaos.ledger import Ledger, payment
 from benchmarks.chaos.protections import PROTECTIONS
-from surefoot import Agent, Approval, Context, GaveUp, Model, ToolContext, flow, tool
+from surefoot import Agent, Approval, Context, GaveUp, Model, ToolContext, TryLater, flow, tool
 from surefoot.storage.blobs import Folder
 
 ledger = Ledger(Path(os.environ["CHAOS_LEDGER"]))
 STORE_IS_DOWN = Path(os.environ["CHAOS_STORE_IS_DOWN"])
+BANK_IS_DOWN = Path(os.environ["CHAOS_BANK_IS_DOWN"])
 DEATHS = set(os.environ.get("CHAOS_DEATHS", "").split())
 FREEZES = set(os.environ.get("CHAOS_FREEZES", "").split())
 TIMEOUT = timedelta(seconds=float(os.environ.get("CHAOS_TIMEOUT", 300)))
@@ -96,6 +97,8 @@ def pay_with_fee(
 
 
 def paid(ctx: ToolContext, **args: Any) -> str:
+    if BANK_IS_DOWN.exists():
+        raise TryLater("The bank is down.")
     details = {"args": payment(args), "needs_approval": args["cents"] > UNASKED_UP_TO}
     return effect("paid", args["order"], ctx, details)
 

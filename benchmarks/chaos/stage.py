@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -36,8 +37,13 @@ class Clerk:
     chance: random.Random
     breakage: float
     broken: int = 0
+    down: bool = False
+    asked_at: list[float] = field(default_factory=list)
 
     def __call__(self, messages: list[Message]) -> Reply:
+        self.asked_at.append(time.time())
+        if self.down:
+            return HttpReply(status=503, headers={"Retry-After": "0"})
         task = max(index for index, each in enumerate(messages) if each.role == "user")
         order, cents, long_memo = map(int, messages[task].content.split()[-3:])
         results = (m.content for m in reversed(messages[task:]) if m.role == "tool")
@@ -78,6 +84,7 @@ class Stage:
     """Those that serve."""
     deaths: int = 0
     deploys: int = 0
+    restarts: int = 0
     _started: int = 0
     _deploying: asyncio.Lock = field(default_factory=asyncio.Lock)
     _outages: int = 0
@@ -124,6 +131,11 @@ class Stage:
                 await worker.wait()
                 await self.serving(_WORKERS)
 
+    async def restart_a_worker(self) -> None:
+        self._drain(worker := next(iter(self.workers)))
+        await worker.wait()
+        self.restarts += 1
+
     async def thaw(self, pid: int) -> None:
         """Later than Temporal gives the worker up, and sooner than its calls time out."""
         await asyncio.sleep(FROZEN_SECONDS)
@@ -162,6 +174,7 @@ async def stage(clerk: Clerk, settings: Mapping[str, str]) -> AsyncIterator[Stag
             "OPENAI_BASE_URL": endpoint.url,
             "CHAOS_LEDGER": str(folder / "ledger"),
             "CHAOS_STORE_IS_DOWN": str(folder / "store-is-down"),
+            "CHAOS_BANK_IS_DOWN": str(folder / "bank-is-down"),
             **settings,
         }
         with mock.patch.dict(os.environ, env, clear=True):

@@ -25,7 +25,7 @@ _MODULES = {
     "definitions.tool": "Tool tool",
     "definitions.tool_definition": "ToolContext",
     "errors": "DecisionError GaveUp InDoubt ModelError Rejected RunConflict RunError RunNotFound "
-    "SurefootError ToolError Unavailable UsageError",
+    "SurefootError ToolError TryLater Unavailable UsageError",
     "records.events": "Event",
     "records.limits": "Limits",
     "records.messages": "Image Message ToolCall",

@@ -27,6 +27,7 @@ from surefoot.errors import RunError as RunError
 from surefoot.errors import RunNotFound as RunNotFound
 from surefoot.errors import SurefootError as SurefootError
 from surefoot.errors import ToolError as ToolError
+from surefoot.errors import TryLater as TryLater
 from surefoot.errors import Unavailable as Unavailable
 from surefoot.errors import UsageError as UsageError
 from surefoot.records.events import Event as Event

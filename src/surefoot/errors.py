@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 
 class SurefootError(Exception):
     """Base of every error that Surefoot raises."""
@@ -17,6 +19,20 @@ class Unavailable(SurefootError):
 
 class ToolError(SurefootError):
     """A tool call failed and nothing happened. Raise it in a tool to say so; it is not retried."""
+
+
+class TryLater(ToolError):
+    """Nothing happened, and the call should be made again, no sooner than `after`.
+
+    It keeps its idempotency key and its approval, and is tried until the tool's `retry_for` has
+    passed. Then the caller gets an ordinary `ToolError`.
+    """
+
+    def __init__(self, message: str, *, after: timedelta | None = None) -> None:
+        super().__init__(message)
+        if not isinstance(after, timedelta | None):
+            raise UsageError("TryLater(after=) takes a timedelta, such as timedelta(seconds=30).")
+        self.after = after
 
 
 class Rejected(SurefootError):

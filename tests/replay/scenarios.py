@@ -17,7 +17,9 @@ from surefoot import (
     Model,
     Rejected,
     Request,
+    ToolContext,
     ToolError,
+    TryLater,
     ask_person,
     flow,
     tool,
@@ -262,6 +264,16 @@ def limited(reason, **limits):
 
 
 SHORT = {"surefoot.workflows.runtime.checkpoints._LONG_EVENTS": 30}
+
+
+@tool(effect="write")
+def post(ctx: ToolContext) -> str:
+    if ctx.attempt < 3:
+        raise TryLater("Down.", after=MOMENT)
+    return "posted"
+
+
+patient = Agent("patient", model=Model("m", retries=0, retry_for=timedelta(hours=1)), tools=[post])
 PICTURE = ["go", Image.from_bytes(b"x" * 300, "image/png")]
 EARLIER = {"history": [{"role": "user", "content": "before " * 50}], "caller": {"user": 1}}
 
@@ -307,6 +319,7 @@ SCENARIOS = {
     "committed": Scenario(committing, "gave_up", None, drive=approve_all, patches=SHORT),
     "claimed-and-edited": Scenario(sending, "completed", None, drive=follow),
     "broken-reply": Scenario(looker, "completed", model=[Streamed("a b c", break_after=2), "ok"]),
+    "outages": Scenario(patient, "completed", model=[HttpReply(status=503), call("post"), "ok"]),
     "paused-send": Scenario(flood, "completed", None),
     "fork": Scenario(
         looker, "completed", model=counting, drive=fork, options={"limits": Limits(max_turns=3)}

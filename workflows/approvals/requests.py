@@ -35,7 +35,7 @@ async def obtain(call: Call, *, regardless: bool) -> None:
     An approval holds for the arguments that were shown, and beside the calls that were shown. So
     it is asked for anew if an edit, a deploy or another call has changed either meanwhile.
     """
-    run, shown = call.run, set[tuple[str, int]]()
+    run = call.run
     while True:
         assert call.checked
         thorough = run.patches.applies("repeat-checks")
@@ -46,7 +46,7 @@ async def obtain(call: Call, *, regardless: bool) -> None:
         # Nothing is awaited from here until the call is in the ledger, or a twin could slip by.
         earlier = [*elsewhere, *repeats.in_ledger(call, keys)]
         if call.approved_by:
-            if all((each.run_id, each.step) in shown for each in earlier):
+            if all((each.run_id, each.step) in call.shown for each in earlier):
                 return
         elif not (regardless or earlier or call.checked.needs_approval):
             return
@@ -58,9 +58,9 @@ async def obtain(call: Call, *, regardless: bool) -> None:
                 *repeats.in_ledger(call, keys),
                 *run.duplicates.of(call.step, keys),
             ]
-        shown, regardless = {(each.run_id, each.step) for each in earlier}, True
+        call.shown, regardless = {(each.run_id, each.step) for each in earlier}, True
         if await _approve(call, earlier) and run.patches.applies("repeat-checks"):
-            shown = set()
+            call.shown = set()
             await call.check()
 
 

@@ -29,6 +29,7 @@ from surefoot.records.wire import MODEL_ACTIVITY, ModelInput, ModelOutcome, step
 from surefoot.workflows.gates import budget
 from surefoot.workflows.llm.outputs import Output
 from surefoot.workflows.replay.rewording import fingerprint
+from surefoot.workflows.runtime.outages import DEFAULT_RETRY_FOR, Retry
 from surefoot.workflows.runtime.refusals import Refusals
 from surefoot.workflows.runtime.scope import Scope
 from surefoot.workflows.runtime.tasks import is_cancelled
@@ -120,6 +121,7 @@ class _Turn:
         self._delta: Delta | None = None
         self._used = Usage()
         self._reworded = False
+        self._retry = Retry(scope.run, f"the model {setup.model.name}", self.step, path)
         asked = digest(self._setup_key + self._run.prompts.key(messages))
         self._fingerprint = fingerprint(asked, self._worded, scope.wording)
 
@@ -127,10 +129,15 @@ class _Turn:
         reservation, outcome = await self._reserve(), None
         self._run.rewording.asked(self.step, self._fingerprint)
         try:
-            answered = await self._ask(reservation, Attempts())
-            while answered.attempts:
-                reservation = await self._reserve()
-                answered = await self._ask(reservation, answered.attempts)
+            with self._retry:
+                answered = await self._ask(reservation, Attempts())
+                while answered.attempts or answered.later:
+                    if answered.later:
+                        await self._retry.wait(answered.error or "", self._retry_for)
+                        self._run.lifecycle.check_open()
+                    reservation = await self._reserve()
+                    answered = await self._ask(reservation, answered.attempts or Attempts())
+            self._retry.answered()
             outcome = answered
         except (asyncio.CancelledError, FailureError) as error:
             died = isinstance(error, FailureError)
@@ -177,6 +184,16 @@ class _Turn:
                 await workflow.wait_condition(lambda calls=calls: budget.in_flight(budgets) < calls)  # type: ignore[misc]
         return reservation
 
+    @property
+    def _retry_for(self) -> timedelta:
+        model, run = self._setup.model, self._run
+        if model.retry_for is not None:
+            return model.retry_for
+        # Until the run has got somewhere, a wrong URL is likelier than an outage.
+        has_begun = run.budget.spent.turns or run.ledger.entries
+        chose_retries = model.retries != Model.model_fields["retries"].default
+        return DEFAULT_RETRY_FOR if has_begun and not chose_retries else timedelta()
+
     def _worded(self) -> str:
         said = (each.content for each in self._messages if each.role in ("system", "user"))
         return " ".join([self._setup.instructions, *said])
@@ -191,6 +208,8 @@ class _Turn:
             max_output_tokens=max_output_tokens,
             fingerprint=self._fingerprint,
             attempts=attempts,
+            may_wait=bool(self._retry_for) and not self._retry.expired,
+            waited=self._retry.tries > 0,
             owner=self._scope.spec.name if self._scope.declares(self._setup.model) else None,
         )
 

@@ -20,6 +20,7 @@ from surefoot.workflows.replay.patches import Patches
 from surefoot.workflows.replay.rewording import Rewording
 from surefoot.workflows.runtime.lifecycle import Lifecycle
 from surefoot.workflows.runtime.observer import Observer
+from surefoot.workflows.runtime.outages import Outages
 from surefoot.workflows.runtime.parts import Part
 from surefoot.workflows.runtime.progress import RunInfo, SentMessages, Steps
 from surefoot.workflows.runtime.scheduler import Scheduler
@@ -50,6 +51,7 @@ class RunState:
         self.visibility = self._add(Visibility(self.budget))
         self.inbox: Inbox = self._add(Inbox(self.note, self.scheduler, self.visibility))
         self.duplicates = self._add(Duplicates())
+        self.outages = self._add(Outages())
         self.rewording = self._add(Rewording())
         self.prompts = self._add(Prompts())
 

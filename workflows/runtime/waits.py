@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from temporalio import workflow
 
 from surefoot.records.base import one_line, valid_text
 from surefoot.records.events import WaitEnded, WaitStarted
 from surefoot.records.waits import Wait
-from surefoot.workflows.runtime.state import RunState
+
+if TYPE_CHECKING:
+    from surefoot.workflows.runtime.state import RunState
 
 _LONGEST_TEXT = 300
 

@@ -29,6 +29,7 @@ from surefoot.records.wire import (
     ToolOutcome,
     step_id,
 )
+from surefoot.workflows.runtime.outages import DEFAULT_RETRY_FOR
 from surefoot.workflows.runtime.refusals import Refusals
 from surefoot.workflows.runtime.state import RunState
 
@@ -79,6 +80,29 @@ async def attempt(
         )
     refusals.ended()
     return outcome
+
+
+def retry_for(spec: ToolSpec) -> timedelta:
+    return DEFAULT_RETRY_FOR if spec.retry_for is None else spec.retry_for
+
+
+def as_later(failure: FailureError, spec: ToolSpec, earlier_attempts: int) -> ToolOutcome | None:
+    """A failure as if the tool had raised `TryLater`, if its own `retry_for` covers it."""
+    final = isinstance(failure, ApplicationError) and failure.non_retryable
+    if not spec.retry_for or final or (spec.once and not never_began(failure)):
+        return None
+    return ToolOutcome(
+        status="later",
+        error=f"{explain(failure, spec)}.",
+        attempts=attempts_made(failure, spec, earlier_attempts),
+        repeated=spec.effect != "read" and not never_began(failure),
+    )
+
+
+def attempts_made(failure: FailureError, spec: ToolSpec, earlier: int) -> int:
+    if said := raised(failure):
+        return said.attempts
+    return earlier if never_began(failure) else earlier + 1 + spec.retries
 
 
 def never_began(failure: FailureError) -> bool:

@@ -21,11 +21,19 @@ from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.wire import Similar, ToolInput, ToolOutcome
 from surefoot.workflows.approvals import requests
+from surefoot.workflows.runtime.outages import Retry
 from surefoot.workflows.runtime.scope import ResolvedTool, Scope
 from surefoot.workflows.runtime.tasks import is_cancelled, spawn
 from surefoot.workflows.runtime.undo_blocks import blocks
 from surefoot.workflows.tools import reconcile
-from surefoot.workflows.tools.activity import attempt, explain, never_began, raised
+from surefoot.workflows.tools.activity import (
+    as_later,
+    attempt,
+    attempts_made,
+    explain,
+    never_began,
+    retry_for,
+)
 from surefoot.workflows.tools.ledger import CallKeys
 
 _MOST_ROUNDS = 5
@@ -68,6 +76,8 @@ class Call:
         self.was_approved = False
         self.edited = False
         self.revision = 0
+        self.shown: set[tuple[str, int]] = set()
+        """The other calls, by run and step, that its approvers were told of."""
         self.digest = _digest(site, tool, args)
         """Of what was asked for. A replay must ask for the same."""
         self.execution = self.run.info.execution
@@ -77,7 +87,9 @@ class Call:
         self.result: Json = None
         self.error = "The run ended before this call was made."
         self._tool = tool
-        self._attempts = 0
+        self._attempts = self._earlier_attempts = 0
+        self._repeated = False
+        """Whether an attempt at this idempotent call has broken off, and so may have made it."""
         self._doubt_reason: str | None = None
         self.recorded = False
         """Whether an activity's result says how the call ended, so that no note has to."""
@@ -133,6 +145,8 @@ class Call:
             caller=self.run.info.caller,
             key=self.tool_context().idempotency_key,
             execution=self.execution if spec.once else None,
+            repeated=self._repeated,
+            earlier_attempts=self._earlier_attempts,
         )
 
     async def _make(self) -> Json:
@@ -174,7 +188,7 @@ class Call:
                 await self.check()
                 await requests.obtain(self, regardless=must_ask)
             try:
-                outcome = await self._attempt()
+                outcome = await self._through_outages()
             except FailureError as failure:
                 return await self._after(failure)
             if outcome.status == "ok":
@@ -224,6 +238,46 @@ class Call:
         if is_new and self.site.before and (reason := await self.site.before(self)):
             raise Rejected(f"The call was blocked: {reason}", reason=str(reason))
 
+    async def _through_outages(self) -> ToolOutcome:
+        """Attempt the call until it is not told to try later, or its `retry_for` has passed."""
+        run, name = self.run, self.found.spec.name
+        with Retry(run, f"the tool {name}", self.step, self.site.path) as retry:
+            while True:
+                spec, failure = self.found.spec, None
+                try:
+                    outcome = await self._attempt()
+                except FailureError as error:
+                    if not (later := as_later(error, spec, self._earlier_attempts)):
+                        raise
+                    outcome, failure = later, error
+                if outcome.status != "later":
+                    retry.answered()
+                    return outcome
+                self._put_off(outcome)
+                if is_cancelled():
+                    raise asyncio.CancelledError
+                if not await retry.wait(outcome.error, retry_for(spec), outcome.after):
+                    if self._repeated:
+                        raise InDoubt(self.error) from failure
+                    raise ToolError(outcome.error) from failure
+                if self.checked:
+                    # The same call may have been made by another meanwhile.
+                    await requests.obtain(self, regardless=False)
+
+    def _put_off(self, outcome: ToolOutcome) -> None:
+        self._attempts = self._earlier_attempts = outcome.attempts
+        self._repeated |= outcome.repeated
+        if self._repeated:
+            self.in_doubt(
+                f"An attempt broke off, and none since has ended well: {outcome.error.rstrip('.')}"
+            )
+        else:
+            self.run.ledger.forget(self.step)
+            self.error = "The run ended before this call was made."
+        if self.found.spec.once:
+            self.run.duplicates.add(self.waiting, self.keys)
+        self.doing = f"waiting to be tried again: {one_line(outcome.error, 160)}"
+
     async def _attempt(self) -> ToolOutcome:
         spec = self.found.spec
         self.run.lifecycle.check_open()
@@ -253,10 +307,10 @@ class Call:
         return outcome
 
     async def _after(self, failure: FailureError) -> Json:
-        spec, said = self.found.spec, raised(failure)
+        spec = self.found.spec
         why = explain(failure, spec)
-        self._attempts = said.attempts if said else 0 if never_began(failure) else 1 + spec.retries
-        if spec.effect == "read" or never_began(failure):
+        self._attempts = attempts_made(failure, spec, self._earlier_attempts)
+        if spec.effect == "read" or (never_began(failure) and not self._repeated):
             self.run.ledger.forget(self.step)
             raise ToolError(f"{why}.")
         return self.stands(await reconcile.after_failure(self, why, failure))

@@ -11,10 +11,11 @@ from surefoot.records.events import ToolUndone
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import ToolInput
+from surefoot.workflows.runtime.outages import Retry
 from surefoot.workflows.runtime.state import RunState
 from surefoot.workflows.runtime.tasks import spawn, wait_through_cancels
 from surefoot.workflows.runtime.undo_blocks import UndoBlock, blocks
-from surefoot.workflows.tools.activity import attempt, explain, never_began
+from surefoot.workflows.tools.activity import attempt, explain, never_began, retry_for
 
 
 class Compensation:
@@ -79,8 +80,17 @@ async def undo(run: RunState, steps: Iterable[int]) -> None:
 
 
 async def _undo_call(run: RunState, call: ToolInput, spec: ToolSpec) -> str | None:
+    tool, call = (
+        run.undo.tools.pop(call.step, None),
+        call.model_copy(update={"earlier_attempts": 0}),
+    )
     try:
-        outcome = await attempt(run, call, spec, run.undo.tools.pop(call.step, None))
+        with Retry(run, f"the undo of {spec.name}", call.step, call.path) as retry:
+            outcome = await attempt(run, call, spec, tool)
+            while outcome.status == "later" and await retry.wait(
+                outcome.error, retry_for(spec), outcome.after
+            ):
+                outcome = await attempt(run, call, spec, tool)
     except FailureError as failure:
         unsure = "" if never_began(failure) else " The undo may or may not have taken effect."
         return f"{explain(failure, spec)}.{unsure}"

@@ -61,6 +61,7 @@ class Ledger(Part):
         return [self.entries[at].write if own else self._inherited[at] for own, at in places]
 
     def begin(self, write: Write) -> None:
+        self.forget(write.step)
         self.entries[write.step] = LedgerEntry(write=write)
         for key in _keys(write):
             self._places[key].append((True, write.step))

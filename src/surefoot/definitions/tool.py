@@ -150,6 +150,8 @@ def tool(
         reconcile: Takes the arguments; returns the result if the call happened, else `None`.
         timeout: For one attempt. Five minutes unless set.
         retries: Further attempts at a `read` or `idempotent` call. Three unless set.
+        retry_for: How long a call that raises `TryLater` is made again. One hour unless set. If
+            set, it also covers any other exception of a `read` or `idempotent` call.
         polls: Exempts the tool from the loop gate.
         local: Runs a quick `read` or `idempotent` tool as a local activity.
         task_queue: Runs the tool on the workers of another task queue.

@@ -58,6 +58,7 @@ class ToolOptions(TypedDict, total=False):
     reconcile: Callable[..., Any] | None
     timeout: timedelta
     retries: int
+    retry_for: timedelta | None
     polls: bool
     local: bool
     task_queue: str | None
@@ -106,6 +107,7 @@ def define_tool(
         effect=effect,
         timeout=options.get("timeout") or DEFAULT_TIMEOUT,
         retries=options.get("retries", DEFAULT_RETRIES if effect in EFFECTS[:2] else 0),
+        retry_for=options.get("retry_for"),
         has_approval=bool(approval),
         has_undo=options.get("undo") is not None,
         has_reconcile=options.get("reconcile") is not None,
@@ -152,6 +154,8 @@ def _check(name: str, options: ToolOptions) -> None:
         had = "no effect" if effect is None else f"the unknown effect {effect!r}"
         raise UsageError(f"Tool {name} has {had}. {CHOOSE_AN_EFFECT}")
     check_duration(options.get("timeout"), f"The timeout of {name}")
+    if options.get("retry_for") != timedelta():
+        check_duration(options.get("retry_for"), f"retry_for= of {name}")
     once = effect in ("write", "irreversible")
     approval, retries = options.get("approval"), options.get("retries", 0)
     faults = {

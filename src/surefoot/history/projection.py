@@ -98,6 +98,9 @@ class Projection:
             return
         turn = self.models[step]
         usage = turn.usage + outcome.usage
+        if outcome.later:
+            _change(self.models, step, usage=usage)
+            return
         if outcome.attempts:
             _change(self.models, step, usage=usage, attempts=outcome.attempts.count)
             return
@@ -120,6 +123,8 @@ class Projection:
             self._add(ev.ToolStarted(at=at, **about))
 
     def tool_answered(self, at: datetime, step: int, outcome: wire.ToolOutcome) -> None:
+        if outcome.status == "later" and step in self.tools and not outcome.repeated:
+            _change(self.tools, step, status="waiting")
         if outcome.status != "ok" and outcome.status != "error":
             return
         if outcome.call:

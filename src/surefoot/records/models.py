@@ -131,6 +131,10 @@ class Model(Record):
     header_digest: str | None = None
     timeout: timedelta = timedelta(minutes=10)
     retries: int = Field(default=4, ge=0)
+    # Left out unless set, since digests of whole models are stored.
+    retry_for: timedelta | None = Field(
+        default=None, ge=timedelta(), le=timedelta(days=36_500), exclude_if=lambda it: it is None
+    )
     max_concurrency: int = Field(default=64, gt=0)
 
     def __init__(

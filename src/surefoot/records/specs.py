@@ -17,6 +17,7 @@ class ToolSpec(ToolSchema):
     effect: Effect
     timeout: timedelta
     retries: int
+    retry_for: timedelta | None = None
     has_approval: bool = False
     has_undo: bool = False
     has_reconcile: bool = False

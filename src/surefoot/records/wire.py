@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Final, Literal
 
 from pydantic import Field
@@ -191,6 +191,10 @@ class ModelInput(Record):
     """Those made so far. If given, no attempt follows one that was paid for."""
     owner: str | None = None
     """The agent or flow that declares the model, if it has secret headers."""
+    may_wait: bool = False
+    """Whether the run will wait and ask again if the model is unavailable."""
+    waited: bool = False
+    """Whether it has, so that one attempt at each model is enough."""
 
 
 class ModelOutcome(Record):
@@ -202,6 +206,8 @@ class ModelOutcome(Record):
     """What attempts that broke off have cost."""
     attempts: Attempts | None = None
     """The call has not ended: it goes on from here, if the budget allows."""
+    later: bool = False
+    """The call has not ended: the run waits, and asks again."""
 
     @property
     def usage(self) -> Usage:
@@ -233,10 +239,12 @@ class ToolInput(Record):
     """For an undo: what the call returned."""
     repeated: bool = False
     """Whether an earlier activity may have made this idempotent call."""
+    earlier_attempts: int = 0
+    """Those before the run last waited out an outage."""
 
 
 class ToolOutcome(Record):
-    status: Literal["ok", "error", "policy", "reset"]
+    status: Literal["ok", "error", "policy", "reset", "later"]
     """All but `ok` mean that nothing happened."""
     result: Json = None
     error: str = ""
@@ -251,6 +259,10 @@ class ToolOutcome(Record):
     """With `policy`: today's tool reads the arguments differently than they were checked."""
     execution: str | None = None
     """With `reset`: the execution that the run is in now."""
+    after: timedelta | None = None
+    """With `later`: the least that the tool asks the run to wait."""
+    repeated: bool = False
+    """With `later`: an earlier attempt broke off, and may have made this idempotent call."""
     call: ToolInput | None = None
     """A local activity's input, which Temporal does not store."""
     started_at: datetime | None = None

@@ -171,22 +171,27 @@ async def test_a_process_that_ends_during_an_approval_is_started_again(stdio, le
     assert ledger.entries == [("added", "tea")]
 
 
-@pytest.mark.parametrize("comes_back", [True, False])
+@pytest.mark.parametrize("comes_back", ["before", "after", False])
 async def test_a_server_that_goes_during_an_approval_puts_nothing_in_doubt(
     http, ledger, comes_back
 ):
-    agent = Agent("a", tools=[MCPServer("shop", url=http.start(), tools={"cart": "read"})])
+    patience = None if comes_back else timedelta()
+    shop = MCPServer("shop", url=http.start(), tools={"cart": "read"}, retry_for=patience)
     async with serve(
-        agent, model=[call("shop.cart"), call("shop.add", item="tea"), "ok"]
+        agent := Agent("a", tools=[shop]),
+        model=[call("shop.cart"), call("shop.add", item="tea"), "ok"],
     ) as client:
         run = await client.start(agent, "go")
         asked = await request(run)
         http.stop()
-        if comes_back:
+        if comes_back == "before":
             http.start()
         await run.approve(asked.id, by="ana")
+        if comes_back == "after":
+            await anext(e async for e in run.events(live=False) if e.type == "wait_started")
+            http.start()
         _, added = await steps_of(run)
-    assert ledger.entries == [("added", "tea")] * comes_back
+    assert ledger.entries == [("added", "tea")] * bool(comes_back)
     assert added.status == ("ok" if comes_back else "error")
     assert comes_back or "did not run the call" in added.error
 
