@@ -21,6 +21,7 @@ from surefoot.activities.mcp.failures import (
     Down,
     Expired,
     Failed,
+    NotRun,
     Rejected,
     Unanswered,
     not_run,
