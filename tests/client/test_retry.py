@@ -352,3 +352,28 @@ async def test_runs_are_filtered_and_paged(monkeypatch):
         for filters in ({"since": "1h"}, {"reason": 3}, {"since": between, "until": datetime.min}):
             with pytest.raises(UsageError, match=next(iter(filters))):
                 await client.runs(**filters)
+
+
+async def test_calls_that_failed_side_by_side_are_all_tried_again(ledger):
+    @tool(effect="write")
+    def send(to: str) -> None:
+        if down and to != "bo":
+            raise ToolError(f"{to} cannot be reached.")
+        effects.add(to)
+
+    @tool(effect="read")
+    def look() -> None: ...
+
+    @flow
+    async def mailing(ctx: Context) -> None:
+        calls = (ctx.call(send, to=to) for to in ("ana", "bo", "cy"))
+        errors = list(filter(None, await asyncio.gather(*calls, return_exceptions=True)))
+        await ctx.call(look)
+        if errors:
+            raise errors[0]
+
+    async with serve(mailing) as client:
+        run = await ended(client.start(mailing))
+        down.clear()
+        assert (await (await run.retry()).result()).status == "completed"
+    assert sorted(ledger.entries) == ["ana", "bo", "cy"]

@@ -242,6 +242,20 @@ async def fork(run):
     return await run.fork(limits=Limits(max_turns=20))
 
 
+@flow
+async def resuming(ctx: Context) -> int:
+    await ctx.call(book, n=1)
+    await ctx.call(vanish)
+    return await ctx.call(book, n=2)
+
+
+async def retry(run):
+    await run.result()
+    again = await run.retry()
+    await again.resolve((await request(again)).id, by="ana", happened=True)
+    return again
+
+
 async def nothing(run):
     pass
 
@@ -321,6 +335,7 @@ SCENARIOS = {
     "broken-reply": Scenario(looker, "completed", model=[Streamed("a b c", break_after=2), "ok"]),
     "outages": Scenario(patient, "completed", model=[HttpReply(status=503), call("post"), "ok"]),
     "paused-send": Scenario(flood, "completed", None),
+    "retry": Scenario(resuming, "completed", None, drive=retry),
     "fork": Scenario(
         looker, "completed", model=counting, drive=fork, options={"limits": Limits(max_turns=3)}
     ),
