@@ -1,4 +1,5 @@
 import base64
+import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,9 @@ from surefoot.connection.connect import open_throwaway
 from tests.apps import store
 from tests.support import Ledger
 
+# The tests start hundreds of Python processes, and each would compile what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
@@ -20,6 +24,7 @@ def clean_environment(monkeypatch, tmp_path):
         ours = name.startswith(("OPENAI_", "TEMPORAL_", "SUREFOOT_", "OTEL_"))
         if ours and name != "SUREFOOT_TEMPORAL_BIN":
             monkeypatch.delenv(name)
+
     monkeypatch.setenv("SUREFOOT_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "no-temporal.toml"))
 
@@ -64,3 +69,11 @@ def cli(tmp_path, monkeypatch):
 
     with ThreadPoolExecutor(1) as thread:
         yield lambda *words: thread.submit(run, *words).result()
+
+
+def pytest_collection_finish():
+    """Each full collection of garbage would walk all that the tests import, and take a second."""
+    import openai  # noqa: F401
+
+    gc.collect()
+    gc.freeze()

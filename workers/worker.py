@@ -90,8 +90,10 @@ class WorkerComponents(Interceptor):
         await self._look_for_search_attribute(client)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._endpoints.aclose)
-            warming = asyncio.create_task(self._endpoints.warm_up())
-            stack.push_async_callback(_settle, warming)
+            # It takes a second, which flows that may never ask a model should not pay for.
+            if any(member.spec.kind == "agent" for member in self.app.members.values()):
+                warming = asyncio.create_task(self._endpoints.warm_up())
+                stack.push_async_callback(_settle, warming)
             if self._telemetry:
                 await stack.enter_async_context(
                     self._telemetry.running(

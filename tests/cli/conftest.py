@@ -36,8 +36,6 @@ def contained(clean_environment, tmp_path, monkeypatch):
     with patch.dict(os.environ, ours):
         for name in ("FORCE_COLOR", "COLUMNS", "TTY_COMPATIBLE", "TTY_INTERACTIVE"):
             os.environ.pop(name, None)
-        # Compiling Surefoot's source again is a third of the time that a new process takes.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         yield
     for logger, level in levels.items():
         logger.setLevel(level)

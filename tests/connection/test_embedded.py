@@ -21,7 +21,7 @@ from tests.support.bare import Echo, working
 
 HOLDER = """
 import signal, sys
-from surefoot.workers import settings
+from surefoot import settings
 from surefoot.connection.embedded import Lease
 from surefoot.connection.embedded.binary import installed_binary
 signal.signal(signal.SIGINT, lambda *_: print("draining", flush=True))

@@ -76,7 +76,7 @@ async def delete_customer(email: str) -> None:
     ledger.add("delete", email)
 
 
-@tool(effect="irreversible", approval=Approval(when=lambda: False))
+@tool(effect="irreversible", approval=Approval(when=lambda: False), timeout=timedelta(seconds=2))
 async def charge_card(order_id: int, cents: int) -> Line:
     """Take a payment."""
     raise ConnectionResetError("the bank hung up")

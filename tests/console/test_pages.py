@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -311,6 +312,7 @@ async def test_a_call_in_doubt_is_resolved_either_way(console, tab):
 
     run, asked = await console.asks("charge_card", order_id=2, cents=5)
     await tab.show(asked)
+    await until(lambda: datetime.now(UTC) > asked.may_land_until)
     await tab.button("It did not").click()
     await tab.button("Confirm that it did not").click()
     assert [write.state for write in (await run.result()).writes] == ["not_happened"]

@@ -14,6 +14,7 @@ import surefoot
 from surefoot import Agent, Approval, Context, Limits, Tool, ToolContext, UsageError, flow, tool
 from surefoot.strategies import ReAct
 from tests.support import ROOT
+from tests.support.type_check import mypy
 
 
 def test_a_schema_comes_from_hints_and_the_docstring():
@@ -166,10 +167,8 @@ async def main(client: Client) -> None:
 """
 
 
-@pytest.mark.timeout(300)
 def test_a_wrong_argument_is_a_type_error(tmp_path):
     (program := tmp_path / "typed.py").write_text(TYPED)
-    command = [sys.executable, "-m", "mypy", program]
-    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    said = mypy(tmp_path, program.name).stdout
     wrong = {n for n, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# wrong")}
     assert set(map(int, re.findall(r"typed.py:(\d+): error", said))) == wrong, said

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import os
 import re
 import subprocess
 import sys
@@ -16,7 +15,8 @@ from surefoot import Agent, Limits, UsageError, demo
 from surefoot.insights.freezing import freeze, syntax
 from surefoot.testing import call, serve
 from tests.apps import store
-from tests.support import ROOT, approve_all, request
+from tests.support import approve_all, request
+from tests.support.type_check import mypy
 
 HOSTILE = '"""\'\'\'\\ {__import__("os")} }{ \n# \u202e\x00'
 
@@ -260,21 +260,11 @@ async def test_frozen_flows_pass_ruff_and_strict_mypy(tmp_path):
     sound = (tmp_path / "frozen_react_run.py").read_text("utf-8")
     spoiled = sound.replace("order.customer_id", "order.no_such_field") + "import os\n"
     (tmp_path / "spoiled.py").write_text(spoiled, "utf-8")
-    # Frozen flows use no type of these, and reading them would take most of the time.
-    unread = "temporalio.*,openai.*,mcp.*,surefoot.client.*,surefoot.testing.*,surefoot.workers.*"
-    (tmp_path / "mypy.ini").write_text(
-        f"[mypy]\nstrict = True\nfollow_imports = silent\n[mypy-{unread}]\nfollow_imports = skip\n"
-    )
     rules = "--select=E,W,F,I,B,UP,SIM,C4,RET,PIE,RUF,ANN --ignore=ANN401 --line-length=100"
     rules += " --config=lint.isort.known-first-party=['tests']"
-    for command in (f"ruff check --isolated --output-format=concise {rules}", "mypy"):
-        done = subprocess.run(
-            [sys.executable, "-m", *command.split(), "."],
-            cwd=tmp_path,
-            env=os.environ | {"MYPYPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)])},
-            capture_output=True,
-            text=True,
-        )
+    ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--output-format=concise"]
+    linted = subprocess.run([*ruff, *rules.split()], cwd=tmp_path, capture_output=True, text=True)
+    for done in linted, mypy(tmp_path, "."):
         faulted = set(re.findall(r"^(\S+\.py):\d+", done.stdout, re.MULTILINE))
         assert (done.returncode, faulted) == (1, {"spoiled.py"}), done.stdout + done.stderr
 

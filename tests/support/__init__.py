@@ -58,12 +58,14 @@ class Ledger:
 
 async def until(condition, seconds=60):
     """Wait for a condition, which may be async, and return its value."""
+    pause = 0.02
     async with asyncio.timeout(seconds):
         while True:
             value = condition()
             if value := (await value if asyncio.iscoroutine(value) else value):
                 return value
-            await asyncio.sleep(0.03)
+            # Most conditions read a whole history, and would take the CPU from what they wait for.
+            await asyncio.sleep(pause := min(pause * 1.3, 0.25))
 
 
 async def requests(run, count=1):

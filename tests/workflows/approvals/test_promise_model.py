@@ -289,10 +289,21 @@ def test_the_promise_holds_in_any_order_of_events():
     [
         ("approvals.policy.same", lambda *_: True),
         ("workflows.approvals.repeats.in_ledger", lambda *_: []),
-        ("workflows.approvals.inbox.too_early", lambda *_: None),
         ("approvals.decisions._under", lambda _, request: request),
     ],
 )
 def test_the_model_notices_a_protection_that_is_off(name, broken):
     with mock.patch(f"surefoot.{name}", broken), pytest.raises(AssertionError):
         check(300, phases=[Phase.generate], report_multiple_bugs=False)
+
+
+def test_the_model_notices_a_no_that_counts_too_early():
+    """A random search needs thousands of steps to get here."""
+    with mock.patch("surefoot.workflows.approvals.inbox.too_early", lambda *_: None):
+        (promise := Promise()).begin(Deploy(False, False, 5, 1, ("ana", "ben")))
+        try:
+            promise.call(cents=1, accounts="ab", times=1)
+            with pytest.raises(AssertionError, match="decision_ignored"):
+                promise.finish(pick=0, how="freezes", hasty=True)
+        finally:
+            promise.teardown()
