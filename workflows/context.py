@@ -18,6 +18,7 @@ from surefoot.definitions.approval import check_duration
 from surefoot.definitions.context import Context, Reply
 from surefoot.definitions.flow import Flow, flow_arguments
 from surefoot.definitions.hooks import Hooks
+from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.strategy_settings import Unreplayable
 from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool
@@ -27,11 +28,13 @@ from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, checked_json, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
+from surefoot.records.notifications import check_name
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
 from surefoot.records.wire import AgentChange, Snapshot
 from surefoot.workflows import strategies
 from surefoot.workflows.approvals import requests
+from surefoot.workflows.events.wait import EventWait
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.llm import turn as llm_turn
 from surefoot.workflows.llm.compaction import Compactor
@@ -235,6 +238,13 @@ class RunContext(Context):
         return await self._run.lifecycle.launch(
             ask, lambda: f"step {step}, waiting for an answer: {texts[0]}"
         )
+
+    async def wait_for(
+        self, name: str, *, output: Any = Any, timeout: timedelta | None = None
+    ) -> Any:
+        check_duration(timeout, "ctx.wait_for(timeout=)")
+        wait = EventWait(self._run, self._path, check_name(name), shape_of(output))
+        return await self._run.lifecycle.launch(partial(wait.result, timeout), wait.describe)
 
     def status(self, text: str) -> None:
         self._run.note(ev.StatusSet(path=self._path, text=valid_text(str(text))))

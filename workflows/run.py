@@ -71,6 +71,8 @@ class SurefootRun:
         given = unpack_json(args[0]) if args else None
         if name == wire.DECIDE_SIGNAL:
             self._run.inbox.receive(given)
+        elif name == wire.NOTIFY_SIGNAL:
+            self._run.mailbox.receive(given)
         elif name == wire.SEND_SIGNAL and given:
             self._run.sent.texts.append(text := to_text(given))
             self._run.note(MessageReceived(text=text))
@@ -135,6 +137,7 @@ class SurefootRun:
             searchable=run_setup.searchable,
             stored=run.info.caller == start.caller,
         )
+        run.mailbox.open()
         if run_setup.manifest.refusal:
             raise SurefootError(run_setup.manifest.refusal)
         run.prompts.stored(given)

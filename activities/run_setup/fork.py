@@ -21,7 +21,7 @@ from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records import forks
-from surefoot.records.answers import turn_answer
+from surefoot.records.answers import turn_answer, unconsumed_events, wait_answers
 from surefoot.records.base import JsonObject
 from surefoot.records.deltas import DeltaWriter
 from surefoot.records.forks import Answer, Fork, Recording
@@ -48,6 +48,7 @@ async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
     recording = Recording(
         answers=await asyncio.to_thread(tuple, _Source(source, at, reworded).answers()),
         reworded=reworded,
+        events=unconsumed_events(source.events),
         family=(*before.recording.family, *(run.run_id for run in family)),
     )
     if (size := len(recording.model_dump_json())) > MAX_RESULT_BYTES:
@@ -77,13 +78,16 @@ class _Source:
         """By step: the `seq` of the event that ended it."""
         self._began: dict[int, int] = {}
         self._asked_with = dict(projection.asked_with)
+        self._waits = {answer.step: answer for answer in wait_answers(projection.events)}
         shown: dict[int, JsonObject] = {}
         for event in projection.events:
             if isinstance(event, ev.ApprovalRequested) and event.request.kind == "approval":
                 shown.setdefault(event.request.step, event.request.args)
             if isinstance(event, STEP_BEGINS):
                 self._began.setdefault(step_of_event(event), event.seq)
-            if isinstance(event, ev.ModelFinished | ev.ToolFinished | ev.ApprovalDecided):
+            if isinstance(
+                event, ev.ModelFinished | ev.ToolFinished | ev.ApprovalDecided | ev.WaitForFinished
+            ):
                 self._finished[step_of_event(event)] = event.seq
             if isinstance(event, ev.ApprovalDecided) and event.request.kind != "in_doubt":
                 self._decided[step := event.request.step] = event
@@ -110,6 +114,8 @@ class _Source:
         if call := self._run.tools.get(step):
             settled = call.status == "ok" or (went_on and call.status != "cancelled")
             return self._call(step) if settled and call.finished_at and not call.delegated else None
+        if wait := self._waits.get(step):
+            return wait if wait.event or (went_on and self._ends_alike(wait)) else None
         if decided and (
             decided.outcome == "answered" or (went_on and decided.outcome != "withdrawn")
         ):
@@ -117,6 +123,11 @@ class _Source:
             key = forks.question_key(asked.path, asked.title, asked.details)
             return Answer(step=step, key=key, decided=decided)
         return None
+
+    def _ends_alike(self, wait: Answer) -> bool:
+        """A wait that was cancelled is so again only if the steps that it raced are reused."""
+        anew = (seq for step, seq in self._began.items() if step >= self._at)
+        return wait.waited == "timed_out" or all(seq > self._finished[wait.step] for seq in anew)
 
     def _turn(self, step: int) -> Answer | None:
         run, turn = self._run, self._run.models[step]

@@ -55,7 +55,7 @@ class ForkReplay(Part):
 
     def snapshot(self) -> dict[str, Any]:
         answers = tuple(answer for alike in self._answers.values() for answer in alike)
-        left = {"answers": answers, "accounted": tuple(self._accounted)}
+        left = {"answers": answers, "accounted": tuple(self._accounted), "events": ()}
         return {"recording": self._recording.model_copy(update=left)}
 
     def unaccounted(self) -> list[Write]:
@@ -138,6 +138,11 @@ class ForkReplay(Part):
         decided = answer.decided.model_copy(update={"request": question, "reused": answer.step})
         self._run.note(decided)
         return decided
+
+    def wait(self, path: tuple[str, ...], name: str) -> Answer | None:
+        if answer := self._answers.take(forks.wait_key(path, name)):
+            self._hear(answer)
+        return answer
 
     def slept(self, duration: timedelta) -> bool:
         return self.sleepless or self._answers.take(forks.sleep_key(duration)) is not None

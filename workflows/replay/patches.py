@@ -14,6 +14,7 @@ from surefoot.workflows.runtime.parts import Part
 Patch = Literal[
     "call-identity",
     "checkpoint-waits",
+    "events",
     "recorded-questions",
     "refused-activities",
     "repeat-checks",

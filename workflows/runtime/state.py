@@ -13,6 +13,7 @@ from surefoot.records.events import Event
 from surefoot.records.wire import Fingerprint, RunSetup, Snapshot, Start
 from surefoot.workflows.approvals.duplicates import Duplicates
 from surefoot.workflows.approvals.inbox import Inbox
+from surefoot.workflows.events.mailbox import Mailbox
 from surefoot.workflows.gates.budget import RunBudget
 from surefoot.workflows.llm.prompts import Prompts
 from surefoot.workflows.replay.fork_replay import ForkReplay
@@ -49,6 +50,7 @@ class RunState:
         self.lifecycle = self._add(Lifecycle(self.scheduler, self.ledger))
         self.visibility = self._add(Visibility(self.budget))
         self.inbox: Inbox = self._add(Inbox(self.note, self.scheduler, self.visibility))
+        self.mailbox = self._add(Mailbox(self))
         self.duplicates = self._add(Duplicates())
         self.rewording = self._add(Rewording())
         self.prompts = self._add(Prompts())

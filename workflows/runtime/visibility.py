@@ -12,6 +12,7 @@ from temporalio.common import SearchAttributeKey
 from surefoot.records import events as ev
 from surefoot.records.base import call_text, one_line
 from surefoot.records.markdown import code
+from surefoot.records.notifications import Full
 from surefoot.records.payloads import pack
 from surefoot.records.plans import PlanStep
 from surefoot.records.requests import Request
@@ -77,6 +78,10 @@ class Visibility(Transient):
         index = {"waiting": len(pending), "pending": tuple(pending) if fits else ()}
         self._store(index)
         self.refresh()
+
+    def set_full(self, full: Full | None) -> None:
+        if full != self._memo.full:
+            self._store({"full": full})
 
     def close(self, ending: Ending) -> None:
         final = {"status": ending.status, "stop_reason": ending.stop_reason, "usage": ending.usage}

@@ -40,6 +40,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "resolve": ("decide", "Say whether a call in doubt happened."),
         "answer": ("decide", "Answer a question."),
         "send": ("send", "Steer an open run."),
+        "notify": ("notify", "Send an event that a run waits for."),
         "cancel": ("cancel", "Stop a run."),
     },
     "Improve": {

@@ -81,6 +81,12 @@ class Client(BaseClient):
         """The run with this id. If there is none, using it raises `RunNotFound`."""
         return Run(self, check_id(id))
 
+    async def notify(
+        self, run_id: str, name: str, data: object = None, *, id: str | None = None
+    ) -> None:
+        """Send an event to the run with this id. See `Run.notify`."""
+        await self.get(run_id).notify(name, data, id=id)
+
     async def runs(
         self,
         name: str | None = None,

@@ -16,6 +16,7 @@ from surefoot.client.decisions import Key, Receipt, decide
 from surefoot.client.fork import make_fork
 from surefoot.client.listing import polled
 from surefoot.client.live_events import with_live_text
+from surefoot.client.notify import notify
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
 from surefoot.history.projection import Projection
@@ -27,6 +28,7 @@ from surefoot.records.forks import fork_id
 from surefoot.records.limits import Limits
 from surefoot.records.messages import Message
 from surefoot.records.models import Model
+from surefoot.records.notifications import Notification
 from surefoot.records.payloads import pack_json
 from surefoot.records.requests import Request
 from surefoot.records.results import Result
@@ -149,6 +151,19 @@ class Run(Generic[T_co]):
             raise UsageError(
                 f"Run {self.id} has ended. Go on with start(..., follows={self.id!r})."
             )
+
+    async def notify(self, name: str, data: object = None, *, id: str | None = None) -> None:
+        """Send an event for the run's `ctx.wait_for`. It returns once Temporal has stored it.
+
+        Raises `UsageError` if the run has ended, and `Unavailable` if it has no room for the
+        event, unless it has had this one before.
+
+        Args:
+            name: The name that the run waits for, now or later.
+            data: Any value with a JSON form.
+            id: Makes sending safe to repeat: the run counts one event for each name and id.
+        """
+        await notify(self._temporal, self.id, Notification.checked(name, data, id))
 
     async def cancel(self) -> None:
         """Ask the run to stop. Writes that have begun finish first; `result()` waits for that."""

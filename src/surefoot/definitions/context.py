@@ -245,6 +245,27 @@ class Context(ABC):
     ) -> Any:
         """Wait for a person's answer. Raises `Rejected` if they decline or the time runs out."""
 
+    @overload
+    async def wait_for(
+        self, name: str, *, output: type[T], timeout: timedelta | None = None
+    ) -> T: ...
+    @overload
+    async def wait_for(
+        self, name: str, *, output: Any = Any, timeout: timedelta | None = None
+    ) -> Any: ...
+    # Not abstract, so that a subclass that was written without it can still be instantiated.
+    async def wait_for(
+        self, name: str, *, output: Any = Any, timeout: timedelta | None = None
+    ) -> Any:
+        """Wait durably for an event that `notify` sends or has sent, and return its data.
+
+        Args:
+            name: The event's name. Each event goes to one wait, oldest first.
+            output: A type or a JSON Schema. An event that does not fit is recorded as ignored.
+            timeout: Raise `TimeoutError` if Temporal has accepted no such event by then.
+        """
+        raise NotImplementedError(f"Add a wait_for method to {type(self).__name__}.")
+
     @abstractmethod
     def status(self, text: str) -> None:
         """Say what the run is doing, in its events and in the Temporal UI."""

@@ -14,7 +14,13 @@ from surefoot.records import events as ev
 from surefoot.records import forks
 from surefoot.records.base import call_text
 
-STEP_BEGINS = (ev.ModelStarted, ev.ToolStarted, ev.ToolFinished, ev.ApprovalRequested)
+STEP_BEGINS = (
+    ev.ModelStarted,
+    ev.ToolStarted,
+    ev.ToolFinished,
+    ev.ApprovalRequested,
+    ev.WaitStarted,
+)
 
 
 def first_new_step(source: Projection, at: int | None) -> int:
@@ -83,7 +89,11 @@ def step_of_event(
     | ev.ToolStarted
     | ev.ToolFinished
     | ev.ApprovalRequested
-    | ev.ApprovalDecided,
+    | ev.ApprovalDecided
+    | ev.WaitStarted
+    | ev.WaitForFinished,
 ) -> int:
+    if isinstance(event, ev.WaitStarted):
+        return event.wait.step
     asks = isinstance(event, ev.ApprovalRequested | ev.ApprovalDecided)
     return event.request.step if asks else event.step  # type: ignore[union-attr]

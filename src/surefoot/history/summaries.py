@@ -17,7 +17,16 @@ if TYPE_CHECKING:
     from surefoot.history.projection import Projection
 
 _DECISIONS = (ev.ApprovalDecided, ev.DecisionCounted, ev.DecisionIgnored)
-_NOTES = (ev.PlanMade, ev.PlanProgress, ev.Note, ev.StatusSet, ev.MessageReceived)
+_NOTES = (
+    ev.PlanMade,
+    ev.PlanProgress,
+    ev.Note,
+    ev.StatusSet,
+    ev.MessageReceived,
+    ev.EventReceived,
+    ev.EventIgnored,
+    ev.WaitForFinished,
+)
 
 
 def trajectory_of(run: Projection) -> Trajectory:

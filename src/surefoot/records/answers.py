@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from surefoot.records.forks import Answer
+from surefoot.records.events import BaseEvent, EventIgnored, EventReceived, WaitForFinished
+from surefoot.records.forks import Answer, wait_key
 from surefoot.records.models import Completion
+from surefoot.records.notifications import Notification
 from surefoot.records.trajectory import ModelStep
 
 
@@ -32,6 +34,37 @@ class Answers(defaultdict[str, deque[Answer]]):
 
     def unused(self) -> list[Answer]:
         return sorted((each for alike in self.values() for each in alike), key=lambda a: a.step)
+
+
+def counted_events(events: Iterable[BaseEvent]) -> dict[int, Notification]:
+    """By number: the events from outside that a run has consumed or still keeps."""
+    counted: dict[int, Notification] = {}
+    for each in events:
+        if isinstance(each, EventReceived):
+            counted[each.number] = Notification(name=each.name, data=each.data, id=each.id)
+        elif isinstance(each, EventIgnored) and each.number:
+            counted.pop(each.number, None)
+    return counted
+
+
+def unconsumed_events(events: Sequence[BaseEvent]) -> tuple[Notification, ...]:
+    consumed = {each.number for each in events if isinstance(each, WaitForFinished)}
+    return tuple(each for number, each in counted_events(events).items() if number not in consumed)
+
+
+def wait_answers(events: Sequence[BaseEvent]) -> list[Answer]:
+    """What each `ctx.wait_for` came to, in the order of their steps."""
+    counted = counted_events(events)
+    waits = (each for each in events if isinstance(each, WaitForFinished))
+    return [
+        Answer(
+            step=wait.step,
+            key=wait_key(wait.path, wait.name),
+            waited=wait.status,
+            event=counted[wait.number] if wait.number else None,
+        )
+        for wait in sorted(waits, key=lambda wait: wait.step)
+    ]
 
 
 def turn_answer(turn: ModelStep, key: str) -> Answer:

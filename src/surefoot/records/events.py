@@ -19,6 +19,8 @@ from surefoot.records.waits import Wait
 CallStatus = Literal["ok", "error", "rejected", "unknown", "cancelled"]
 """`error`, `rejected` and `cancelled` all mean that a write had no effect."""
 
+WaitStatus = Literal["ok", "timed_out", "cancelled"]
+
 
 class BaseEvent(Record):
     seq: int = 0
@@ -172,6 +174,39 @@ class DecisionIgnored(BaseEvent):
     decision_id: str | None = None
 
 
+class EventReceived(BaseEvent):
+    """The run has an event from outside, and keeps it until a `ctx.wait_for` consumes it."""
+
+    type: Literal["event_received"] = "event_received"
+    number: int
+    """Counts the events that the run has received, from 1."""
+    name: str
+    id: str | None = None
+    data: Json = None
+
+
+class EventIgnored(BaseEvent):
+    type: Literal["event_ignored"] = "event_ignored"
+    reason: str
+    name: str | None = None
+    id: str | None = None
+    number: int | None = None
+    """Set if the event had been received, and then did not fit the `output` of a wait."""
+
+
+class WaitForFinished(BaseEvent):
+    """How a `ctx.wait_for` ended."""
+
+    type: Literal["wait_for_finished"] = "wait_for_finished"
+    step: int
+    name: str
+    status: WaitStatus
+    number: int | None = None
+    """That of the event which it consumed."""
+    reused: int | None = None
+    """In a fork: the step of the source run that this was taken from."""
+
+
 class WaitStarted(BaseEvent):
     type: Literal["wait_started"] = "wait_started"
     wait: Wait
@@ -228,6 +263,9 @@ Event = Annotated[
     | ApprovalDecided
     | DecisionCounted
     | DecisionIgnored
+    | EventReceived
+    | EventIgnored
+    | WaitForFinished
     | WaitStarted
     | WaitEnded
     | RunFinished

@@ -5,8 +5,9 @@ from __future__ import annotations
 from datetime import timedelta
 
 from surefoot.records.base import Json, JsonObject, Record, canonical, digest
-from surefoot.records.events import ApprovalDecided
+from surefoot.records.events import ApprovalDecided, WaitStatus
 from surefoot.records.models import Completion, Model, Setup
+from surefoot.records.notifications import Notification
 from surefoot.records.trajectory import ToolStep
 
 _LONGEST_STEM = 180
@@ -30,7 +31,7 @@ def fork_id(origin: str, number: int) -> str:
 
 
 class Answer(Record):
-    """What one step of the source came to: a turn, a tool call, a question or a sleep."""
+    """What one step of the source came to: a turn, a tool call, a question, a wait or a sleep."""
 
     step: int
     """For a sleep, which is no step: the last step that began before it ended."""
@@ -44,6 +45,9 @@ class Answer(Record):
     write: str | None = None
     """The `write_id` of the write that the call made, in whichever run made it."""
     decided: ApprovalDecided | None = None
+    waited: WaitStatus | None = None
+    event: Notification | None = None
+    """What a `ctx.wait_for` consumed."""
     heard: tuple[str, ...] = ()
     """What people sent to the source while this step went on."""
 
@@ -58,6 +62,8 @@ class Recording(Record):
     """The origin and its earlier forks. Their writes are among the run's `earlier_writes`."""
     accounted: tuple[str, ...] = ()
     """The `write_id`s of those writes that have been reused."""
+    events: tuple[Notification, ...] = ()
+    """Those that the source received and never consumed."""
 
 
 def write_id(run_id: str, step: int) -> str:
@@ -74,6 +80,10 @@ def tool_key(path: tuple[str, ...], tool: str, args: JsonObject) -> str:
 
 def question_key(path: tuple[str, ...], title: str, details: str) -> str:
     return _key("question", path, title, details)
+
+
+def wait_key(path: tuple[str, ...], name: str) -> str:
+    return _key("wait", path, name)
 
 
 def sleep_key(duration: timedelta) -> str:

@@ -15,11 +15,14 @@ from surefoot.records.events import (
     CallStatus,
     DecisionCounted,
     DecisionIgnored,
+    EventIgnored,
+    EventReceived,
     MessageReceived,
     Note,
     PlanMade,
     PlanProgress,
     StatusSet,
+    WaitForFinished,
 )
 from surefoot.records.limits import Limits
 from surefoot.records.messages import Image, Message
@@ -123,7 +126,14 @@ class Trajectory(Record):
     ] = ()
     notes: Known[
         Annotated[
-            PlanMade | PlanProgress | Note | StatusSet | MessageReceived,
+            PlanMade
+            | PlanProgress
+            | Note
+            | StatusSet
+            | MessageReceived
+            | EventReceived
+            | EventIgnored
+            | WaitForFinished,
             Field(discriminator="type"),
         ]
     ] = ()

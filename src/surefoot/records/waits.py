@@ -9,7 +9,10 @@ from surefoot.records.base import Record, clock_time
 
 class Wait(Record):
     kind: str
-    """`outage`: a model or a tool is unavailable, and is tried again from time to time."""
+    """`outage`: a model or a tool is unavailable, and is tried again from time to time.
+
+    `event`: a `ctx.wait_for`.
+    """
     text: str
     """What is waited for, in words that follow "waiting for"."""
     step: int

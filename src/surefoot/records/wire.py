@@ -16,6 +16,7 @@ from surefoot.records.events import Event
 from surefoot.records.forks import Fork, Recording
 from surefoot.records.messages import Image, Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
+from surefoot.records.notifications import Full, MailboxState
 from surefoot.records.requests import Request
 from surefoot.records.results import Result, Status, Write
 from surefoot.records.specs import Effect, TargetSpec, ToolSpec
@@ -23,6 +24,7 @@ from surefoot.records.waits import Wait
 
 DECIDE_SIGNAL: Final = "decide"
 SEND_SIGNAL: Final = "send"
+NOTIFY_SIGNAL: Final = "notify"
 MEMO_KEY: Final = "surefoot"
 WAITING_ATTRIBUTE: Final = "SurefootWaiting"
 
@@ -146,6 +148,7 @@ class Snapshot(Record):
     agent: AgentChange | None = None
     events: int = 0
     """No event so far has a higher `seq`."""
+    mailbox: MailboxState = MailboxState()
 
 
 class Start(Record):
@@ -347,6 +350,8 @@ class Memo(Record):
     """All `waiting` requests, or none if they are too many or too large."""
     waits: tuple[Wait, ...] = ()
     """Some of them, if there are any."""
+    full: Full | None = None
+    """Set while the run refuses events."""
     status: Status | None = None
     stop_reason: str | None = None
     usage: Usage | None = None

@@ -18,10 +18,10 @@ from surefoot.activities.llm.prompt_cache import Prompts
 from surefoot.client.run import Run
 from surefoot.errors import DecisionError, ToolError, UsageError
 from surefoot.records import legacy
-from surefoot.records.answers import Answers, turn_answer
+from surefoot.records.answers import Answers, turn_answer, wait_answers
 from surefoot.records.base import Json, JsonObject, call_text
-from surefoot.records.events import ApprovalDecided, MessageReceived
-from surefoot.records.forks import Answer, replay_key
+from surefoot.records.events import ApprovalDecided, MessageReceived, WaitForFinished
+from surefoot.records.forks import Answer, Recording, replay_key
 from surefoot.records.requests import EXPIRED, Request, rejection_text
 from surefoot.records.trajectory import ModelStep, Step, Trajectory
 from surefoot.records.wire import ModelInput, ModelOutcome, ToolInput
@@ -58,6 +58,7 @@ class Playback:
             if isinstance(each, ApprovalDecided) and each.request.kind != "in_doubt"
         )
         self._unsent = [note for note in recorded.notes if isinstance(note, MessageReceived)]
+        self.waits = Recording(answers=tuple(wait_answers(recorded.notes)))
         self._prompts = Prompts()
         self._found: dict[int, str] = {}
         self._progress = asyncio.Condition()
@@ -109,6 +110,11 @@ class Playback:
             if any(pending.id == request.id for pending in await self.run.pending()):
                 self._note(request.step, request.path, f"the decision no longer fits. {error}")
 
+    def waited(self, wait: WaitForFinished) -> None:
+        if wait.status != "cancelled" and not wait.reused:
+            what = f"the run waits for the event {wait.name!r}, and no recorded one fits."
+            self._note(wait.step, wait.path, what)
+
     def first_difference(self, now: Trajectory) -> str | None:
         recorded = self._recorded
         if self._found:
@@ -120,6 +126,10 @@ class Playback:
         undecided = (each.decided for each in self._decisions.unused() if each.decided)
         if asked := next((d.request for d in undecided if d.outcome == "answered"), None):
             return f"at step {asked.step}: the run no longer asks: {asked.title}"
+        reused = {note.reused for note in now.notes if isinstance(note, WaitForFinished)}
+        for wait in (note for note in recorded.notes if isinstance(note, WaitForFinished)):
+            if wait.status != "cancelled" and wait.step not in reused:
+                return f"at step {wait.step}: the run no longer waits for the event {wait.name!r}."
         if ended != before:
             return f"at its end: the run {ended}, where the recorded one {before}.{why}"
         parts = (self._masked(differences.output_parts(run.output)) for run in (recorded, now))

@@ -123,6 +123,8 @@ async def _play(
             async for event in events:
                 if event.type == "approval_requested":
                     await playback.decide(event.request)
+                elif event.type == "wait_for_finished":
+                    playback.waited(event)
     finally:
         stopping.cancel()
     return await run.trajectory()
@@ -160,6 +162,10 @@ class _Steps(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         info = activity.info()
+        if info.activity_type == wire.BEGIN_ACTIVITY:
+            # Waits get their events as in a fork, since no signal could make one time out.
+            setup = unpack(wire.RunSetup, await super().execute_activity(input))
+            return pack(setup.model_copy(update={"recording": self._playback.waits}))
         if not info.activity_id.startswith("step-"):
             return await super().execute_activity(input)
         raw = input.args[0][0]

@@ -33,6 +33,11 @@ _OUTCOMES = {
     "happened": ("ok", "Found to have happened"),
     "not_happened": ("ok", "Found not to have happened"),
 }
+_WAIT_OUTCOMES = {
+    "ok": ("ok", "Consumed"),
+    "timed_out": ("error", "Timed out waiting for"),
+    "cancelled": ("cancelled", "Stopped waiting for"),
+}
 
 
 def line(state: str, path: Sequence[str], *parts: str | Text | tuple[str, str]) -> Text:
@@ -116,6 +121,16 @@ def event_line(event: ev.Event) -> Text | None:
             return line("note", path, (f"Plan step {brief(id)}: {state}", "dim"))
         case ev.WaitStarted(wait=wait):
             return line("waiting", path, (brief(wait.describe(), 400), "yellow"))
+        case ev.EventReceived(data=data):
+            said = line("note", path, "Received ", _event_name(event))
+            return _with_outcome(said, "" if data is None else to_text(data), None)
+        case ev.EventIgnored(reason=reason):
+            problem = (f": {brief(reason, 300)}", "yellow")
+            return line("note", path, "Ignored ", _event_name(event), problem)
+        case ev.WaitForFinished(step=step, name=name, status=status, reused=reused):
+            state, how = _WAIT_OUTCOMES[status]
+            remark = (f"  step {step}{' · reused' if reused else ''}", "dim")
+            return line(state, path, f"{how} the event ", (brief(name), "bold"), remark)
         case ev.StatusSet(text=status):
             return line("note", path, brief(status))
         case ev.MessageReceived(text=message):
@@ -123,6 +138,11 @@ def event_line(event: ev.Event) -> Text | None:
         case ev.Note():
             return line("note", path, brief(_note_text(event)))
     return None
+
+
+def _event_name(event: ev.EventReceived | ev.EventIgnored) -> Text:
+    name = text("the event ", (brief(event.name), "bold")) if event.name else text("an event")
+    return text(name, f" ({brief(event.id, 40)})" if event.id else "")
 
 
 def _note_text(note: ev.Note) -> str:

@@ -1,0 +1,1 @@
+"""Events from outside a run: keeping them, and waiting for them."""
