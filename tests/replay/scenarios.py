@@ -240,6 +240,38 @@ async def fork(run):
     return await run.fork(limits=Limits(max_turns=20))
 
 
+@flow
+async def settling(ctx: Context) -> list[int]:
+    settled = ctx.restore(list[int]) or []
+    while len(settled) < 3:
+        settled.append(await ctx.wait_for("settled", output=int, timeout=timedelta(days=3)))
+        await ctx.call(book, n=settled[-1])
+        await ctx.checkpoint(settled)
+    try:
+        await ctx.wait_for("returned", timeout=MOMENT)
+    except TimeoutError:
+        await ctx.call(look, n=0)
+    return settled
+
+
+async def settle(run):
+    for data, id in [("one", "a"), (1, "b"), (1, "b"), (2, "c"), (3, None), (4, "d")]:
+        await run.notify("settled", data, id=id)
+
+
+async def settle_and_fork(run):
+    await settle(run)
+    await run.result()
+    return await run.fork()
+
+
+async def notify_and_reject(run):
+    await run._handle.signal("notify", {"name": "settled"})
+    await request(run)
+    await run._handle.signal("notify", {"name": "settled", "id": "a"})
+    await run.reject((await request(run)).id, by="ana")
+
+
 async def nothing(run):
     pass
 
@@ -307,6 +339,10 @@ SCENARIOS = {
     "committed": Scenario(committing, "gave_up", None, drive=approve_all, patches=SHORT),
     "claimed-and-edited": Scenario(sending, "completed", None, drive=follow),
     "broken-reply": Scenario(looker, "completed", model=[Streamed("a b c", break_after=2), "ok"]),
+    "events": Scenario(settling, "completed", None, drive=settle, patches=SHORT),
+    "events-fork": Scenario(settling, "completed", None, drive=settle_and_fork),
+    # Recorded by a release that had no events, and ignored this signal.
+    "unknown-notify": Scenario(waiting, "rejected", None, drive=notify_and_reject),
     "paused-send": Scenario(flood, "completed", None),
     "fork": Scenario(
         looker, "completed", model=counting, drive=fork, options={"limits": Limits(max_turns=3)}
