@@ -208,6 +208,25 @@ async def test_prune_removes_only_what_no_run_can_read(client, home):
         await schedule.delete()
 
 
+async def test_prune_keeps_the_ending_that_a_schedule_hands_to_its_next_run(client, home):
+    async with working(client) as start:
+        await finished(client, start, "small", id="monthly-2027-02-01T06:00:00Z")
+        ids = ("monthly-2027-01-01T06:00:00Z", "yearly-2027-01-01T06:00:00Z", "unrelated")
+        runs = [await finished(client, start, id=id) for id in ids]
+    action = ScheduleActionStartWorkflow(Echo.run, "", id="yearly", task_queue="none")
+    schedule = await client.create_schedule("yearly", Schedule(action, ScheduleSpec()))
+
+    async def schedule_listed():
+        return schedule.id in [listed.id async for listed in await client.list_schedules()]
+
+    await until(schedule_listed)
+    for run in runs:
+        await delete(client, run.id, run.result_run_id)
+    report = await pruned(client)
+    assert (report.removed_runs, report.kept_runs) == (1, 2)
+    await schedule.delete()
+
+
 async def test_prune_against_another_temporal_removes_nothing(client, home, monkeypatch):
     async with working(client) as start:
         run = await finished(client, start)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -18,6 +19,7 @@ from surefoot.storage.store import OWNER_FILE, Owner, find_store
 
 # A run's task is stored before Temporal hears of the run.
 GRACE = timedelta(days=1)
+_FIRING = re.compile(r"(.+)-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 
 
 class Pruned(Record):
@@ -56,9 +58,11 @@ async def prune(
                 foreign += 1
             elif (
                 owner.run_id is None
+                or _schedule_of(owner.run_id) in scheduled
                 or owner.run_id in scheduled
                 or any(file.written_at > cutoff for file in files)
                 or await _exists(temporal, owner.run_id)
+                or await _has_other_firings(temporal, owner.run_id)
             ):
                 kept += 1
             else:
@@ -101,6 +105,19 @@ async def _exists(temporal: Client, run_id: str) -> bool:
     # those that a schedule started with a date after the id.
     query = f"WorkflowId = {quoted(run_id)} OR WorkflowId STARTS_WITH {quoted(f'{run_id}-20')}"
     return (await temporal.count_workflows(query)).count > 0
+
+
+def _schedule_of(run_id: str) -> str | None:
+    """The id that a schedule made this run's from.
+
+    Temporal gives each run of a schedule the ending of an earlier one, however old. A worker that
+    cannot fetch it cannot run or replay the run.
+    """
+    return found[1] if (found := _FIRING.fullmatch(run_id)) else None
+
+
+async def _has_other_firings(temporal: Client, run_id: str) -> bool:
+    return (stem := _schedule_of(run_id)) is not None and await _exists(temporal, stem)
 
 
 async def _scheduled_ids(temporal: Client) -> set[str]:
