@@ -33,6 +33,7 @@ _MODULES = {
     "records.plans": "Plan PlanStep",
     "records.requests": "Request",
     "records.results": "Result RunSummary Write",
+    "records.schedules": "ScheduleSummary",
     "records.trajectory": "ModelStep ToolStep Trajectory",
     "records.verdict": "Verdict",
     "records.waits": "Wait",

@@ -44,6 +44,7 @@ from surefoot.records.requests import Request as Request
 from surefoot.records.results import Result as Result
 from surefoot.records.results import RunSummary as RunSummary
 from surefoot.records.results import Write as Write
+from surefoot.records.schedules import ScheduleSummary as ScheduleSummary
 from surefoot.records.trajectory import ModelStep as ModelStep
 from surefoot.records.trajectory import ToolStep as ToolStep
 from surefoot.records.trajectory import Trajectory as Trajectory

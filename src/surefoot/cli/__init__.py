@@ -20,6 +20,11 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "chat": ("chat", "Talk with an agent."),
         "start": ("start", "Start a run on the workers."),
     },
+    "Schedule": {
+        "schedule": ("schedule", "Start a run at set times."),
+        "schedules": ("schedule", "List schedules."),
+        "unschedule": ("schedule", "Delete a schedule."),
+    },
     "Serve": {
         "dev": ("worker", "Serve an app, with Temporal, its UI and the console."),
         "worker": ("worker", "Serve an app in production."),
@@ -72,7 +77,7 @@ class _LazyGroup(click.Group):
         for title, section in COMMANDS.items():
             if section:
                 with formatter.section(title):
-                    formatter.write_dl([(f"{n:8}", said) for n, (_, said) in section.items()])
+                    formatter.write_dl([(f"{n:10}", said) for n, (_, said) in section.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[ARGV] = list(args)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, TypeVar, overload
 
 from surefoot.client import listing
 from surefoot.client.base import BaseClient
 from surefoot.client.run import Run
+from surefoot.client.schedules import Schedules, make_spec
 from surefoot.client.start import Earlier, check_id, make_start
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.records.limits import Limits
 from surefoot.records.requests import Request
 from surefoot.records.results import RunSummary, State
+from surefoot.records.schedules import Overlap, ScheduleSummary
 
 T = TypeVar("T")
 
@@ -103,6 +106,49 @@ class Client(BaseClient):
         waiting = await self.runs(state="waiting", caller=caller, limit=None)
         requests = [request for run in waiting for request in run.pending]
         return sorted(requests, key=lambda request: request.requested_at)
+
+    async def schedule(
+        self,
+        target: Target | str,
+        task: object = None,
+        *,
+        id: str,
+        cron: str | None = None,
+        every: timedelta | None = None,
+        timezone: str = "UTC",
+        caller: object = None,
+        limits: Limits | None = None,
+        overlap: Overlap = "skip",
+        replace: bool = False,
+    ) -> ScheduleSummary:
+        """Start a run at set times. Calling it again with the same arguments changes nothing.
+
+        Args:
+            target: An agent, a flow, or the name of one.
+            task: As for `start`, like `caller` and `limits`. Each run gets the same.
+            id: Names the schedule. A run's id is this, a hyphen and the time that it was due.
+            cron: Five fields, such as `"0 6 1 * *"`.
+            every: An interval, in place of `cron`.
+            timezone: The IANA time zone that `cron` is read in.
+            caller: Whom the runs act for.
+            limits: Overrides the fields that it sets.
+            overlap: What becomes of a firing while the schedule's last run is still open.
+            replace: Change the schedule that has this id, where that would raise `UsageError`.
+        """
+        known = self._served.target(target) if self._served and isinstance(target, str) else None
+        start = make_start(known or target, task, caller, limits, None, None)
+        name = target if isinstance(target, str) else target.name
+        return await Schedules(self._temporal, self.task_queue).create(
+            id, name, start, make_spec(cron, every, timezone), overlap, replace=replace
+        )
+
+    async def schedules(self) -> list[ScheduleSummary]:
+        """The task queue's schedules, by id. A new one may take a moment to be listed."""
+        return await Schedules(self._temporal, self.task_queue).list()
+
+    async def unschedule(self, id: str) -> None:
+        """Delete a schedule. The runs that it has started go on."""
+        await Schedules(self._temporal, self.task_queue).delete(id)
 
     async def has_worker(self) -> bool:
         """Whether a worker has polled the task queue lately."""
