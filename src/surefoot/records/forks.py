@@ -6,8 +6,9 @@ import re
 from datetime import datetime, timedelta
 
 from surefoot.records.base import Json, JsonObject, Record, canonical, digest
-from surefoot.records.events import ApprovalDecided
+from surefoot.records.events import ApprovalDecided, WaitStatus
 from surefoot.records.models import Completion, Model, Setup
+from surefoot.records.notifications import Notification
 from surefoot.records.trajectory import ToolStep
 
 _LONGEST_STEM = 180
@@ -48,7 +49,7 @@ class Doubt(Record):
 
 
 class Answer(Record):
-    """What one step of the source came to: a turn, a tool call, a question or a sleep."""
+    """What one step of the source came to: a turn, a tool call, a question, a wait or a sleep."""
 
     step: int
     """For a sleep, which is no step: the last step that began before it ended."""
@@ -62,6 +63,9 @@ class Answer(Record):
     write: str | None = None
     """The `write_id` of the write that the call made, in whichever run made it."""
     decided: ApprovalDecided | None = None
+    waited: WaitStatus | None = None
+    event: Notification | None = None
+    """What a `ctx.wait_for` consumed."""
     heard: tuple[str, ...] = ()
     """What people sent to the source while this step went on."""
     doubt: Doubt | None = None
@@ -79,6 +83,8 @@ class Recording(Record):
     """The `write_id`s of those writes that have been reused."""
     after_failure: tuple[str, ...] = ()
     """In a retry: the `write_id`s of those that began after a failure that is tried again."""
+    events: tuple[Notification, ...] = ()
+    """Those that the source received and never consumed."""
 
 
 def write_id(run_id: str, step: int) -> str:
@@ -95,6 +101,10 @@ def tool_key(path: tuple[str, ...], tool: str, args: JsonObject) -> str:
 
 def question_key(path: tuple[str, ...], title: str, details: str) -> str:
     return _key("question", path, title, details)
+
+
+def wait_key(path: tuple[str, ...], name: str) -> str:
+    return _key("wait", path, name)
 
 
 def sleep_key(duration: timedelta) -> str:
