@@ -6,6 +6,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.memos import retry_of
 from surefoot.errors import SurefootError, Unavailable, UsageError
 from surefoot.history.decoder import decode
 from surefoot.history.reader import HistoryReader
@@ -23,7 +24,10 @@ async def notify(client: Client, run_id: str, event: Notification) -> None:
     run = await HistoryReader(client, run_id).read()
     # Whoever delivers an event again should hear that it has arrived, also once it ended the run.
     if not (event.key and any(event.key == e.key for e in counted_events(run.events).values())):
-        raise refusal
+        # A webhook knows only the id that it was given, and the retry has taken that run's place.
+        if not (run.ending and (retry := await retry_of(client, run_id))):
+            raise refusal
+        await notify(client, retry, event)
 
 
 async def _send(client: Client, run_id: str, event: Notification) -> SurefootError | None:

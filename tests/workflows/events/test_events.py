@@ -9,6 +9,7 @@ from surefoot import (
     GaveUp,
     Limits,
     RunNotFound,
+    TryLater,
     Unavailable,
     UsageError,
     flow,
@@ -330,3 +331,25 @@ async def test_bad_input_is_refused_with_the_fix():
 
 def test_a_context_that_was_written_without_wait_for_can_be_instantiated():
     assert "wait_for" not in Context.__abstractmethods__
+
+
+async def test_an_event_for_a_run_that_was_retried_goes_to_the_retry(ledger):
+    @tool(effect="write", retry_for=timedelta())
+    def pay() -> None:
+        ledger.add("tried")
+        if len(ledger.entries) == 1:
+            raise TryLater("Down.")
+
+    @flow
+    async def job(ctx: Context) -> list[int]:
+        first = await ctx.wait_for("settled", output=int)
+        await ctx.call(pay)
+        return [first, await ctx.wait_for("settled", output=int)]
+
+    async with serve(job) as client:
+        await (run := await client.start(job)).notify("settled", 1, id="a")
+        assert (await run.result()).stop_reason == "tool_error"
+        again = await run.retry()
+        for data, id in (1, "a"), (2, "b"):
+            await client.notify(run.id, "settled", data, id=id)
+        assert (await again.result()).output == [1, 2]
