@@ -11,10 +11,13 @@ from surefoot import settings
 from surefoot.cli import main
 from surefoot.connection.connect import open_throwaway
 from tests.apps import store
-from tests.support import Ledger
+from tests.support import STARTUP, Ledger
 
 # The tests start hundreds of Python processes, and each would compile what it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["PYTHONPATH"] = str(STARTUP)
+# Temporal's servers may take more memory, and so less of the CPU.
+os.environ["GOGC"] = "400"
 
 
 @pytest.fixture(autouse=True)
@@ -77,3 +80,4 @@ def pytest_collection_finish():
 
     gc.collect()
     gc.freeze()
+    gc.set_threshold(50_000)

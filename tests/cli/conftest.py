@@ -19,7 +19,7 @@ from surefoot.connection.connect import open_throwaway
 from surefoot.runner import served
 from surefoot.testing import ScriptedEndpoint
 from surefoot.workers.loader import load
-from tests.support import ROOT, requests
+from tests.support import PYTHONPATH, requests
 
 APP = str(Path(__file__).with_name("app.py"))
 
@@ -32,7 +32,7 @@ def contained(clean_environment, tmp_path, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])
     names = ("", "temporalio", "httpx", "httpx2", "mcp")
     levels = {logger: logger.level for logger in map(logging.getLogger, names)}
-    ours = {"LEDGER": str(tmp_path / "ledger"), "PYTHONPATH": str(ROOT), "LOGNAME": "ana"}
+    ours = {"LEDGER": str(tmp_path / "ledger"), "PYTHONPATH": PYTHONPATH, "LOGNAME": "ana"}
     with patch.dict(os.environ, ours):
         for name in ("FORCE_COLOR", "COLUMNS", "TTY_COMPATIBLE", "TTY_INTERACTIVE"):
             os.environ.pop(name, None)

@@ -24,6 +24,8 @@ from surefoot.testing.worker import SCRIPTED
 
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
+STARTUP = TESTS / "support" / "startup"
+PYTHONPATH = f"{ROOT}{os.pathsep}{STARTUP}"
 APPS = TESTS / "apps"
 DATA = ROOT.parent / "shared" / "data"
 
@@ -204,7 +206,7 @@ async def fleet(app, tmp_path, *, model=(), temporal=None):
             "OPENAI_BASE_URL": endpoint.url,
             "OPENAI_API_KEY": "unused",
             "LEDGER": str(tmp_path / "ledger"),
-            "PYTHONPATH": str(ROOT),
+            "PYTHONPATH": PYTHONPATH,
         }
         workers = Fleet(client, app, env)
         workers.endpoint = endpoint

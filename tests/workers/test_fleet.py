@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import surefoot
-from tests.support import APPS, ROOT, until
+from tests.support import APPS, PYTHONPATH, until
 
 WORKER = Path(sys.executable).with_name("surefoot"), "worker", APPS / "payout.py"
 
@@ -16,7 +16,7 @@ async def test_three_workers_share_100_runs_and_one_drains_with_nothing_in_doubt
     cluster, ledger, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("SUREFOOT_TASK_QUEUE", uuid.uuid4().hex)
-    env = os.environ | {"LEDGER": str(ledger.path), "PYTHONPATH": str(ROOT)}
+    env = os.environ | {"LEDGER": str(ledger.path), "PYTHONPATH": PYTHONPATH}
     client = await surefoot.connect()
 
     def did(what):
