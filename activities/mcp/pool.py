@@ -38,7 +38,7 @@ class Pool:
         self._most = most
         self._idle = idle_timeout.total_seconds()
         self._entries: dict[str, _Entry] = {}
-        self._keepers: set[asyncio.Task[None]] = set()
+        self._holders: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
 
     @asynccontextmanager
@@ -72,7 +72,7 @@ class Pool:
     async def close(self) -> None:
         for key, entry in list(self._entries.items()):
             self._retire(key, entry)
-        await asyncio.gather(*self._keepers)
+        await asyncio.gather(*self._holders)
 
     async def _take(self, key: str, address: Address, until: Wait | None) -> _Entry:
         from surefoot.activities.mcp.session import connect
@@ -94,9 +94,9 @@ class Pool:
             held = OpenResource(f"MCP server {address.name}", lambda: connect(address))
             self._entries[key] = _Entry(address, held)
             keeping = self._keep(key, self._entries[key], until)
-            keeper = asyncio.create_task(keeping, context=contextvars.Context())
-            self._keepers.add(keeper)
-            keeper.add_done_callback(self._keepers.discard)
+            holder = asyncio.create_task(keeping, context=contextvars.Context())
+            self._holders.add(holder)
+            holder.add_done_callback(self._holders.discard)
         self._entries[key].calls += 1
         return self._entries[key]
 

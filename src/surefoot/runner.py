@@ -58,11 +58,11 @@ async def served(
 ) -> AsyncIterator[Client]:
     client = client_on(connection, task_queue)
     async with serving(client.temporal, app, client.task_queue, **options):
-        client._served = app
+        client.session.served = app
         try:
             yield client
         finally:
-            client._served = None
+            client.session.served = None
 
 
 def app_of(targets: tuple[Target, ...]) -> App:

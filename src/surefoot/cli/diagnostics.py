@@ -50,7 +50,7 @@ async def warn_of_problems(run: Run[Any]) -> None:
 
 
 async def diagnose(run: Run[Any]) -> str | None:
-    description = await run._handle.describe()
+    description = await run.session.temporal.get_workflow_handle(run.id).describe()
     raw, overdue = description.raw_description, datetime.now(UTC) - _OVERDUE_AFTER
     task = raw.pending_workflow_task
     if task.attempt > 1 and (stall := await find_stall(run)):
@@ -69,7 +69,9 @@ async def wait_until_idle(run: Run[Any], seconds: float = _IDLE_TIMEOUT_SECONDS)
     """Wait until a worker has taken in all that has been sent to the run."""
     with suppress(TimeoutError, RPCError):
         async with asyncio.timeout(seconds):
-            while (await run._handle.describe()).raw_description.HasField("pending_workflow_task"):
+            while (
+                await run.session.temporal.get_workflow_handle(run.id).describe()
+            ).raw_description.HasField("pending_workflow_task"):
                 await asyncio.sleep(0.05)
             return True
     return False

@@ -43,10 +43,10 @@ async def worker_client(app: App, **options: Any) -> AsyncIterator[Client]:
 
 async def check_start(client: Client, target: Target, task: object, limits: Limits | None) -> None:
     """Raise what a run would be refused for, such as a missing key, before that uses up its id."""
-    assert client._served
+    assert client.session.served
     start, models = make_start(target, task, None, limits, None, None), Models(Endpoints())
     setup = await set_up_run(
-        client.temporal, client._served, models, target.name, start, searchable=False
+        client.temporal, client.session.served, models, target.name, start, searchable=False
     )
     if setup.manifest.refusal:
         raise UsageError(setup.manifest.refusal)

@@ -55,7 +55,7 @@ class RunWatcher:
         """The requests that are history, decisions that waited for this worker included."""
         run = self.run
         trajectory = await run.trajectory()
-        if trajectory.pending and run._client._served:
+        if trajectory.pending and run.session.served:
             await wait_until_idle(run)
             trajectory = await run.trajectory()
         decided = (each for each in trajectory.decisions if isinstance(each, ev.ApprovalDecided))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from dataclasses import dataclass
 
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionStatus
@@ -23,17 +24,27 @@ from surefoot.records.markdown import plain
 from surefoot.records.payloads import pack
 
 
+@dataclass
+class Session:
+    """What a client shares with its runs."""
+
+    temporal: TemporalClient
+    """It waits out throttling."""
+    served: App | None = None
+    """What a worker on this same Temporal client serves."""
+    connection: Connection | None = None
+    """If the client opened it, and so is to close it."""
+
+
 class BaseClient:
     def __init__(
         self, temporal: TemporalClient, task_queue: str, *, ui_url: str | None = None
     ) -> None:
         self.temporal = temporal
-        self._temporal = waiting_out_throttling(temporal)
+        self.session = Session(waiting_out_throttling(temporal))
+        """For Surefoot's own use. It is no part of the public API."""
         self.task_queue = task_queue
         self.ui_url = ui_url
-        self._served: App | None = None
-        """What a worker on this same Temporal client serves."""
-        self._connection: Connection | None = None
 
     async def submit(
         self, name: str, start: wire.Start, id: str | None, task_queue: str | None = None
@@ -45,7 +56,7 @@ class BaseClient:
         start = start.model_copy(update={"traceparent": current_traceparent()})
         memo = wire.Memo.of(start, start.caller)
         try:
-            await self._temporal.start_workflow(
+            await self.session.temporal.start_workflow(
                 name,
                 pack(start),
                 id=id,
@@ -53,7 +64,8 @@ class BaseClient:
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 memo={wire.MEMO_KEY: pack(memo)},
                 static_summary=None if start.task is None else plain(one_line(memo.task, 90)),
-                request_eager_start=self._served is not None and name in self._served.members,
+                request_eager_start=self.session.served is not None
+                and name in self.session.served.members,
             )
         except WorkflowAlreadyStartedError:
             await self._check_same(id, name, start)
@@ -62,7 +74,7 @@ class BaseClient:
         return id
 
     async def _check_same(self, id: str, name: str, start: wire.Start) -> None:
-        earlier_name, earlier = await HistoryReader(self._temporal, id).start()
+        earlier_name, earlier = await HistoryReader(self.session.temporal, id).start()
         differences = {
             "agent or flow": earlier_name != name,
             "task": earlier.task != start.task
@@ -76,7 +88,7 @@ class BaseClient:
             )
 
     async def check_ended(self, id: str) -> None:
-        await HistoryReader(self._temporal, id).start()
-        description = await self._temporal.get_workflow_handle(id).describe()
+        await HistoryReader(self.session.temporal, id).start()
+        description = await self.session.temporal.get_workflow_handle(id).describe()
         if description.status == WorkflowExecutionStatus.RUNNING:
             raise UsageError(f"Run {id} is still open. Steer it with send(), or wait for it.")

@@ -40,7 +40,9 @@ async def retry_all(
 ) -> None:
     """`done` gets each run with its retry, or with why it was refused."""
     since = min((run.started_at for run in runs if not run.superseded_by), default=None)
-    followers = await memos.followers(client._temporal, client.task_queue, since) if since else None
+    followers = (
+        await memos.followers(client.session.temporal, client.task_queue, since) if since else None
+    )
     waiting = iter(runs)
 
     async def one(run: RunSummary) -> Retry | str:

@@ -72,7 +72,11 @@ class Client(BaseClient):
             follows: The id of an ended run, to take over its conversation and its writes.
             history: Earlier messages, Surefoot's own or OpenAI-style.
         """
-        known = self._served.target(target) if self._served and isinstance(target, str) else None
+        known = (
+            self.session.served.target(target)
+            if self.session.served and isinstance(target, str)
+            else None
+        )
         start = make_start(known or target, task, caller, limits, follows, history)
         target = known or target
         if isinstance(target, str):
@@ -115,7 +119,7 @@ class Client(BaseClient):
             limit: `None` pages through all of them.
         """
         wanted = RunFilter.of(name, state, caller, since, until, reason)
-        return await listing.runs(self._temporal, self.task_queue, wanted, limit)
+        return await listing.runs(self.session.temporal, self.task_queue, wanted, limit)
 
     async def pending(self, *, caller: Mapping[str, Any] | None = None) -> list[Request]:
         """The inbox: the open requests of all runs, oldest first."""
@@ -151,26 +155,32 @@ class Client(BaseClient):
             overlap: What becomes of a firing while the schedule's last run is still open.
             replace: Change the schedule that has this id, where that would raise `UsageError`.
         """
-        known = self._served.target(target) if self._served and isinstance(target, str) else None
+        known = (
+            self.session.served.target(target)
+            if self.session.served and isinstance(target, str)
+            else None
+        )
         start = make_start(known or target, task, caller, limits, None, None)
         name = target if isinstance(target, str) else target.name
-        return await Schedules(self._temporal, self.task_queue).create(
+        return await Schedules(self.session.temporal, self.task_queue).create(
             id, name, start, make_spec(cron, every, timezone), overlap, replace=replace
         )
 
     async def schedules(self) -> list[ScheduleSummary]:
         """The task queue's schedules, by id. A new one may take a moment to be listed."""
-        return await Schedules(self._temporal, self.task_queue).list()
+        return await Schedules(self.session.temporal, self.task_queue).list()
 
     async def unschedule(self, id: str) -> None:
         """Delete a schedule. The runs that it has started go on."""
-        await Schedules(self._temporal, self.task_queue).delete(id)
+        await Schedules(self.session.temporal, self.task_queue).delete(id)
 
     async def has_worker(self) -> bool:
         """Whether a worker has polled the task queue lately."""
-        return self._served is not None or await listing.polled(self._temporal, self.task_queue)
+        return self.session.served is not None or await listing.polled(
+            self.session.temporal, self.task_queue
+        )
 
     async def close(self) -> None:
         """Let go of the embedded server, if this client uses it. Ending the process does too."""
-        if self._connection:
-            await self._connection.close()
+        if self.session.connection:
+            await self.session.connection.close()

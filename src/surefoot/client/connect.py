@@ -20,5 +20,5 @@ def client_on(connection: Connection, task_queue: str | None) -> Client:
     client = Client(
         connection.temporal, task_queue or settings.task_queue(), ui_url=connection.ui_url
     )
-    client._connection = connection
+    client.session.connection = connection
     return client

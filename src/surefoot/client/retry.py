@@ -37,7 +37,7 @@ async def retry(
 ) -> Retry:
     """Start the run's retry, unless it has one. Retries can share one look-up of `followers`."""
     check_limits(limits, "a retry")
-    temporal = client._temporal
+    temporal = client.session.temporal
     reader = HistoryReader(temporal, id)
     run = await reader.read()
     await _check_retriable(temporal, run)

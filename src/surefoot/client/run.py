@@ -51,8 +51,10 @@ class Run(Generic[T_co]):
     def __init__(self, client: BaseClient, id: str, output: Shape | None = None) -> None:
         self.id = id
         self._client = client
-        self._temporal = client._temporal
-        self._handle = client._temporal.get_workflow_handle(id)
+        self.session = client.session
+        """For Surefoot's own use. It is no part of the public API."""
+        self._temporal = client.session.temporal
+        self._handle = client.session.temporal.get_workflow_handle(id)
         self._output = output
 
     def __repr__(self) -> str:
@@ -240,7 +242,7 @@ class Run(Generic[T_co]):
                 if not description.close_time and not await polled(self._temporal, queue):
                     logger.warning(no_worker(queue))
 
-        warning = None if self._client._served else asyncio.create_task(warn())
+        warning = None if self.session.served else asyncio.create_task(warn())
         try:
             yield
         finally:
