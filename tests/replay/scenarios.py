@@ -171,7 +171,7 @@ def send(to: set[str]) -> None: ...
 
 @flow
 async def committing(ctx: Context) -> None:
-    """Duplicates, a recorded question, a commit, and a task that a checkpoint waits for."""
+    """PendingCalls, a recorded question, a commit, and a task that a checkpoint waits for."""
     restarted = ctx.restore(bool)
     async with ctx.undoing():
         ctx.commit(after=send)

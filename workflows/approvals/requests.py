@@ -52,11 +52,11 @@ async def obtain(call: Call, *, regardless: bool) -> None:
             return
         call.doing = "waiting for approval"
         if thorough:
-            await run.duplicates.all_checked(call.found.spec.name)
+            await run.pending_calls.all_checked(call.found.spec.name)
             earlier = [
                 *elsewhere,
                 *repeats.in_ledger(call, keys),
-                *run.duplicates.of(call.step, keys),
+                *run.pending_calls.of(call.step, keys),
             ]
         call.shown, regardless = {(each.run_id, each.step) for each in earlier}, True
         if await _approve(call, earlier) and run.patches.applies("repeat-checks"):

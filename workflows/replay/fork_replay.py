@@ -158,7 +158,7 @@ class ForkReplay(Part):
         call.args, call.given = write.args, write.given
         self._accounted[answer.write] = None
         self._hear(answer)
-        run.duplicates.remove(call.step)
+        run.pending_calls.remove(call.step)
         run.ledger.begin(
             write.model_copy(update={"run_id": run.id, "step": call.step, "approved_by": ()})
         )

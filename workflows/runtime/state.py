@@ -11,8 +11,8 @@ from surefoot.definitions.strategy_settings import Unreplayable
 from surefoot.records.base import canonical, digest
 from surefoot.records.events import Event
 from surefoot.records.wire import Fingerprint, RunSetup, Snapshot, Start
-from surefoot.workflows.approvals.duplicates import Duplicates
 from surefoot.workflows.approvals.inbox import Inbox
+from surefoot.workflows.approvals.pending_calls import PendingCalls
 from surefoot.workflows.events.mailbox import Mailbox
 from surefoot.workflows.gates.budget import RunBudget
 from surefoot.workflows.llm.prompts import Prompts
@@ -52,7 +52,7 @@ class RunState:
         self.visibility = self._add(Visibility(self.budget))
         self.inbox: Inbox = self._add(Inbox(self.note, self.scheduler, self.visibility))
         self.mailbox = self._add(Mailbox(self))
-        self.duplicates = self._add(Duplicates())
+        self.pending_calls = self._add(PendingCalls())
         self.outages = self._add(Outages())
         self.rewording = self._add(Rewording())
         self.prompts = self._add(Prompts())

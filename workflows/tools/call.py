@@ -161,7 +161,7 @@ class Call:
             if not is_cancelled():
                 raise
         finally:
-            self.run.duplicates.remove(self.step)
+            self.run.pending_calls.remove(self.step)
             self._finish()
         if is_cancelled():
             raise asyncio.CancelledError
@@ -216,7 +216,7 @@ class Call:
         run, before, spec, today = self.run, self.checked, self.found.spec, self.found.today
         given = self.args if self.given is None else self.given
         owner, context = self.site.scope.spec.name, self.tool_context()
-        with run.duplicates.checking(spec.name):
+        with run.pending_calls.checking(spec.name):
             checked = await run.scheduler.call_local(
                 lambda on: policy.check_call(
                     on.tools.in_force(today), owner, spec.name, given, context
@@ -231,7 +231,7 @@ class Call:
             self.approved_by = ()
         self.checked, self.given, self.args = checked, given, checked.args
         if spec.once:
-            run.duplicates.add(self.waiting, self.keys)
+            run.pending_calls.add(self.waiting, self.keys)
         is_new = before is None or (
             not same(before.args, checked.args) and run.patches.applies("repeat-checks")
         )
@@ -275,7 +275,7 @@ class Call:
             self.run.ledger.forget(self.step)
             self.error = "The run ended before this call was made."
         if self.found.spec.once:
-            self.run.duplicates.add(self.waiting, self.keys)
+            self.run.pending_calls.add(self.waiting, self.keys)
         self.doing = f"waiting to be tried again: {one_line(outcome.error, 160)}"
 
     async def _attempt(self) -> ToolOutcome:
@@ -283,7 +283,7 @@ class Call:
         self.run.lifecycle.check_open()
         if spec.effect != "read":
             about = self.input().model_dump(include={"step", "tool", "args", "given", "effect"})
-            self.run.duplicates.remove(self.step)
+            self.run.pending_calls.remove(self.step)
             self.run.ledger.begin(
                 Write(run_id=self.run.id, state="running", approved_by=self.approved_by, **about)
             )

@@ -1,4 +1,4 @@
-"""Turning a completed run into a flow: `reading` makes a `Recipe` of it, and `writing` the code."""
+"""Turning a completed run into a flow: `reader` makes a `Recipe` of it, and `codegen` the code."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Calls that a run has asked for more than once, and has not made yet."""
+"""Writes that a run has asked for and not yet begun, so that a repeat among them is noticed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from surefoot.records.wire import Similar
 from surefoot.workflows.runtime.parts import Transient
 
 
-class Duplicates(Transient):
+class PendingCalls(Transient):
     def __init__(self) -> None:
         self._waiting: dict[str, dict[int, Similar]] = defaultdict(dict)
         self._keys: dict[int, tuple[str, ...]] = {}
