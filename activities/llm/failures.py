@@ -99,7 +99,7 @@ def _fix(kind: str, model: Model, address: Address) -> str:
             given = [f"{name}=" for name in _PASSED_ON if getattr(model, name) not in (None, {})]
             return f"Check the Model's {' and '.join(given)}." if given else ""
         case "unavailable":
-            return f"Check {url}, or give the Model more retries= or a fallback=."
+            return f"Check {url}, or give the Model a longer retry_for= or a fallback=."
         case _:
             return ""
 

@@ -119,8 +119,8 @@ class _Source:
         run, ids = self._run, list[str | None]()
         if self._retry and not any(w.approved_by and not w.reused for w in run.writes):
             ids += run.run_setup.recording.after_failure  # Nobody has accepted those yet.
-        if self._failures:
-            failed = min(self._finished[step] for step in self._failures)
+        if failures := self._failures | self._abandoned():
+            failed = min(self._finished[step] for step in failures)
             ids += [
                 self._write_id(write.step)
                 for write in run.writes
@@ -128,6 +128,14 @@ class _Source:
                 and self._began.get(write.step, 0) > failed
             ]
         return tuple(dict.fromkeys(filter(None, ids)))
+
+    def _abandoned(self) -> set[int]:
+        """Steps that were cut short, as by `asyncio.timeout`, and so are taken anew."""
+        run = self._run
+        calls = {n for n, call in run.tools.items() if call.status == "cancelled"}
+        turns = {n for n, turn in run.models.items() if not (turn.reply or turn.error_kind)}
+        questions = {n for n, decided in self._decided.items() if decided.outcome == "withdrawn"}
+        return {n for n in (calls | turns | questions) & self._finished.keys() if n < self._at}
 
     def _write_id(self, step: int) -> str | None:
         run = self._run

@@ -49,7 +49,9 @@ def test_the_output_alone_goes_to_stdout(stage, id):
     assert '✓ echo(text="ping")' in result.stderr
     assert "2 model calls · 1 tool call" in result.stderr
 
-    assert surefoot("run", HELPER, "我的订单呢?", "--id", id).stdout == "订单已发货\n"
+    again = surefoot("run", HELPER, "我的订单呢?", "--id", id)
+    assert again.stdout == "订单已发货\n"
+    assert "nothing runs again" in again.stderr and "nothing runs again" not in result.stderr
     assert len(stage.endpoint.requests) == 2
     assert "Use a new id" in surefoot("run", HELPER, "Other", "--id", id, status=2).stderr
 

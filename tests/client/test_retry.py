@@ -13,6 +13,7 @@ from surefoot import (
     Request,
     ToolContext,
     ToolError,
+    TryLater,
     UsageError,
     flow,
     tool,
@@ -377,3 +378,47 @@ async def test_calls_that_failed_side_by_side_are_all_tried_again(ledger):
         down.clear()
         assert (await (await run.retry()).result()).status == "completed"
     assert sorted(ledger.entries) == ["ana", "bo", "cy"]
+
+
+@pytest.mark.parametrize("how", ["retry", "fork"])
+@pytest.mark.parametrize("slow", ["bank", "model"])
+async def test_a_step_that_the_flow_gave_up_on_does_not_pay_beside_its_fallback(ledger, how, slow):
+    up = []
+
+    @tool(effect="write")
+    def bank() -> None:
+        if not up:
+            raise TryLater("Down.", after=timedelta(minutes=5))
+        ledger.add("bank")
+
+    @tool(effect="write")
+    def card() -> None:
+        ledger.add("card")
+
+    @tool(effect="write")
+    def ship() -> None:
+        raise ToolError("No.")
+
+    @flow
+    async def order(ctx: Context) -> None:
+        try:
+            async with asyncio.timeout(1):
+                if slow == "model":
+                    await ctx.ask("Pay?")
+                await ctx.call(bank)
+        except TimeoutError:
+            await ctx.call(card)
+        await ctx.call(ship)
+
+    async def model(_):
+        await asyncio.sleep(0 if up else 60)
+        return "yes"
+
+    async with serve(order, model=model) as client:
+        run = await client.start(order)
+        assert (await run.result()).stop_reason == "tool_error"
+        up.append(True)
+        again = await getattr(run, how)()
+        await again.result()
+        asked = [e.request for e in (await again.trajectory()).decisions]
+    assert ledger.entries == ["card"] and asked and all("card()" in each.details for each in asked)

@@ -9,7 +9,7 @@ from temporalio import workflow
 
 from surefoot.activities.claims import claim
 from surefoot.errors import Unavailable
-from surefoot.records.base import JsonObject, call_text
+from surefoot.records.base import call_text
 from surefoot.records.identity import same
 from surefoot.records.wire import Claim, Claimed, Similar
 
@@ -64,16 +64,17 @@ async def in_other_branches(call: Call) -> list[Similar]:
     return list(claimed.others)
 
 
-def describe(calls: Sequence[Similar], args: JsonObject) -> list[str]:
+def describe(calls: Sequence[Similar], this: Similar) -> list[str]:
     more = [f"{len(calls) - _MOST_TOLD} more like these are not listed."] * (
         len(calls) > _MOST_TOLD
     )
-    return [*(_describe(each, args) for each in calls[-_MOST_TOLD:]), *more]
+    return [*(_describe(each, this) for each in calls[-_MOST_TOLD:]), *more]
 
 
-def _describe(call: Similar, args: JsonObject) -> str:
+def _describe(call: Similar, this: Similar) -> str:
     if call.state == _UNCHECKED:
         return "Whether another run of this conversation made this call could not be checked."
-    what = "The same call" if same(call.args, args) else call_text(call.tool, call.args)
+    is_same = call.tool == this.tool and same(call.args, this.args)
+    what = "The same call" if is_same else call_text(call.tool, call.args)
     note = f": {call.note}." if call.note else "."
     return f"{what} (step {call.step} of run {call.run_id}) {_FATES[call.state]}{note}"

@@ -75,7 +75,7 @@ async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
         kind="approval",
         title=call.text,
         reason=one_line(call.reason, _LONGEST_REASON),
-        details="\n".join([*again, *repeats.describe(earlier, call.args)]),
+        details="\n".join([*again, *repeats.describe(earlier, call.waiting)]),
         form=spec.parameters,
         quorum=call.checked.quorum,
         revision=call.revision,

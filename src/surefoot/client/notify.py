@@ -22,19 +22,19 @@ async def notify(client: Client, run_id: str, event: Notification) -> None:
     if not (refusal := await _send(client, run_id, event)):
         return
     run = await HistoryReader(client, run_id).read()
-    # Whoever delivers an event again should hear that it has arrived, also once it ended the run.
-    if not (event.key and any(event.key == e.key for e in counted_events(run.events).values())):
-        # A webhook knows only the id that it was given, and the retry has taken that run's place.
-        if not (run.ending and (retry := await retry_of(client, run_id))):
-            raise refusal
+    # A webhook knows only the id that it was given, and a retry has taken that run's place.
+    if run.ending and (retry := await retry_of(client, run_id)):
         await notify(client, retry, event)
+    # Whoever delivers an event again should hear that it has arrived, also once it ended the run.
+    elif not (event.key and any(event.key == e.key for e in counted_events(run.events).values())):
+        raise refusal
 
 
 async def _send(client: Client, run_id: str, event: Notification) -> SurefootError | None:
     handle = client.get_workflow_handle(run_id)
     ended = UsageError(
         f"Run {run_id} has ended, so it did not get the event {event.name!r}. "
-        "If a fork has taken its place, notify that."
+        "If it failed, retry it and send the event again. If a fork took its place, notify that."
     )
     try:
         description = await handle.describe()

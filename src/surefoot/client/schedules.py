@@ -81,7 +81,7 @@ class Schedules:
         _check_id(id)
         if overlap not in get_args(Overlap):
             raise UsageError(f"overlap is one of {', '.join(get_args(Overlap))}, not {overlap!r}.")
-        memo = wire.Memo.of(start.task, start.caller)
+        memo = wire.Memo.of(start, start.caller)
         action = ScheduleActionStartWorkflow(
             name,
             pack(start),

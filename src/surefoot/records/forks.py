@@ -82,7 +82,7 @@ class Recording(Record):
     accounted: tuple[str, ...] = ()
     """The `write_id`s of those writes that have been reused."""
     after_failure: tuple[str, ...] = ()
-    """In a retry: the `write_id`s of those that began after a failure that is tried again."""
+    """The `write_id`s of those that began after a failed or abandoned step that is taken anew."""
     events: tuple[Notification, ...] = ()
     """Those that the source received and never consumed."""
 

@@ -18,7 +18,7 @@ from surefoot import (
 from surefoot.records import notifications
 from surefoot.testing import call, replay, serve
 from tests.apps.settlement import Settlement, book, settle
-from tests.support import APPS, deploys, failed_tasks, fleet, history, request, until
+from tests.support import APPS, approve_all, deploys, failed_tasks, fleet, history, request, until
 
 MOMENT = timedelta(milliseconds=100)
 LONG = 600
@@ -353,3 +353,24 @@ async def test_an_event_for_a_run_that_was_retried_goes_to_the_retry(ledger):
         for data, id in (1, "a"), (2, "b"):
             await client.notify(run.id, "settled", data, id=id)
         assert (await again.result()).output == [1, 2]
+
+
+async def test_a_retry_that_waits_again_after_an_undo_takes_the_same_event_again():
+    @tool(effect="write", undo=lambda: None)
+    def hold() -> None: ...
+
+    @flow
+    async def job(ctx: Context) -> int:
+        async with ctx.undoing():
+            await ctx.call(hold)
+            settled = await ctx.wait_for("settled", output=int)
+            if "fork" not in ctx.run_id:
+                raise GaveUp("No.")
+        return settled
+
+    async with serve(job) as client:
+        await (run := await client.start(job)).notify("settled", 1, id="a")
+        await run.result()
+        await request(again := await run.retry())
+        await client.notify(run.id, "settled", 1, id="a")
+        assert (await approve_all(again)).output == 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +19,7 @@ from surefoot.cli.startup import async_command
 if TYPE_CHECKING:
     from surefoot.records.limits import Limits
 
+_ENDED_BEFORE = "This run has already ended. What follows is its record: nothing runs again."
 _RESULT = {"run_id", "stop_reason", "output", "report", "usage", "writes"}
 
 
@@ -67,8 +69,11 @@ async def run(
             async with local_worker.worker_client(loaded.app) as client:
                 await local_worker.check_start(client, target, given, limits())
                 local_worker.exit_if_interrupted(interrupted)
+                began = datetime.now(UTC)
                 started = await client.start(target, given, limits=limits(), **start)
                 show_heading(progress.screen, started)
+                if start.get("id") and ((await started.trajectory()).finished_at or began) < began:
+                    progress.screen.say((_ENDED_BEFORE, "yellow"))
                 run_watcher = watcher.RunWatcher(started, progress, decider=decider)
                 trajectory = await local_worker.watch_to_end(run_watcher, interrupted)
                 show_ending(progress.screen, trajectory)
