@@ -109,7 +109,7 @@ def test_a_versioned_worker_is_probed_and_drained(stage, ledger, tmp_path):
         assert [get(port, path) for path in ("/healthz", "/readyz")] == [200, 503]
         (tmp_path / "gate").touch()
         assert worker.finish() == 0
-    assert f"[{run.id}] step-1: slow_write returned" in worker.text
+    assert f"[{run.id}] step-1: an attempt at slow_write took" in worker.text
     assert ledger.entries == ["begun", "written"]
     assert [write.state for write in stage.do(run.trajectory()).writes] == ["stands"]
 

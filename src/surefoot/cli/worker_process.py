@@ -111,6 +111,9 @@ class _LoggedCall(ActivityInboundInterceptor):
         if info.activity_id.startswith("step-"):
             took = time.monotonic() - began
             logger.info(
-                "%s: %s returned in %.2f s", step_name(info.activity_id), info.activity_type, took
+                "%s: an attempt at %s took %.2f s",
+                step_name(info.activity_id),
+                info.activity_type,
+                took,
             )
         return result
