@@ -110,8 +110,9 @@ class Stage:
                     self.workers.add(worker)
                     if deploy < self.deploys:
                         self._drain(worker)
-                status = await worker.wait()
-                self.deaths += status == -signal.SIGKILL
+                # Temporal's core logs to the standard output, and stops dead if that pipe fills.
+                await worker.communicate()
+                self.deaths += worker.returncode == -signal.SIGKILL
             finally:
                 self.workers.discard(worker)
                 if worker.returncode is None:

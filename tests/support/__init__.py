@@ -172,7 +172,7 @@ class Fleet:
 
     def __init__(self, client, app, env):
         self.client, self.app, self.env = client, app, env
-        self.workers = []
+        self.workers, self._draining = [], []
 
     async def start(self, app=None, **env):
         worker = await asyncio.create_subprocess_exec(
@@ -182,6 +182,8 @@ class Fleet:
         )
         self.workers.append(worker)
         assert await worker.stdout.readline() == b"serving\n"
+        # Temporal's core logs to the standard output, and stops dead if that pipe fills.
+        self._draining.append(asyncio.create_task(worker.stdout.read()))
         return worker
 
     async def kill(self, how=signal.SIGKILL):
