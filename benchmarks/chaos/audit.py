@@ -47,7 +47,9 @@ async def _audit_run(
     ]
     if order.twist == "sets":
         # A later worker may happen to list the set as the first did, and so take the run up again.
-        stalled = any("ondeterminism" in failed.failure.message for failed in failed_tasks)
+        stalled = id in stage.seen_failing or any(
+            "ondeterminism" in failed.failure.message for failed in failed_tasks
+        )
         counts["runs over a set that stalled, as they must"] += stalled
         swapped = any(tag != stamped for tag, stamped in (trajectory.output or {}).items())
         asked = [step.args for step in trajectory.tool_calls]

@@ -85,6 +85,7 @@ class Stage:
     deaths: int = 0
     deploys: int = 0
     restarts: int = 0
+    seen_failing: set[str] = field(default_factory=set)
     _started: int = 0
     _deploying: asyncio.Lock = field(default_factory=asyncio.Lock)
     _outages: int = 0
@@ -136,6 +137,15 @@ class Stage:
         self._drain(worker := next(iter(self.workers)))
         await worker.wait()
         self.restarts += 1
+
+    async def is_failing(self, id: str) -> bool:
+        """Whether a run's workflow task fails again and again.
+
+        Temporal stores only the first attempt at a task. If that one timed out, as when its worker
+        was stopping, the history shows no failure.
+        """
+        described = await self.client.temporal.get_workflow_handle(id).describe()
+        return described.raw_description.pending_workflow_task.attempt > 2
 
     async def thaw(self, pid: int) -> None:
         """Later than Temporal gives the worker up, and sooner than its calls time out."""

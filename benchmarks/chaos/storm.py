@@ -163,6 +163,9 @@ class _Driver:
                 try:
                     event = await asyncio.wait_for(anext(events, None), _STALLED_AFTER)
                 except TimeoutError:
+                    if order.twist == "sets" and await self._stage.is_failing(run.id):
+                        self._stage.seen_failing.add(run.id)
+                        return True
                     return "ondeterminism" in ((await run.trajectory()).stalled or "")
                 if event is None:
                     return True
