@@ -55,6 +55,12 @@ async def diagnose(run: Run[Any]) -> str | None:
     task = raw.pending_workflow_task
     if task.attempt > 1 and (stall := await find_stall(run)):
         return stall
+    if task.attempt > 2:
+        # Temporal stores only a task's first attempt, and that one may merely have timed out.
+        return (
+            f"Workers have failed {task.attempt - 1} times to take the run's next step, so it may "
+            "be stalled. A worker's log has the cause, and `surefoot check APP` looks for it."
+        )
     is_untaken = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
     if is_untaken and task.scheduled_time.ToDatetime(UTC) < overdue:
         return no_worker(description.task_queue)
