@@ -97,7 +97,8 @@ def from_the_future(value):
         return value
     value = {key: from_the_future(item) for key, item in value.items()}
     for key in "events", "notes", "decisions":
-        if isinstance(value.get(key), list):
+        # The `events` of a fork's recording are those that `notify` sent, and have no types.
+        if isinstance(value.get(key), list) and "answers" not in value:
             value[key].insert(0, {"type": "teleported", "seq": 999})
     if isinstance(value.get("limits"), dict):
         value["limits"]["max_joules"] = 5

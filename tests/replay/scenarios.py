@@ -256,6 +256,7 @@ async def retry(run):
     return again
 
 
+@flow
 async def settling(ctx: Context) -> list[int]:
     settled = ctx.restore(list[int]) or []
     while len(settled) < 3:
