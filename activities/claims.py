@@ -1,7 +1,6 @@
 """Runs that follow the same run cannot see each other's writes, so each claims its calls here.
 
-Each call of a conversation has a workflow, whose history lists the claims in order: the first is
-its input and the others are signals. It is only a record, so no worker ever runs it.
+Each call of a conversation has a log of its claims.
 """
 
 from __future__ import annotations
@@ -10,20 +9,15 @@ from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from temporalio.client import Client
-from temporalio.converter import WorkflowSerializationContext
-from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from surefoot.controls.log import Log
 from surefoot.errors import RunNotFound
-from surefoot.history.decoder import decode
 from surefoot.history.reader import HistoryReader
-from surefoot.records import wire
 from surefoot.records.base import digest
 from surefoot.records.identity import call_digest
-from surefoot.records.payloads import pack, unpack
+from surefoot.records.payloads import unpack
 from surefoot.records.wire import Claim, Claimed, Similar
 
-# A workflow that has ended would be deleted with the namespace's retention.
-# The timeout counts from the start, not from the end of the delay.
 _KEPT_FOR = timedelta(days=400)
 
 
@@ -38,7 +32,8 @@ async def claim(
     """Claim a call, and find the same calls of runs not `known` that came first or have begun."""
     others: dict[Claim, bool] = {}
     for key in keys:
-        claims = await _enter(client, f"surefoot-claim-{digest(f'{conversation} {key}')}", mine)
+        log = Log(client, f"surefoot-claim-{digest(f'{conversation} {key}')}")
+        claims = await _enter(log, mine)
         position = claims.index(mine)
         for index, other in enumerate(claims):
             if other.run_id not in known:
@@ -47,35 +42,18 @@ async def claim(
     return Claimed(others=tuple(filter(None, found)))
 
 
-async def _enter(client: Client, id: str, mine: Claim) -> list[Claim]:
-    try:
-        await client.start_workflow(
-            wire.CLAIM_WORKFLOW,
-            pack(mine),
-            id=id,
-            task_queue=wire.CLAIM_QUEUE,
-            start_delay=_KEPT_FOR,
-            execution_timeout=_KEPT_FOR,
-        )
-    except WorkflowAlreadyStartedError:
-        if mine in (claims := await _claims(client, id)):
-            return claims
-        await client.get_workflow_handle(id).signal(wire.CLAIM_SIGNAL, pack(mine))
-        return await _claims(client, id)
-    return [mine]
+async def _enter(log: Log, mine: Claim) -> list[Claim]:
+    if await log.create(mine, keep=_KEPT_FOR):
+        return [mine]
+    if mine not in (claims := await _claims(log)):
+        await log.append(mine)
+        claims = await _claims(log)
+    return claims
 
 
-async def _claims(client: Client, id: str) -> list[Claim]:
-    payloads = [
-        payload
-        async for entry in client.get_workflow_handle(id).fetch_history_events()
-        for payload in (
-            *entry.workflow_execution_started_event_attributes.input.payloads,
-            *entry.workflow_execution_signaled_event_attributes.input.payloads,
-        )
-    ]
-    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
-    return [unpack(Claim, raw) for raw in await decode(client, payloads, context)]
+async def _claims(log: Log) -> list[Claim]:
+    contents = await log.read()
+    return [unpack(Claim, raw) for raw, _ in contents.entries] if contents else []
 
 
 async def _fate(client: Client, other: Claim, call: Similar, *, first: bool) -> Similar | None:

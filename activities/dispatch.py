@@ -15,6 +15,7 @@ from surefoot.activities.in_process import shared
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
+from surefoot.controls.registry import Controls
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
 from surefoot.history.reader import HistoryReader
@@ -35,6 +36,7 @@ class Activities:
         self.tools = tools
         self.resources = resources
         self.searchable = False
+        self.controls: Controls
 
     @property
     def client(self) -> Client:
@@ -62,7 +64,7 @@ class Activities:
         call = unpack(wire.ToolInput, args[0])
         if not call.routed:
             self._check_serves(info.workflow_type)
-        return pack(await self.tools.call(call))
+        return pack(await self.tools.call(call, self.controls))
 
     def _keyed_models(self, asked: wire.ModelInput) -> Sequence[Model]:
         # A call that 0.1.0 scheduled has neither a fingerprint nor an owner.

@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json as to_json_bytes
@@ -13,14 +14,17 @@ from pydantic_core import to_jsonable_python
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from surefoot.activities.admission import Admission, NotAdmitted
 from surefoot.activities.heartbeat import Heartbeat
 from surefoot.activities.in_process import shared
 from surefoot.approvals.policy import MISSING, as_shown, needs_approval
+from surefoot.controls.registry import Controls
 from surefoot.definitions.app import App
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import Callback
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
 from surefoot.errors import ToolError, TryLater
+from surefoot.records import tool_errors
 from surefoot.records.base import TOO_DEEP, Json, to_json, to_text, too_deep, valid_text
 from surefoot.records.excerpts import excerpt
 from surefoot.records.identity import same
@@ -43,7 +47,7 @@ class Tools:
         """The tool, or what this worker was given in its place."""
         return self._stand_in(tool) if tool and self._stand_in else tool
 
-    async def call(self, call: ToolInput) -> ToolOutcome:
+    async def call(self, call: ToolInput, controls: Controls) -> ToolOutcome:
         info, started_at = activity.info(), datetime.now(UTC)
         with Heartbeat() as heartbeat:
             context = ToolContext(
@@ -53,21 +57,23 @@ class Tools:
                 attempt=_attempts(call),
                 on_progress=heartbeat.say,
             )
-            outcome = await self._attempt(call, context)
-        again = info.attempt > 1 or call.repeated
-        unsure = again and call.effect != "read" and call.action == "call"
+            outcome = await self._attempt(call, context, controls)
+        unsure = _may_have_been_made(call)
         if unsure and outcome.status not in ("ok", "later"):
             # That this attempt changed nothing says nothing about those before it.
             refusal = outcome.error.rstrip(".") or "the tool's policy has changed"
             raise _failure(
                 f"An attempt broke off, and the next was refused: {refusal}", call, final=True
             )
-        about: dict[str, Any] = {"attempts": _attempts(call), "repeated": unsure}
+        attempts = _attempts(call) - bool(outcome.held_by)
+        about: dict[str, Any] = {"attempts": attempts, "repeated": unsure}
         if info.is_local:
             about |= {"call": call, "started_at": started_at, "finished_at": datetime.now(UTC)}
         return outcome.model_copy(update=about)
 
-    async def _attempt(self, call: ToolInput, context: ToolContext) -> ToolOutcome:
+    async def _attempt(
+        self, call: ToolInput, context: ToolContext, controls: Controls
+    ) -> ToolOutcome:
         info = activity.info()
         if call.execution and call.execution != info.workflow_run_id:
             return ToolOutcome(status="reset", execution=info.workflow_run_id)
@@ -81,9 +87,10 @@ class Tools:
         if not tool or not function:
             what = call.tool if call.action == "call" else f"{call.tool} with {call.action}="
             return ToolOutcome(status="error", error=MISSING.format(tool=what, owner=call.owner))
+        run = partial(_run, Admission(controls, tool, call, context), tool, function, call, context)
         try:
             if call.action != "call":
-                return await _run(tool, function, call, context, _as_made(tool, function, call))
+                return await run(_as_made(tool, function, call))
             values = _values(tool, call)
         except Invalid as error:
             if call.action == "call" and call.checked and _reads_steadily(tool, call):
@@ -95,7 +102,7 @@ class Tools:
         ):
             return ToolOutcome(status="policy", spec=tool.spec)
         args = call.args if call.checked else tool.signature.arguments.dump(values)
-        outcome = await _run(tool, function, call, context, values)
+        outcome = await run(values)
         return outcome if same(args, call.args) else outcome.model_copy(update={"args": args})
 
 
@@ -139,6 +146,7 @@ def _as_made(tool: ToolDefinition, function: Callback, call: ToolInput) -> dict[
 
 
 async def _run(
+    admission: Admission,
     tool: ToolDefinition,
     function: Callback,
     call: ToolInput,
@@ -147,23 +155,50 @@ async def _run(
 ) -> ToolOutcome:
     info = activity.info()
     timeout = info.start_to_close_timeout or tool.spec.timeout
-    writes = call.effect != "read" and call.action != "reconcile"
-    seconds = timeout.total_seconds()
-    if call.execution:
-        # Once this has passed, a call that left no trace counts as not having happened.
-        ends = info.started_time + timeout + GRACE
-        seconds = min(seconds, (ends - datetime.now(UTC)).total_seconds())
+    # Once this has passed, a write that left no trace counts as not having happened.
+    ends = (info.started_time if call.execution else datetime.now(UTC)) + timeout + GRACE
+
+    async def admitted() -> ToolOutcome:
+        happened = None
+        try:
+            try:
+                await admission.admit(values, ends)
+                left = min(timeout, ends - datetime.now(UTC))
+                work = partial(function, context, values, guard=admission.check_pauses)
+                outcome = await _body(work, left.total_seconds(), tool, call, context)
+            except NotAdmitted as refusal:
+                outcome = refusal.outcome
+            if outcome.status == "ok" or not _may_have_been_made(call):
+                happened = outcome.status == "ok"
+            return outcome
+        finally:
+            await admission.settle(happened=happened)
+
+    outcome: ToolOutcome = await (_uninterrupted(admitted()) if call.writes else admitted())
+    return outcome
+
+
+async def _body(
+    work: Callable[[], Awaitable[Any]],
+    seconds: float,
+    tool: ToolDefinition,
+    call: ToolInput,
+    context: ToolContext,
+) -> ToolOutcome:
     if seconds <= 0:
         return ToolOutcome(status="error", error="The call's time ran out before it could begin.")
     try:
-        work = asyncio.wait_for(function(context, values), seconds)
-        result = await (_uninterrupted(work) if writes else work)
+        timed = asyncio.wait_for(work(), seconds)
+        result = await (_uninterrupted(timed) if call.writes else timed)
+    except NotAdmitted:
+        raise
     except TryLater as error:
         said = excerpt(valid_text(str(error)), 4_000)
         return ToolOutcome(status="later", error=said, after=error.after)
     except ToolError as error:
         said = excerpt(valid_text(str(error)), 100_000)
-        return ToolOutcome(status="error", error=said, error_kind="tool_error")
+        kind, about = tool_errors.stored(error)
+        return ToolOutcome(status="error", error=said, error_kind=kind, result=about)
     except (Exception, SystemExit) as error:
         logger.warning("Tool %s raised in run %s", call.tool, context.run_id, exc_info=True)
         final = isinstance(error, ApplicationError) and error.non_retryable
@@ -189,6 +224,12 @@ def _outcome(result: object, call: ToolInput) -> ToolOutcome:
     if problem and call.effect == "read":
         return ToolOutcome(status="error", error=problem)
     return ToolOutcome(status="ok", result=stored)
+
+
+def _may_have_been_made(call: ToolInput) -> bool:
+    """Whether an earlier attempt at this idempotent call broke off."""
+    again = activity.info().attempt > 1 or call.repeated
+    return again and call.effect != "read" and call.action == "call"
 
 
 def _attempts(call: ToolInput) -> int:

@@ -18,6 +18,7 @@ from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
 from surefoot.activities.run_setup.begin import is_searchable
 from surefoot.activities.tools import StandIn, Tools
+from surefoot.controls.registry import Controls
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
 from surefoot.errors import SurefootError, Unavailable
@@ -66,8 +67,9 @@ class WorkerComponents(Interceptor):
         default_model: Model | None = None,
         stand_in: StandIn | None = None,
         resources: Mapping[Resource[Any], object] | None = None,
+        scope: str = "",
     ) -> None:
-        self.app = app
+        self.app, self._scope = app, scope
         self._endpoints = Endpoints(override=endpoint)
         self._resources = Resources(resources or {})
         self._activities = Activities(
@@ -85,6 +87,7 @@ class WorkerComponents(Interceptor):
     async def opened(self, client: Client, task_queue: str) -> AsyncIterator[None]:
         """Ready to serve. The worker must start inside this block, and have stopped by its end."""
         label_logs()
+        self._activities.controls = Controls(client, self._scope)
         for hazard in self.app.hazards():
             logger.warning(hazard)
         await self._look_for_search_attribute(client)
@@ -146,6 +149,7 @@ async def serving(
     default_model: Model | None = None,
     stand_in: StandIn | None = None,
     resources: Mapping[Resource[Any], object] | None = None,
+    scope: str = "",
     **options: Any,
 ) -> AsyncIterator[Worker]:
     """Serve the app for as long as the block lasts, and drain at its end.
@@ -160,6 +164,7 @@ async def serving(
         default_model=default_model,
         stand_in=stand_in,
         resources=resources,
+        scope=scope,
     )
     options["interceptors"] = [
         *options.get("interceptors", ()),

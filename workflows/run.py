@@ -73,6 +73,10 @@ class SurefootRun:
             self._run.inbox.receive(given)
         elif name == wire.NOTIFY_SIGNAL:
             self._run.mailbox.receive(given)
+        elif name == wire.WAKE_SIGNAL:
+            self._run.wakeups.receive()
+        elif name == wire.PAUSE_SIGNAL:
+            self._run.pauses.receive()
         elif name == wire.SEND_SIGNAL and given:
             self._run.sent.texts.append(text := to_text(given))
             self._run.note(MessageReceived(text=text))

@@ -21,11 +21,13 @@ _MODULES = {
     "definitions.context": "Context Reply",
     "definitions.flow": "Flow ask_person flow",
     "definitions.hooks": "Hooks NextTurn",
+    "definitions.quota": "Quota",
     "definitions.resources": "Resource resource use",
     "definitions.tool": "Tool tool",
     "definitions.tool_definition": "ToolContext",
-    "errors": "DecisionError GaveUp InDoubt ModelError Rejected RunConflict RunError RunNotFound "
-    "SurefootError ToolError TryLater Unavailable UsageError",
+    "errors": "AlreadyDone DecisionError GaveUp InDoubt ModelError QuotaExceeded Rejected "
+    "RunConflict RunError RunNotFound SurefootError ToolError TryLater Unavailable UsageError",
+    "records.controls": "KeyStatus Pause QuotaUsage",
     "records.events": "Event",
     "records.limits": "Limits",
     "records.messages": "Image Message ToolCall",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import timedelta
+from typing import Any
 
 
 class SurefootError(Exception):
@@ -33,6 +34,31 @@ class TryLater(ToolError):
         if not isinstance(after, timedelta | None):
             raise UsageError("TryLater(after=) takes a timedelta, such as timedelta(seconds=30).")
         self.after = after
+
+
+class AlreadyDone(ToolError):
+    """The tool has already taken effect for this call's `once` key, so nothing happened now.
+
+    `run_id`, `args` and `result` are those of the call that did.
+    """
+
+    # This hides the tuple that every exception has. `str()` does not go by it.
+    args: Any = None
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        run_id: str = "",
+        args: dict[str, Any] | None = None,
+        result: Any = None,
+    ) -> None:
+        super().__init__(message)
+        self.run_id, self.args, self.result = run_id, args or {}, result
+
+
+class QuotaExceeded(ToolError):
+    """The call does not fit in a `Quota`. Nothing happened."""
 
 
 class Rejected(SurefootError):

@@ -58,7 +58,7 @@ async def served(
 ) -> AsyncIterator[Client]:
     client = client_on(connection, task_queue)
     async with serving(client.temporal, app, client.task_queue, **options):
-        client.session.served = app
+        client.session.served, client.session.scope = app, options.get("scope", "")
         try:
             yield client
         finally:

@@ -107,6 +107,17 @@ async def stalled(run):
     return await until(why)
 
 
+async def waits_for(run, kind):
+    """The run's wait of this kind, once it has one."""
+
+    async def found():
+        trajectory = await run.trajectory()
+        assert not trajectory.finished_at, f"the run ended: {trajectory.report}"
+        return next((wait for wait in trajectory.waits if wait.kind == kind), None)
+
+    return await until(found)
+
+
 async def approve_all(run, by="ana"):
     """Approve every request until the run ends, and return its result."""
     async for event in run.events(live=False):
@@ -161,7 +172,11 @@ async def deploys(model=()):
     with ScriptedEndpoint(model) as endpoint:
 
         def deploy(*targets, **options):
-            options = {"endpoint": endpoint.url, "default_model": SCRIPTED} | options
+            options = {
+                "endpoint": endpoint.url,
+                "default_model": SCRIPTED,
+                "scope": queue,
+            } | options
             return served(connection, App(targets), queue, max_cached_workflows=0, **options)
 
         yield deploy

@@ -62,6 +62,7 @@ async def obtain(call: Call, *, regardless: bool) -> None:
         if await _approve(call, earlier) and run.patches.applies("repeat-checks"):
             call.shown = set()
             await call.check()
+            await call.controls.claim()
 
 
 async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
@@ -100,10 +101,9 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         call.run.stable_id(call.step, call.requests, call.execution, name, call.args),
         timeout,
         tool=name,
-        args=call.args,
         approvers=call.checked.approvers,
         signed=call.checked.signed,
-        **about,
+        **{"args": call.args} | about,
     )
 
     async def judge(

@@ -126,6 +126,7 @@ class _Turn:
         self._fingerprint = fingerprint(asked, self._worded, scope.wording)
 
     async def take(self) -> Completion:
+        await self._run.pauses.before_step(self.step, self._path)
         reservation, outcome = await self._reserve(), None
         self._run.rewording.asked(self.step, self._fingerprint)
         try:

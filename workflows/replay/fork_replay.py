@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from surefoot.errors import InDoubt, ModelError, Rejected, ToolError
+from surefoot.errors import InDoubt, ModelError, Rejected
 from surefoot.records import forks
 from surefoot.records.answers import Answers
 from surefoot.records.base import Json, JsonObject
@@ -141,8 +141,10 @@ class ForkReplay(Part):
             by, reason = (decided.by, decided.reason) if decided else (None, "")
             expired = decided and decided.outcome == "expired"
             raise Rejected(made.error or "", by=by, reason="expired" if expired else reason)
+        if made.status == "unknown":
+            raise InDoubt(made.error)
         if made.status != "ok":
-            raise (InDoubt if made.status == "unknown" else ToolError)(made.error)
+            raise call.failure(made.error or "", made.error_kind, made.result)
         return (made.result,)
 
     async def _settle(

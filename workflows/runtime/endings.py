@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import traceback
 
-from surefoot.errors import GaveUp, InDoubt, ModelError, Rejected, SurefootError, ToolError
+from surefoot.errors import (
+    AlreadyDone,
+    GaveUp,
+    InDoubt,
+    ModelError,
+    QuotaExceeded,
+    Rejected,
+    SurefootError,
+    ToolError,
+)
 from surefoot.records.base import valid_text
 from surefoot.records.excerpts import excerpt
 from surefoot.workflows.runtime.lifecycle import Halt
@@ -23,6 +32,10 @@ def halt_for(error: BaseException) -> Halt:
             return Halt("stopped", "rejected", why, _where(error))
         case InDoubt():
             return Halt("stopped", "in_doubt", why, _where(error))
+        case AlreadyDone():
+            return Halt("stopped", "already_done", why, _where(error))
+        case QuotaExceeded():
+            return Halt("stopped", "quota", why, _where(error))
         case ModelError():
             return Halt("failed", "model_error", why, _where(error))
         case ToolError():

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING
 
 from temporalio import workflow
 
+from surefoot.records.specs import ToolSpec
+from surefoot.records.wire import ToolInput, ToolOutcome
+from surefoot.workflows.controls.wakeups import next_look
 from surefoot.workflows.runtime.parts import Transient
 from surefoot.workflows.runtime.waits import waiting
 
@@ -61,6 +64,7 @@ class Retry(ExitStack):
         super().__init__()
         self._run, self._name, self._step, self._path = run, service, step, path
         self._until: datetime | None = None
+        self._queued_at: datetime | None = None
         self.tries = 0
         """How many times it has waited."""
 
@@ -75,6 +79,8 @@ class Retry(ExitStack):
     async def wait(self, why: str, retry_for: timedelta, after: timedelta | None = None) -> bool:
         """Wait until the next try. False, at once, if there is to be none."""
         run, failed_at = self._run, workflow.now()
+        if self._queued_at:
+            self._start_over()
         until = self._until = self._until or failed_at + retry_for
         if until <= failed_at or until - failed_at < (after or timedelta()):
             return False
@@ -85,7 +91,7 @@ class Retry(ExitStack):
             )
         service = run.outages.services[self._name]
         service.failures += 1
-        jitter = int(run.stable_id(self._step, "retry", self.tries)[:8], 16) / 16**8
+        jitter = self._jitter(self.tries)
         async with service.timers:
             tries = max(self.tries, (service.failures - 1) // _TIMERS_AT_ONCE)
             since = workflow.now() if service.failures else failed_at
@@ -94,3 +100,35 @@ class Retry(ExitStack):
                 await workflow.sleep(due - workflow.now(), summary=f"Try step {self._step} again")
         self.tries += 1
         return True
+
+    async def wait_after(self, call: ToolInput, outcome: ToolOutcome, spec: ToolSpec) -> bool:
+        """`wait`, for a tool. A pause or a quota has no end, and is no part of `retry_for`."""
+        if outcome.held_by == "pause":
+            self._start_over()
+            await self._run.pauses.until_resumed(call, outcome.error)
+        elif outcome.held_by == "quota":
+            await self.wait_for_room(outcome.error, outcome.after or timedelta())
+        else:
+            retry_for = DEFAULT_RETRY_FOR if spec.retry_for is None else spec.retry_for
+            return await self.wait(outcome.error, retry_for, outcome.after)
+        return True
+
+    async def wait_for_room(self, awaited: str, expected: timedelta) -> None:
+        if not self._queued_at:
+            self._start_over()
+            self._queued_at = workflow.now()
+            self.enter_context(
+                waiting(self._run, "quota", awaited, step=self._step, path=self._path, until=None)
+            )
+        # Room comes sooner if a call gives its amount back, and others may be waiting for it too.
+        waited = workflow.now() - self._queued_at
+        look = next_look(waited)
+        delay = min(expected, look) + look / 2 * self._jitter(waited.total_seconds())
+        await workflow.sleep(delay, summary=f"Try step {self._step} again")
+
+    def _start_over(self) -> None:
+        self.close()
+        self._until, self._queued_at, self.tries = None, None, 0
+
+    def _jitter(self, seed: float) -> float:
+        return int(self._run.stable_id(self._step, "retry", seed)[:8], 16) / 16**8

@@ -13,6 +13,8 @@ from surefoot.records.events import Event
 from surefoot.records.wire import Fingerprint, RunSetup, Snapshot, Start
 from surefoot.workflows.approvals.inbox import Inbox
 from surefoot.workflows.approvals.pending_calls import PendingCalls
+from surefoot.workflows.controls.pauses import RunPauses
+from surefoot.workflows.controls.wakeups import Wakeups
 from surefoot.workflows.events.mailbox import Mailbox
 from surefoot.workflows.gates.budget import RunBudget
 from surefoot.workflows.llm.prompts import Prompts
@@ -54,6 +56,8 @@ class RunState:
         self.mailbox = self._add(Mailbox(self))
         self.pending_calls = self._add(PendingCalls())
         self.outages = self._add(Outages())
+        self.wakeups = self._add(Wakeups())
+        self.pauses = self._add(RunPauses(self))
         self.rewording = self._add(Rewording())
         self.prompts = self._add(Prompts())
 

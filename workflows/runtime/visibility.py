@@ -135,11 +135,13 @@ class Visibility(Transient):
 
     def _index_waits(self) -> None:
         # Each change of the memo is an event, so the list is filled up only once it is empty.
-        listed = tuple(wait for wait in self._memo.waits if self._waits.get(wait.step) == wait)
-        if (
-            waits := listed or tuple(islice(self._waits.values(), _MOST_WAITS))
-        ) != self._memo.waits:
-            self._store({"waits": waits})
+        waits = [wait for wait in self._memo.waits if self._waits.get(wait.step) == wait]
+        waits = waits or list(islice(self._waits.values(), _MOST_WAITS))
+        # A resume finds the runs to wake by this.
+        if all(wait.kind != "pause" for wait in waits):
+            waits[:0] = islice((wait for wait in self._waits.values() if wait.kind == "pause"), 1)
+        if tuple(waits) != self._memo.waits:
+            self._store({"waits": tuple(waits)})
 
     def _store(self, changes: Mapping[str, object]) -> None:
         self._memo = self._memo.model_copy(update=changes)

@@ -29,7 +29,6 @@ from surefoot.records.wire import (
     ToolOutcome,
     step_id,
 )
-from surefoot.workflows.runtime.outages import DEFAULT_RETRY_FOR
 from surefoot.workflows.runtime.refusals import Refusals
 
 if TYPE_CHECKING:
@@ -82,10 +81,6 @@ async def attempt(
         )
     refusals.ended()
     return outcome
-
-
-def retry_for(spec: ToolSpec) -> timedelta:
-    return DEFAULT_RETRY_FOR if spec.retry_for is None else spec.retry_for
 
 
 def as_later(failure: FailureError, spec: ToolSpec, earlier_attempts: int) -> ToolOutcome | None:

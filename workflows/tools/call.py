@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from surefoot.approvals import policy
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import ToolContext
-from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
+from surefoot.errors import AlreadyDone, InDoubt, Rejected, SurefootError, ToolError
+from surefoot.records import tool_errors
 from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
 from surefoot.records.identity import call_digest, same
@@ -21,6 +23,7 @@ from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.wire import Similar, ToolInput, ToolOutcome
 from surefoot.workflows.approvals import requests
+from surefoot.workflows.controls.call_controls import CallControls
 from surefoot.workflows.runtime.outages import Retry
 from surefoot.workflows.runtime.scope import ResolvedTool, Scope
 from surefoot.workflows.runtime.tasks import is_cancelled, spawn
@@ -32,7 +35,6 @@ from surefoot.workflows.tools.activity import (
     attempts_made,
     explain,
     never_began,
-    retry_for,
 )
 from surefoot.workflows.tools.ledger import CallKeys
 
@@ -86,6 +88,8 @@ class Call:
         self.status: CallStatus = "cancelled"
         self.result: Json = None
         self.error = "The run ended before this call was made."
+        self.error_kind: str | None = None
+        self.controls = CallControls(self)
         self._tool = tool
         self._attempts = self._earlier_attempts = 0
         self._repeated = False
@@ -147,7 +151,17 @@ class Call:
             execution=self.execution if spec.once else None,
             repeated=self._repeated,
             earlier_attempts=self._earlier_attempts,
+            business_key=self.controls.key.text if self.controls.key else None,
+            run_queue=spec.task_queue and workflow.info().task_queue,
         )
+
+    def failure(self, message: str, kind: str | None, about: Json) -> ToolError:
+        """End the call with an error of this `error_kind`, and return that to be raised."""
+        self.error_kind, self.result = kind, about
+        error = tool_errors.restored(message, kind, about)
+        if isinstance(error, AlreadyDone) and (today := self.found.today):
+            error.result = today.signature.returns.restore(error.result)
+        return error
 
     async def _make(self) -> Json:
         try:
@@ -181,11 +195,22 @@ class Call:
     async def _execute(self) -> Json:
         if reused := await self.run.fork.call(self, blocks.get()):
             return reused[0]
+        await self.run.pauses.before_step(self.step, self.site.path)
+        try:
+            self.result = await self._in_rounds()
+        except (Exception, asyncio.CancelledError):
+            await self.controls.settle()
+            raise
+        await self.controls.settle()
+        return self.result
+
+    async def _in_rounds(self) -> Json:
         must_ask = False
         for _ in range(_MOST_ROUNDS):
             spec = self.found.spec
             if spec.once or spec.has_approval or self.site.hooked or self.may_repeat():
                 await self.check()
+                await self.controls.claim(anew=True)
                 await requests.obtain(self, regardless=must_ask)
             try:
                 outcome = await self._through_outages()
@@ -199,7 +224,7 @@ class Call:
                 self.execution = outcome.execution or self.execution
             self.run.ledger.forget(self.step)
             if outcome.status == "error":
-                raise ToolError(outcome.error)
+                raise self.failure(outcome.error, outcome.error_kind, outcome.result)
             if is_cancelled():
                 raise asyncio.CancelledError
             if outcome.spec:
@@ -256,7 +281,7 @@ class Call:
                 self._put_off(outcome)
                 if is_cancelled():
                     raise asyncio.CancelledError
-                if not await retry.wait(outcome.error, retry_for(spec), outcome.after):
+                if not await retry.wait_after(self.input(), outcome, spec):
                     if self._repeated:
                         raise InDoubt(self.error) from failure
                     raise ToolError(outcome.error) from failure
@@ -276,7 +301,8 @@ class Call:
             self.error = "The run ended before this call was made."
         if self.found.spec.once:
             self.run.pending_calls.add(self.waiting, self.keys)
-        self.doing = f"waiting to be tried again: {one_line(outcome.error, 160)}"
+        how = "for" if outcome.held_by else "to be tried again:"
+        self.doing = f"waiting {how} {one_line(outcome.error, 160)}"
 
     async def _attempt(self) -> ToolOutcome:
         spec = self.found.spec
@@ -347,6 +373,7 @@ class Call:
                 status=self.status,
                 result=self.result,
                 error=None if ok else self.error,
+                error_kind=self.error_kind,
                 attempts=self._attempts,
                 doubt_reason=self._doubt_reason if self.status == "unknown" else None,
             )

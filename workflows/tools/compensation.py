@@ -11,11 +11,12 @@ from surefoot.records.events import ToolUndone
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import ToolInput
+from surefoot.workflows.controls.call_controls import free_key
 from surefoot.workflows.runtime.outages import Retry
 from surefoot.workflows.runtime.state import RunState
 from surefoot.workflows.runtime.tasks import spawn, wait_through_cancels
 from surefoot.workflows.runtime.undo_blocks import UndoBlock, blocks
-from surefoot.workflows.tools.activity import attempt, explain, never_began, retry_for
+from surefoot.workflows.tools.activity import attempt, explain, never_began
 
 
 class Compensation:
@@ -70,6 +71,8 @@ async def undo(run: RunState, steps: Iterable[int]) -> None:
             ledger.mark(step, "undo_failed", "its undo did not finish")
             guard = {"execution": run.info.execution if entry.spec.once else None}
             error = await _undo_call(run, call.model_copy(update=guard), entry.spec)
+            if not error:
+                await free_key(run, call)
             state = "undo_failed" if error else "undone"
             ledger.mark(step, state, error or "", undone_past=irreversible)
             ledger.undoable -= 1
@@ -87,9 +90,7 @@ async def _undo_call(run: RunState, call: ToolInput, spec: ToolSpec) -> str | No
     try:
         with Retry(run, f"the undo of {spec.name}", call.step, call.path) as retry:
             outcome = await attempt(run, call, spec, tool)
-            while outcome.status == "later" and await retry.wait(
-                outcome.error, retry_for(spec), outcome.after
-            ):
+            while outcome.status == "later" and await retry.wait_after(call, outcome, spec):
                 outcome = await attempt(run, call, spec, tool)
     except FailureError as failure:
         unsure = "" if never_began(failure) else " The undo may or may not have taken effect."

@@ -10,9 +10,10 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from surefoot.activities.dispatch import Activities
+from surefoot.controls.key_state import KeyCall
 from surefoot.errors import InDoubt, ToolError, Unavailable
 from surefoot.history.reader import HistoryReader
-from surefoot.records.base import Json, clock_time
+from surefoot.records.base import Json, JsonObject, call_text, clock_time
 from surefoot.records.events import ToolInDoubt
 from surefoot.records.forks import Doubt
 from surefoot.records.limits import GRACE
@@ -47,6 +48,7 @@ async def after_failure(call: Call, why: str, failure: FailureError) -> Json:
         raise InDoubt(call.error)
     if finding:
         return finding[0]
+    await call.controls.found(call.tool_context().idempotency_key, ())
     call.run.ledger.mark(call.step, "not_happened", why)
     raise ToolError(f"{why}. It was then found that the call did not take effect.")
 
@@ -62,6 +64,7 @@ async def after_reset(call: Call) -> tuple[Json] | tuple[()]:
         raise InDoubt(call.error)
     found = await _ask(call, why, await _after_reset_until(call))
     if not found:
+        await call.controls.found(call.tool_context().idempotency_key, ())
         call.status, call.error = "cancelled", "The run ended before this call was made."
     return found
 
@@ -78,7 +81,21 @@ async def in_retry(call: Call, why: str, doubt: Doubt) -> tuple[Json] | tuple[()
         finding = await _reconcile(call, key)
     if is_cancelled() and (finding == "unknown" or not finding):
         raise InDoubt(call.error)
-    return await _ask(call, why, until, key or "not recorded") if finding == "unknown" else finding
+    if finding == "unknown":
+        finding = await _ask(call, why, until, key or "not recorded")
+    if key:
+        await call.controls.found(key, finding)
+    return finding
+
+
+async def under_key(call: Call, earlier: KeyCall) -> tuple[Json] | tuple[()]:
+    """Whether another call with the same business key happened. Its run can no longer say."""
+    call.doing = "waiting for word on an earlier call with its key"
+    why = (
+        f"Run {earlier.holder.run_id} began this call and never learned its outcome, and another "
+        "call with the same key is waiting"
+    )
+    return await _ask(call, why, earlier.ends, earlier.idempotency_key, earlier.args)
 
 
 async def _after_reset_until(call: Call) -> datetime | None:
@@ -121,7 +138,11 @@ async def _reconcile(call: Call, key: str | None = None) -> Finding:
 
 
 async def _ask(
-    call: Call, why: str, until: datetime | None, key: str | None = None
+    call: Call,
+    why: str,
+    until: datetime | None,
+    key: str | None = None,
+    args: JsonObject | None = None,
 ) -> tuple[Json] | tuple[()]:
     details = f"Its idempotency key was {key or call.tool_context().idempotency_key}."
     if until and until > workflow.now():
@@ -129,12 +150,13 @@ async def _ask(
             f' It may still take effect until {clock_time(until)}. Only then does "did not happen"'
             " count."
         )
-    today = call.found.today
+    today, args = call.found.today, call.args if args is None else args
     decided = await requests.about_call(
         call,
         None,
         kind="in_doubt",
-        title=f"Did {call.text} happen?",
+        title=f"Did {call_text(call.found.spec.name, args)} happen?",
+        args=args,
         reason=f"{why}.",
         details=details,
         may_land_until=until,

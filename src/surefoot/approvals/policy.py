@@ -11,10 +11,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+from surefoot.approvals.keys import business_key, quota_key
 from surefoot.definitions.approval import Approval, Approvers, check_approvers
 from surefoot.definitions.shapes import Invalid, Shape
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
-from surefoot.errors import UsageError
+from surefoot.errors import ToolError, UsageError
 from surefoot.records.base import (
     TOO_DEEP,
     Json,
@@ -25,6 +26,7 @@ from surefoot.records.base import (
     too_deep,
     valid_text,
 )
+from surefoot.records.controls import Key
 from surefoot.records.identity import same
 from surefoot.records.requests import Decision, Request
 from surefoot.records.sets import with_sets_sorted
@@ -58,6 +60,9 @@ class CheckedCall(Record):
     signed: bool = False
     timeout: timedelta | None = None
     on_request: str | None = None
+    business_key: Key | None = None
+    quota_keys: dict[str, str | None] = {}
+    """By the name of each quota."""
 
 
 class Terms(Record):
@@ -141,6 +146,11 @@ async def check_call(
         values = tool.signature.arguments.parse(given)
     except Invalid as error:
         return CheckedCall(problem=valid_text(f"Invalid arguments: {error}"))
+    try:
+        key = await business_key(tool, context, values)
+        quota_keys = {q.quota.name: await quota_key(q, context, values) for q in tool.quotas}
+    except ToolError as error:
+        return CheckedCall(problem=str(error))
     approval = tool.approval or Approval()
     try:
         approvers = await _approvers(tool, context, values)
@@ -152,6 +162,8 @@ async def check_call(
         **dict(_terms(tool, approvers)),
         timeout=approval.timeout,
         on_request=approval.on_request.name if approval.on_request else None,
+        business_key=key,
+        quota_keys=quota_keys,
     )
 
 

@@ -49,6 +49,14 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "cancel": ("cancel", "Stop a run."),
         "retry": ("retry", "Carry on runs that failed or were stopped."),
     },
+    "Control": {
+        "pause": ("pause", "Hold a run, or the writes of an agent, a tool or the task queue."),
+        "resume": ("pause", "Lift a pause."),
+        "pauses": ("pause", "List what is paused, by whom and why."),
+        "key": ("keys", "Show what has become of a business key."),
+        "release": ("keys", "Free a business key, so that its tool can act again."),
+        "quota": ("quota", "Show what is used and left of a quota."),
+    },
     "Improve": {
         "stats": ("stats", "Measure how reliable runs are, and what would shorten them."),
         "eval": ("eval", "Run cases several times each, and check the runs."),

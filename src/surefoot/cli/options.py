@@ -134,6 +134,14 @@ def decider_options(command: Command) -> Command:
     return with_decider
 
 
+by_option = click.option(
+    "--by",
+    metavar="NAME",
+    default=lambda: user(),
+    help="Who does this.  [default: your user name]",
+)
+
+
 def user() -> str:
     try:
         return getpass.getuser()

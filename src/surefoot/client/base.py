@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from dataclasses import dataclass
+from functools import cached_property
 
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionStatus
@@ -15,6 +16,7 @@ from surefoot.client.start import check_id
 from surefoot.client.tracing import current_traceparent
 from surefoot.connection.connect import Connection
 from surefoot.connection.throttling import waiting_out_throttling
+from surefoot.controls.registry import Controls
 from surefoot.definitions.app import App
 from surefoot.errors import RunConflict, Unavailable, UsageError
 from surefoot.history.reader import HistoryReader
@@ -34,6 +36,12 @@ class Session:
     """What a worker on this same Temporal client serves."""
     connection: Connection | None = None
     """If the client opened it, and so is to close it."""
+    scope: str = ""
+    """That of `Controls`."""
+
+    @cached_property
+    def controls(self) -> Controls:
+        return Controls(self.temporal, self.scope)
 
 
 class BaseClient:

@@ -6,14 +6,20 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, overload
 
-from surefoot.client import listing
+from surefoot.approvals.keys import key_text
+from surefoot.client import listing, pauses
 from surefoot.client.base import BaseClient
 from surefoot.client.filters import RunFilter
 from surefoot.client.run import Run
 from surefoot.client.schedules import Schedules, make_spec
 from surefoot.client.start import Earlier, check_id, make_start
+from surefoot.controls.keys import BusinessKey
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.quota import Quota
+from surefoot.definitions.tool import Tool
+from surefoot.errors import UsageError
+from surefoot.records.controls import KeyStatus, Pause, QuotaUsage
 from surefoot.records.limits import Limits
 from surefoot.records.requests import Request
 from surefoot.records.results import RunSummary, State
@@ -173,6 +179,68 @@ class Client(BaseClient):
     async def unschedule(self, id: str) -> None:
         """Delete a schedule. The runs that it has started go on."""
         await Schedules(self.session.temporal, self.task_queue).delete(id)
+
+    async def pause(
+        self,
+        name: Target | str | None = None,
+        tool: Tool[..., Any] | str | None = None,
+        *,
+        by: str = "",
+        reason: str = "",
+    ) -> Pause:
+        """Hold the writes of every open and future run. Once this returns, none begins.
+
+        Args:
+            name: Only those of this agent or flow, also where it works for another.
+            tool: Only the calls of this tool, and their undos.
+            by: Who pauses. It is kept with the pause, like `reason`.
+            reason: Why.
+        """
+        scope, who = pauses.scope_of(name, tool), pauses.intervention(by, reason)
+        return await pauses.pause(self.session, self.task_queue, scope, who)
+
+    async def resume(
+        self,
+        name: Target | str | None = None,
+        tool: Tool[..., Any] | str | None = None,
+        *,
+        by: str = "",
+        reason: str = "",
+    ) -> Pause | None:
+        """Lift the pause with just this `name` and `tool` and return it, if there is one."""
+        scope, who = pauses.scope_of(name, tool), pauses.intervention(by, reason)
+        return await pauses.resume(self.session, self.task_queue, scope, who)
+
+    async def pauses(self, *, resumed: bool = False) -> list[Pause]:
+        """The pauses in force, oldest first. With `resumed`, the last 100 lifted come before."""
+        state = await self.session.controls.pauses(self.task_queue).read()
+        return [*(state.resumed if resumed else ()), *state.in_force]
+
+    async def key(self, tool: Tool[..., Any] | str, key: object) -> KeyStatus:
+        """What has become of a key that the tool's `once` gives."""
+        return await self._key(tool, key).status()
+
+    async def release(
+        self, tool: Tool[..., Any] | str, key: object, *, by: str, reason: str
+    ) -> KeyStatus:
+        """Free a key that is done or in doubt, so that the tool can take effect for it again."""
+        who = pauses.intervention(by, reason)
+        if not (by.strip() and reason.strip()):
+            raise UsageError("A release is kept on record. Say who releases the key, and why.")
+        await self._key(tool, key).release(who)
+        return await self.key(tool, key)
+
+    async def quota(self, quota: Quota | str, key: object = None) -> QuotaUsage | None:
+        """What is used and left of a quota, for one value of its `key`. `None` if never used."""
+        name = quota if isinstance(quota, str) else quota.name
+        return await self.session.controls.quota(
+            name, None if key is None else key_text(key)
+        ).usage()
+
+    def _key(self, tool: Tool[..., Any] | str, key: object) -> BusinessKey:
+        return self.session.controls.key(
+            tool if isinstance(tool, str) else tool.name, key_text(key)
+        )
 
     async def has_worker(self) -> bool:
         """Whether a worker has polled the task queue lately."""

@@ -62,8 +62,8 @@ async def retries_of(client: Client, ids: Collection[str]) -> dict[str, str]:
     async def query(ids: list[str]) -> dict[str, Memo | None]:
         memos: dict[str, Memo | None] = {}
         for at in range(0, len(ids), _IDS_PER_QUERY):
-            listed = ", ".join(map(quoted, ids[at : at + _IDS_PER_QUERY]))
-            memos |= {id: memo async for id, memo in _listed(client, f"WorkflowId IN ({listed})")}
+            names = ", ".join(map(quoted, ids[at : at + _IDS_PER_QUERY]))
+            memos |= {id: memo async for id, memo in listed(client, f"WorkflowId IN ({names})")}
         return memos
 
     return await _retries(ids, query)
@@ -71,7 +71,7 @@ async def retries_of(client: Client, ids: Collection[str]) -> dict[str, str]:
 
 async def followers(client: Client, task_queue: str, since: datetime) -> Followers:
     query = f"TaskQueue = {quoted(task_queue)} AND StartTime >= {timestamp(since)}"
-    found = {memo.follows: id async for id, memo in _listed(client, query) if memo and memo.follows}
+    found = {memo.follows: id async for id, memo in listed(client, query) if memo and memo.follows}
     return Followers(since, found)
 
 
@@ -91,7 +91,7 @@ async def _retries(
     return found
 
 
-async def _listed(client: Client, query: str) -> AsyncIterator[tuple[str, Memo | None]]:
+async def listed(client: Client, query: str) -> AsyncIterator[tuple[str, Memo | None]]:
     try:
         async for execution in client.list_workflows(query):
             memo = None

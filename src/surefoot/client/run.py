@@ -19,6 +19,7 @@ from surefoot.client.listing import polled
 from surefoot.client.live_events import with_live_text
 from surefoot.client.memos import retry_of
 from surefoot.client.notify import notify
+from surefoot.client.pauses import intervention, pause_run, resume_run
 from surefoot.client.retry import retry
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
@@ -26,6 +27,7 @@ from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
 from surefoot.history.summaries import trajectory_of
 from surefoot.records.base import Json, canonical, valid_text
+from surefoot.records.controls import Pause
 from surefoot.records.events import Event, TextDelta, ToolProgress
 from surefoot.records.forks import fork_id
 from surefoot.records.limits import Limits
@@ -176,6 +178,14 @@ class Run(Generic[T_co]):
     async def cancel(self) -> None:
         """Ask the run to stop. Writes that have begun finish first; `result()` waits for that."""
         await self._while_open(self._handle.cancel())
+
+    async def pause(self, *, by: str = "", reason: str = "") -> Pause:
+        """Hold the run before its next step. Once this returns, no write of it begins."""
+        return await pause_run(self.session, self.id, intervention(by, reason))
+
+    async def resume(self, *, by: str = "", reason: str = "") -> Pause | None:
+        """Lift this run's own pause and return it, if it has one. Wider pauses stay."""
+        return await resume_run(self.session, self.id, intervention(by, reason))
 
     async def retry(self, *, limits: Limits | None = None) -> Run[T_co]:
         """Carry on, in a new run, from the step where this one failed or was stopped.

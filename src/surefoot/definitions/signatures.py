@@ -17,7 +17,7 @@ from typing_extensions import TypedDict
 
 from surefoot.definitions.resources import supplied, uses
 from surefoot.definitions.shapes import Shape, TypeShape, shape_of
-from surefoot.definitions.threads import in_thread
+from surefoot.definitions.threads import Guard, in_thread
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, canonical
 
@@ -132,11 +132,16 @@ class Callback:
     def takes(self, name: str) -> bool:
         return self._takes_all or name in self._names
 
-    async def __call__(self, context: object, values: dict[str, Any]) -> Any:
+    async def __call__(
+        self, context: object, values: dict[str, Any], *, guard: Guard | None = None
+    ) -> Any:
+        """`guard` is awaited at the last moment, after any wait for a resource or a thread."""
         given = {k: v for k, v in values.items() if self.takes(k)}
         given |= {name: await supplied(resource) for name, resource in self.uses.items()}
         call = partial(self.function, *([context] if self._takes_context else []), **given)
         if inspect.iscoroutinefunction(self.function):
+            if guard:
+                await guard()
             return await call()
-        result = await in_thread(call)
+        result = await in_thread(call, guard)
         return await result if inspect.isawaitable(result) else result

@@ -11,7 +11,7 @@ import contextvars
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from queue import SimpleQueue
@@ -20,6 +20,9 @@ from typing import Any, NamedTuple, TypeVar
 from surefoot.definitions.throttle import Throttle
 
 T = TypeVar("T")
+
+Guard = Callable[[], Coroutine[Any, Any, None]]
+"""Raises if a call must not begin after all."""
 
 _Jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any], AbstractContextManager[None]]]
 
@@ -37,7 +40,14 @@ class Call(NamedTuple):
 current_call: contextvars.ContextVar[Call] = contextvars.ContextVar("current_call")
 
 
-async def in_thread(call: Callable[[], T]) -> T:
+async def in_thread(call: Callable[[], T], guard: Guard | None = None) -> T:
+    loop = asyncio.get_running_loop()
+
+    def guarded() -> T:
+        if guard:
+            asyncio.run_coroutine_threadsafe(guard(), loop).result()
+        return call()
+
     try:
         jobs = _idle.pop()
     except IndexError:
@@ -49,7 +59,7 @@ async def in_thread(call: Callable[[], T]) -> T:
     if current := current_call.get(None):
         deadline = time.monotonic() + current.begin_by - time.time()
         admission = _throttles[current.activity_type].admitted(deadline, done.cancelled)
-    jobs.put((lambda: context.run(call), done, admission))
+    jobs.put((lambda: context.run(guarded), done, admission))
     return await asyncio.wrap_future(done)
 
 

@@ -152,6 +152,10 @@ def tool(
         retries: Further attempts at a `read` or `idempotent` call. Three unless set.
         retry_for: How long a call that raises `TryLater` is made again. One hour unless set. If
             set, it also covers any other exception of a `read` or `idempotent` call.
+        once: Takes the arguments, and gives a business key. The tool takes effect at most once
+            for each key, whichever runs ask.
+        once_for: How long a key is kept. 400 days unless set.
+        quota: A `Quota` that its calls count against, or several.
         polls: Exempts the tool from the loop gate.
         local: Runs a quick `read` or `idempotent` tool as a local activity.
         task_queue: Runs the tool on the workers of another task queue.

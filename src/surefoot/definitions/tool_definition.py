@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import (
@@ -13,6 +13,7 @@ from typing import (
 )
 
 from surefoot.definitions.approval import Approval, check_duration
+from surefoot.definitions.quota import Quota
 from surefoot.definitions.resources import Resource
 from surefoot.definitions.signatures import (
     Callback,
@@ -27,6 +28,8 @@ from surefoot.records.specs import EFFECTS, Effect, ToolSpec
 DEFAULT_TIMEOUT = timedelta(minutes=5)
 
 DEFAULT_RETRIES = 3
+
+DEFAULT_ONCE_FOR = timedelta(days=400)
 
 CHOOSE_AN_EFFECT = (
     'Say what a call does: effect="read" (changes nothing), "idempotent" (safe to repeat), '
@@ -59,9 +62,21 @@ class ToolOptions(TypedDict, total=False):
     timeout: timedelta
     retries: int
     retry_for: timedelta | None
+    once: Callable[..., Any] | None
+    once_for: timedelta
+    quota: Quota | Sequence[Quota] | None
     polls: bool
     local: bool
     task_queue: str | None
+
+
+@dataclass(frozen=True)
+class ToolQuota:
+    """A quota, with its functions bound to one tool's arguments."""
+
+    quota: Quota
+    amount: Callback | None
+    key: Callback | None
 
 
 @dataclass(frozen=True)
@@ -77,11 +92,15 @@ class ToolDefinition:
     """The agent or flow that it hands its calls to, in place of a body."""
     today: ToolDefinition | None = None
     """Today's definition, if `spec` is the one that a run recorded."""
+    once: Callback | None = None
+    once_for: timedelta = DEFAULT_ONCE_FOR
+    quotas: tuple[ToolQuota, ...] = ()
 
     @property
     def resources(self) -> list[Resource[Any]]:
-        functions = [*([self.body] if self.body else []), *self.callbacks.values()]
-        return [resource for function in functions for resource in function.uses.values()]
+        functions = [self.body, self.once, *self.callbacks.values()]
+        functions += [function for each in self.quotas for function in (each.amount, each.key)]
+        return [resource for f in functions if f for resource in f.uses.values()]
 
 
 def check_name(name: object, what: str) -> None:
@@ -124,7 +143,31 @@ def define_tool(
         "approvers": approval.approvers if approval else None,
     }
     callbacks = {role: callback(spec, role, f) for role, f in functions.items() if callable(f)}
-    return ToolDefinition(spec, signature, body, approval or None, callbacks)
+    once = options.get("once")
+    return ToolDefinition(
+        spec,
+        signature,
+        body,
+        approval or None,
+        callbacks,
+        once=callback(spec, "once", once) if once else None,
+        once_for=options.get("once_for") or DEFAULT_ONCE_FOR,
+        quotas=_quotas(spec, options.get("quota") or ()),
+    )
+
+
+def _quotas(spec: ToolSpec, given: Quota | Sequence[Quota]) -> tuple[ToolQuota, ...]:
+    quotas = given if isinstance(given, Sequence) else [given]
+    if len({each.name for each in quotas if isinstance(each, Quota)}) < len(quotas):
+        raise UsageError(f"quota= of {spec.name} takes a Quota, or a list with different names.")
+    return tuple(
+        ToolQuota(
+            quota,
+            callback(spec, "amount", quota.amount) if quota.amount else None,
+            callback(spec, "key", quota.key) if quota.key else None,
+        )
+        for quota in quotas
+    )
 
 
 def callback(spec: ToolSpec, role: str, function: Callable[..., Any]) -> Callback:
@@ -156,7 +199,8 @@ def _check(name: str, options: ToolOptions) -> None:
     check_duration(options.get("timeout"), f"The timeout of {name}")
     if options.get("retry_for") != timedelta():
         check_duration(options.get("retry_for"), f"retry_for= of {name}")
-    once = effect in ("write", "irreversible")
+    check_duration(options.get("once_for"), f"once_for= of {name}")
+    once, keyed = effect in ("write", "irreversible"), options.get("once")
     approval, retries = options.get("approval"), options.get("retries", 0)
     faults = {
         "approval= takes True or an Approval(...)": not isinstance(
@@ -177,6 +221,11 @@ def _check(name: str, options: ToolOptions) -> None:
         "it is repeated and so never in doubt; drop reconcile=": (
             not once and options.get("reconcile")
         ),
+        "once= takes a function, such as `lambda invoice: invoice`": (
+            keyed is not None and not callable(keyed)
+        ),
+        'it may be repeated; drop once=, or make it effect="write"': keyed and not once,
+        "once_for= needs once=": options.get("once_for") and not keyed,
         "undo= and reconcile= take functions": any(
             f is not None and not callable(f)
             for f in (options.get("undo"), options.get("reconcile"))

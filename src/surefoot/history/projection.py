@@ -147,11 +147,10 @@ class Projection:
                 status=outcome.status,
                 result=outcome.result,
                 error=outcome.error or None,
+                error_kind=outcome.error_kind,
                 attempts=outcome.attempts,
             )
         )
-        if outcome.error_kind and not call.finished_at:
-            _change(self.tools, step, error_kind=outcome.error_kind)
 
     def reused(self, at: datetime, reused: wire.Reused) -> None:
         answer = self.answers[reused.answer]
@@ -166,7 +165,7 @@ class Projection:
             self.model_answered(at, reused.turn.step, outcome, answer.step)
         elif reused.call and (call := answer.call):
             about = call.model_dump(include={"path", "tool", "args", "effect"})
-            how = call.model_dump(include={"status", "result", "error", "doubt_reason"})
+            how = call.model_dump(include={"status", "result", *_FAILURE})
             self.texts.update(long_texts(to_text(call.result)))
             self._add(ev.ToolStarted(at=at, step=reused.call, **about))
             self._add(ev.ToolFinished(at=at, step=reused.call, reused=answer.step, **about, **how))
@@ -237,7 +236,7 @@ class Projection:
             state = {"status": "running", "started_at": event.at, "delegated": event.delegated}
         else:
             state = {"finished_at": event.at, "result": event.result}
-            state |= event.model_dump(include={"status", "error", "attempts", "doubt_reason"})
+            state |= event.model_dump(include={"status", "attempts", *_FAILURE})
         self._set(event.step, event, event, effect=event.effect, **state)
 
     def _set(
@@ -316,6 +315,7 @@ class Projection:
         return closed(self.transcript(), no_result)
 
 
+_FAILURE = ("error", "error_kind", "doubt_reason")
 _WRITE_STATES: dict[str, Literal["stands", "running", "unknown"]] = {
     "ok": "stands",
     "running": "running",

@@ -11,7 +11,7 @@ from functools import partial
 from temporalio.api.history.v1 import (
     HistoryEvent,
 )
-from temporalio.client import WorkflowExecutionStatus, WorkflowHistoryEventFilterType
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistoryEventFilterType
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.errors import RunNotFound, Unavailable
@@ -155,6 +155,17 @@ class HistoryReader(HistoryDecoder):
         if error.status == RPCStatusCode.NOT_FOUND:
             return RunNotFound(f"There is no run {self._id!r}. `surefoot runs` lists them.")
         return Unavailable(f"Temporal did not answer about run {self._id}: {error.message}")
+
+
+async def is_open(client: Client, id: str, execution: str | None = None) -> bool:
+    """Whether the run, or that execution of it, is still going on."""
+    try:
+        description = await client.get_workflow_handle(id, run_id=execution).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return False
+        raise Unavailable(f"Temporal did not answer about run {id}: {error.message}") from None
+    return description.status == WorkflowExecutionStatus.RUNNING
 
 
 async def _through_outages(

@@ -86,6 +86,8 @@ class ToolFinished(BaseEvent):
     """In a fork: the step of the source run that this was taken from."""
     doubt_reason: str | None = None
     """Why the outcome is unknown, if it is."""
+    error_kind: str | None = None
+    """As in `ToolStep`."""
 
 
 class ToolUndone(BaseEvent):

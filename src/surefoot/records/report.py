@@ -23,6 +23,9 @@ _NEXT = {
     "in_doubt": f"Find out whether the call took effect, since a retry may ask. {_RETRY}",
     "rejected": "Nothing, if the refusal stands. A flow that should go on can catch Rejected. "
     "`surefoot retry {id}` asks again.",
+    "already_done": "Nothing, if the first call stands. A flow that should go on can catch "
+    "AlreadyDone. To make the call again, `surefoot release` its key and retry the run.",
+    "quota": f"Once `surefoot quota` shows room, {_RETRY}",
     "cancelled": f"Nothing more will happen in this run. If it should go on, {_RETRY}",
     # Each reader words this report anew, and a stored run must read as it always did.
     "terminated": "Nothing was undone, since a terminated run does no more work.",

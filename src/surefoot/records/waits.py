@@ -11,7 +11,8 @@ class Wait(Record):
     kind: str
     """`outage`: a model or a tool is unavailable, and is tried again from time to time.
 
-    `event`: a `ctx.wait_for`.
+    `event`: a `ctx.wait_for`. `pause`: a resume. `key`: another call with the same `once` key.
+    `quota`: room in a `Quota(wait=True)`.
     """
     text: str
     """What is waited for, in words that follow "waiting for"."""

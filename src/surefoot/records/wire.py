@@ -25,6 +25,10 @@ from surefoot.records.waits import Wait
 DECIDE_SIGNAL: Final = "decide"
 SEND_SIGNAL: Final = "send"
 NOTIFY_SIGNAL: Final = "notify"
+WAKE_SIGNAL: Final = "surefoot.wake"
+"""Has a run look again at the pause or the key that it waits for."""
+PAUSE_SIGNAL: Final = "surefoot.paused"
+"""Has a run look for a pause before its next step, and not only before its next write."""
 MEMO_KEY: Final = "surefoot"
 WAITING_ATTRIBUTE: Final = "SurefootWaiting"
 
@@ -47,9 +51,9 @@ UNKNOWN_ACTIVITY: Final = "NotFoundError"
 PAYLOAD_UNREADABLE: Final = "PayloadUnreadable"
 """Type of an activity failure from a worker that could not fetch the input."""
 
-CLAIM_WORKFLOW: Final = "surefoot.claim"
-CLAIM_QUEUE: Final = "surefoot.claims"
-CLAIM_SIGNAL: Final = "claim"
+LOG_WORKFLOW: Final = "surefoot.log"
+LOG_QUEUE: Final = "surefoot.logs"
+LOG_SIGNAL: Final = "entry"
 
 _STEP_ID = re.compile(r"step-(\d+)(?:-\w+)?")
 
@@ -149,6 +153,7 @@ class Snapshot(Record):
     events: int = 0
     """No event so far has a higher `seq`."""
     mailbox: MailboxState = MailboxState()
+    may_be_paused: bool = False
 
 
 class Start(Record):
@@ -244,6 +249,14 @@ class ToolInput(Record):
     """Whether an earlier activity may have made this idempotent call."""
     earlier_attempts: int = 0
     """Those before the run last waited out an outage."""
+    business_key: str | None = None
+    """The one that the call holds."""
+    run_queue: str | None = None
+    """The run's task queue, if the tool has another."""
+
+    @property
+    def writes(self) -> bool:
+        return self.effect != "read" and self.action != "reconcile"
 
 
 class ToolOutcome(Record):
@@ -264,6 +277,8 @@ class ToolOutcome(Record):
     """With `reset`: the execution that the run is in now."""
     after: timedelta | None = None
     """With `later`: the least that the tool asks the run to wait."""
+    held_by: Literal["pause", "quota"] | None = None
+    """With `later`: the tool was not called, and the run waits for as long as it takes."""
     repeated: bool = False
     """With `later`: an earlier attempt broke off, and may have made this idempotent call."""
     call: ToolInput | None = None

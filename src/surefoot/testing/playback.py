@@ -17,13 +17,13 @@ from temporalio import activity
 from surefoot.activities.llm.prompt_cache import Prompts
 from surefoot.client.run import Run
 from surefoot.errors import DecisionError, ToolError, UsageError
-from surefoot.records import legacy
+from surefoot.records import legacy, tool_errors
 from surefoot.records.answers import Answers, turn_answer, wait_answers
 from surefoot.records.base import Json, JsonObject, call_text
 from surefoot.records.events import ApprovalDecided, MessageReceived, WaitForFinished
 from surefoot.records.forks import Answer, Recording, replay_key
 from surefoot.records.requests import EXPIRED, Request, rejection_text
-from surefoot.records.trajectory import ModelStep, Step, Trajectory
+from surefoot.records.trajectory import ModelStep, Step, ToolStep, Trajectory
 from surefoot.records.wire import ModelInput, ModelOutcome, ToolInput
 from surefoot.testing import differences
 from surefoot.testing.checks import notifies
@@ -82,13 +82,16 @@ class Playback:
         if step.status == "unknown":
             raise Doubted(step.doubt_reason or legacy.doubt_reason(step.error or ""))
         if step.status != "ok":
-            raise ToolError(step.error)
+            raise tool_errors.restored(step.error or "", step.error_kind, step.result)
         return step.result
 
     async def decide(self, request: Request) -> None:
         if request.kind == "in_doubt":
             return
         decided = self._decision(request)
+        if not decided and self._was_already_done(request):
+            await self.run.approve(request.id, by=_NOBODY)
+            return
         if not decided:
             what = "asks a new question" if request.kind == "question" else "now waits for approval"
             self._note(request.step, request.path, f"the run {what}: {request.title}")
@@ -109,6 +112,15 @@ class Playback:
         except DecisionError as error:
             if any(pending.id == request.id for pending in await self.run.pending()):
                 self._note(request.step, request.path, f"the decision no longer fits. {error}")
+
+    def _was_already_done(self, request: Request) -> bool:
+        """A replay has no business keys, so it comes to ask where the run was refused unasked."""
+        return any(
+            isinstance(step, ToolStep)
+            and step.error_kind == tool_errors.ALREADY_DONE
+            and (step.path, step.tool) == (request.path, request.tool)
+            for step in self._left()
+        )
 
     def waited(self, wait: WaitForFinished) -> None:
         if wait.status != "cancelled" and not wait.reused:

@@ -44,6 +44,9 @@ async def serve_stubbed(
             callbacks={**tool.callbacks, **{role: acting(role) for role in roles}},
             # Whether a call needs approval stays. Anyone may give it, alone and at any time.
             approval=tool.approval and Approval(when=tool.approval.when),
+            # Each trial stands alone.
+            once=None,
+            quotas=(),
         )
 
     async with served(

@@ -47,12 +47,13 @@ async def serve(
     app = app_of(targets)
     await app.list_tools()
     stand_ins = _checked(app, tools or {})
-    connection = await open_throwaway()
+    connection, queue = await open_throwaway(), f"test-{uuid.uuid4().hex}"
     with ScriptedEndpoint(model) as endpoint:
         async with served(
             connection,
             app,
-            f"test-{uuid.uuid4().hex}",
+            queue,
+            scope=queue,
             endpoint=endpoint.url,
             default_model=SCRIPTED,
             stand_in=partial(_standing_in, stand_ins),

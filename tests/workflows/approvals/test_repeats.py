@@ -11,7 +11,6 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 from surefoot import Agent, Approval, Context, Limits, ToolContext, ToolError, flow, tool
-from surefoot.records.wire import CLAIM_WORKFLOW
 from surefoot.testing import call, serve
 from surefoot.workflows.runtime import checkpoints
 from tests.support import approve_all, deploys, history, next_request, request, requests, until
@@ -245,7 +244,7 @@ async def test_a_claim_is_kept_for_more_than_a_year(pay, ledger):
         paid = await ended(client, agent, "pay", follows=first.id)
 
         async def claims():
-            listed = client.temporal.list_workflows(f"WorkflowType = '{CLAIM_WORKFLOW}'")
+            listed = client.temporal.list_workflows("WorkflowId STARTS_WITH 'surefoot-claim-'")
             return [each async for each in listed]
 
         for claim in await until(claims):

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import timedelta
 
-from surefoot.cli.render.terminal import Screen, brief, text
+from surefoot.cli.render.terminal import Screen, brief, exact_duration, text
 from surefoot.records.base import clock_time
 from surefoot.records.schedules import ScheduleSummary
-
-_UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
 def show_schedules(screen: Screen, schedules: Sequence[ScheduleSummary]) -> None:
@@ -30,9 +27,4 @@ def show_schedules(screen: Screen, schedules: Sequence[ScheduleSummary]) -> None
 def _when(schedule: ScheduleSummary) -> str:
     if schedule.cron:
         return f"{brief(schedule.cron)} ({schedule.timezone})"
-    return f"every {_exactly(schedule.every)}" if schedule.every else "see Temporal"
-
-
-def _exactly(interval: timedelta) -> str:
-    seconds = int(interval.total_seconds())
-    return next(f"{seconds // size}{unit}" for unit, size in _UNITS.items() if not seconds % size)
+    return f"every {exact_duration(schedule.every)}" if schedule.every else "see Temporal"

@@ -112,6 +112,13 @@ def format_duration(length: timedelta) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
+def exact_duration(length: timedelta) -> str:
+    """As it is typed on the command line."""
+    seconds, units = length.total_seconds(), {"d": 86_400, "h": 3_600, "m": 60}
+    unit = next((unit for unit, size in units.items() if not seconds % size), "s")
+    return f"{seconds / units.get(unit, 1):.15g}{unit}"
+
+
 def ago(moment: datetime) -> str:
     passed = datetime.now(UTC) - moment
     return "just now" if passed < timedelta(seconds=10) else f"{format_duration(passed)} ago"
