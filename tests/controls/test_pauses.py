@@ -173,7 +173,7 @@ async def test_a_write_that_was_held_up_after_its_check_is_checked_again(ledger,
 
     @resource
     def bank():
-        return "bank"
+        yield "bank"
 
     @tool(effect="write")
     def post(connection: str = use(bank)) -> None:
@@ -221,7 +221,7 @@ async def test_the_time_of_a_pause_is_no_part_of_retry_for_and_calls_share_one_t
 
     @flow
     async def job(ctx: Context) -> None:
-        await ctx.gather(*(ctx.call(post, n=n) for n in range(4)))
+        await asyncio.gather(*(ctx.call(post, n=n) for n in range(4)))
         raise GaveUp("Enough.")
 
     async with serve(job) as client:

@@ -150,7 +150,7 @@ async def test_with_wait_it_is_a_rate_limit_for_sub_agents_across_checkpoints(mo
             await ctx.run(scout, "Look.")
             await ctx.checkpoint(True)
         await ctx.call(look, n=9)
-        await ctx.gather(ctx.call(rare, n=1), ctx.call(rare, n=2))
+        await asyncio.gather(ctx.call(rare, n=1), ctx.call(rare, n=2))
 
     async with serve(job, model=[[call("look", n=n) for n in range(4)], "seen"]) as client:
         run = await client.start(job)

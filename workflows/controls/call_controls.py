@@ -143,7 +143,8 @@ async def free_key(run: RunState, undone: wire.ToolInput) -> None:
 
 
 async def _record(run: RunState, tool: str, key: str, entry: Callable[[], Entry]) -> None:
-    await _try(run, lambda on: on.controls.key(tool, key).record(entry()), "Settle a key")
+    await _try(run, lambda on: on.controls.key(tool, key).record(entry(), run.id), "Settle a key")
+    run.wakeups.receive()
 
 
 async def _try(run: RunState, work: Callable[[Activities], Awaitable[None]], summary: str) -> None:

@@ -72,15 +72,18 @@ class BusinessKey:
         state = await self._read()
         return bool(state and state.call == call and call.ends - state.claimed_at < _LONGEST_CLAIM)
 
-    async def record(self, entry: Entry) -> None:
-        """Say what came of a call or a claim, and wake the runs that wait for that."""
+    async def record(self, entry: Entry, by: str | None = None) -> None:
+        """Say what came of a call or a claim, and wake the runs that wait for that.
+
+        The run that says so is left out. A signal would fail the task in which it ends, for ever.
+        """
         await self._log.append(entry)
         if state := await self._read():
             # A release stays on record until the next claim takes it along.
             if state.free and not state.releases:
                 await self._log.close(self._execution)
             if not state.holder:
-                await wake(self._client, state.waiting)
+                await wake(self._client, state.waiting - {by or ""})
 
     async def status(self) -> KeyStatus:
         state = await self._read()

@@ -12,6 +12,7 @@ from temporalio.service import RPCError
 from surefoot.records.wire import WAKE_SIGNAL
 
 _SIGNALS_AT_ONCE = 16
+_SECONDS_FOR_EACH = 5
 
 
 async def wake(client: Client, run_ids: Iterable[str]) -> None:
@@ -20,7 +21,8 @@ async def wake(client: Client, run_ids: Iterable[str]) -> None:
 
     async def send() -> None:
         for id in left:
-            with suppress(RPCError):
-                await client.get_workflow_handle(id).signal(WAKE_SIGNAL)
+            with suppress(RPCError, TimeoutError):
+                async with asyncio.timeout(_SECONDS_FOR_EACH):
+                    await client.get_workflow_handle(id).signal(WAKE_SIGNAL)
 
     await asyncio.gather(*(send() for _ in range(_SIGNALS_AT_ONCE)))
