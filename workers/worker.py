@@ -63,6 +63,7 @@ class WorkerComponents(Interceptor):
         shared: bool = False,
         guest: bool = False,
         endpoint: str | None = None,
+        wait_for_endpoint: bool = False,
         default_model: Model | None = None,
         stand_in: StandIn | None = None,
         resources: Mapping[Resource[Any], object] | None = None,
@@ -70,9 +71,8 @@ class WorkerComponents(Interceptor):
         self.app = app
         self._endpoints = Endpoints(override=endpoint)
         self._resources = Resources(resources or {})
-        self._activities = Activities(
-            app, Models(self._endpoints, default_model), Tools(app, stand_in), self._resources
-        )
+        models = Models(self._endpoints, default_model, wait_for_stand_in=wait_for_endpoint)
+        self._activities = Activities(app, models, Tools(app, stand_in), self._resources)
         self.workflow = workflow_for(app, shared=shared, guest=guest)
         self.activity = self._activities.perform
         self._telemetry = telemetry_for(app, from_environment=endpoint is None)
@@ -143,6 +143,7 @@ async def serving(
     *,
     guest: bool = False,
     endpoint: str | None = None,
+    wait_for_endpoint: bool = False,
     default_model: Model | None = None,
     stand_in: StandIn | None = None,
     resources: Mapping[Resource[Any], object] | None = None,
@@ -157,6 +158,7 @@ async def serving(
         app,
         guest=guest,
         endpoint=endpoint,
+        wait_for_endpoint=wait_for_endpoint,
         default_model=default_model,
         stand_in=stand_in,
         resources=resources,

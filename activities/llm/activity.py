@@ -23,9 +23,12 @@ from surefoot.records.wire import ModelInput, ModelOutcome, model_key
 
 
 class Models:
-    def __init__(self, endpoints: Endpoints, default: Model | None = None) -> None:
+    def __init__(
+        self, endpoints: Endpoints, default: Model | None = None, *, wait_for_stand_in: bool = False
+    ) -> None:
         self.endpoints = endpoints
         self._default = default
+        self._fails_at_once = endpoints.stands_in and not wait_for_stand_in
         self._resolved: dict[str, Model] = {}
         self._prompts = Prompts()
 
@@ -39,7 +42,7 @@ class Models:
                 kind="not_found",
             )
         key = model_key(model)
-        if self.endpoints.stands_in and model.retry_for is None:
+        if self._fails_at_once and model.retry_for is None:
             # A scripted error is there to be seen, and not to be waited out for an hour.
             model = model.model_copy(update={"retry_for": timedelta()})
         if key not in self._resolved:

@@ -10,7 +10,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode, ServiceClient
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.connection.wrapping import ServiceWrapper, with_service
 
 T = TypeVar("T")
 
@@ -27,26 +29,10 @@ def waiting_out_throttling(client: Client) -> Client:
     """The same connection, for as long as `PATIENCE_SECONDS`. The SDK gives up after ten."""
     if isinstance(client.service_client, _Patient):
         return client
-    config = client.config(active_config=True)
-    config["service_client"], config["plugins"] = _Patient(client.service_client), []
-    return Client(**config)
+    return with_service(client, _Patient(client.service_client))
 
 
-class _Patient(ServiceClient):
-    def __init__(self, inner: ServiceClient) -> None:
-        super().__init__(inner.config)
-        self._inner = inner
-
-    @property
-    def worker_service_client(self) -> Any:
-        return self._inner.worker_service_client
-
-    def update_rpc_metadata(self, metadata: Any) -> None:
-        self._inner.update_rpc_metadata(metadata)
-
-    def update_api_key(self, api_key: str | None) -> None:
-        self._inner.update_api_key(api_key)
-
+class _Patient(ServiceWrapper):
     async def _rpc_call(self, *args: Any, **kwargs: Any) -> Any:
         return await patiently(lambda: self._inner._rpc_call(*args, **kwargs))
 

@@ -2,6 +2,7 @@
 
 from surefoot.insights.exports import load_trajectory
 from surefoot.testing.checks import expect
+from surefoot.testing.clock import Clock
 from surefoot.testing.endpoint import ScriptedEndpoint
 from surefoot.testing.evals import evaluate
 from surefoot.testing.replaying import replay
@@ -10,6 +11,7 @@ from surefoot.testing.results import Evaluation, Trial
 from surefoot.testing.worker import serve
 
 __all__ = [
+    "Clock",
     "Evaluation",
     "HttpReply",
     "ScriptedEndpoint",

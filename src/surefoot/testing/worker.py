@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any
+
+from temporalio.worker import UnsandboxedWorkflowRunner
 
 from surefoot.client.client import Client
 from surefoot.connection.connect import open_throwaway
@@ -20,10 +22,12 @@ from surefoot.definitions.tool_definition import ToolDefinition, callback
 from surefoot.errors import UsageError
 from surefoot.records.models import Model, Price
 from surefoot.runner import app_of, served
+from surefoot.testing.clock import Clock
 from surefoot.testing.endpoint import ScriptedEndpoint
 from surefoot.testing.replies import Script
 
 SCRIPTED = Model("scripted", price=Price(input=0, output=0))
+_RUNNER = "unsandboxed_workflow_runner"
 
 
 @asynccontextmanager
@@ -32,6 +36,7 @@ async def serve(
     model: Script = (),
     tools: Mapping[str, Callable[..., Any]] | None = None,
     resources: Mapping[Resource[Any], object] | None = None,
+    clock: Clock | None = None,
     **worker_options: Any,
 ) -> AsyncIterator[Client]:
     """A client and a worker on a throwaway Temporal server, whatever the environment names.
@@ -42,18 +47,28 @@ async def serve(
         tools: Functions to call in place of the tools of these names. The tools' effects and
             approvals stay; their `undo` and `reconcile` are not called.
         resources: Values to give tools in place of these resources, which are then not opened.
+        clock: Lets the test skip time. Runs then wait out a model's outage, as in production.
         worker_options: Passed to Temporal's `Worker`.
     """
     app = app_of(targets)
     await app.list_tools()
     stand_ins = _checked(app, tools or {})
-    connection = await open_throwaway()
-    with ScriptedEndpoint(model) as endpoint:
+    if not isinstance(clock, Clock | None):
+        raise UsageError("clock= takes a surefoot.testing.Clock().")
+    connection, queue = await open_throwaway(), f"test-{uuid.uuid4().hex}"
+    async with AsyncExitStack() as stack:
+        endpoint = stack.enter_context(ScriptedEndpoint(model))
+        if clock:
+            runner = worker_options.get(_RUNNER) or UnsandboxedWorkflowRunner()
+            connection.temporal, worker_options[_RUNNER] = await stack.enter_async_context(
+                clock._keeping_time(connection.temporal, queue, runner)
+            )
         async with served(
             connection,
             app,
-            f"test-{uuid.uuid4().hex}",
+            queue,
             endpoint=endpoint.url,
+            wait_for_endpoint=bool(clock),
             default_model=SCRIPTED,
             stand_in=partial(_standing_in, stand_ins),
             resources=resources,
