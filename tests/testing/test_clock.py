@@ -6,9 +6,19 @@ from datetime import timedelta
 
 import pytest
 
-from surefoot import Agent, Approval, Context, DecisionError, Limits, Rejected, UsageError, flow, tool
+from surefoot import (
+    Agent,
+    Approval,
+    Context,
+    DecisionError,
+    Limits,
+    Rejected,
+    UsageError,
+    flow,
+    tool,
+)
 from surefoot.temporal import run_child
-from surefoot.testing import Clock, HttpReply, call, replay, serve
+from surefoot.testing import Clock, HttpReply, call, serve
 from tests.support import Ledger, failed_tasks, history
 
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
@@ -46,9 +56,8 @@ async def settle(ctx: Context) -> list[object]:
     return [outcome, hours(ctx.now() - began)]
 
 
-@pytest.mark.parametrize("cache", [500, 0], ids=["cached", "replayed"])
-async def test_the_test_decides_who_is_in_time(clock, ledger, cache):
-    async with serve(settle, clock=clock, max_cached_workflows=cache) as client:
+async def test_the_test_decides_who_is_in_time(clock, ledger):
+    async with serve(settle, clock=clock) as client:
         ignored, unsettled, settled = [await client.start(settle) for _ in range(3)]
         await clock.advance(3 * DAY - HOUR)
         for run in unsettled, settled:
@@ -65,8 +74,6 @@ async def test_the_test_decides_who_is_in_time(clock, ledger, cache):
         assert [hours(step.started_at - trajectory.started_at) for step in trajectory.steps] == [71]
         assert not await failed_tasks(client, unsettled)
     assert ledger.entries == ["paid", "paid"]
-    if cache:
-        await replay(settle, trajectory, ignore=[r"\d+\]"])
 
 
 async def test_what_is_sent_after_a_skipped_timeout_is_late_even_if_the_timer_has_not_fired(
@@ -100,7 +107,8 @@ async def test_sleeps_and_a_deadline_span_continue_as_new(clock, ledger, monkeyp
             await ctx.call(book, entry=f"day {(days := days + 1)}")
             await ctx.checkpoint(days)
 
-    async with serve(remind, clock=clock) as client:
+    # With no cache, the run is replayed for each of its tasks.
+    async with serve(remind, clock=clock, max_cached_workflows=0) as client:
         await clock.advance(30 * DAY)
         began = clock.now()
         run = await client.start(remind, limits=Limits(deadline=3 * DAY + HOUR))

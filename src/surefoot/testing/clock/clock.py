@@ -87,7 +87,10 @@ class Clock:
             service = SkippingService(
                 client.service_client, self._timeline, skipper.runs, skipper.schedules
             )
-            yield with_service(client, service), SkippingRunner(runner, self._timeline, skipper.runs)
+            yield (
+                with_service(client, service),
+                SkippingRunner(runner, self._timeline, skipper.runs),
+            )
         finally:
             self._skipper = None
             ticking.cancel()

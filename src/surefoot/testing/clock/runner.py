@@ -20,6 +20,12 @@ from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, Workflo
 from surefoot.testing.clock.runs import WAKE_SIGNAL, Runs
 from surefoot.testing.clock.timeline import Timeline
 
+_NO_PROGRESS = ("remove_from_cache", "query_workflow")
+_SENDS = (
+    "signal_external_workflow_execution",
+    "request_cancel_external_workflow_execution",
+    "cancel_child_workflow_execution",
+)
 _NO_PAUSE = timedelta(milliseconds=1)
 
 
@@ -46,7 +52,7 @@ class _Instance(WorkflowInstance):
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         self._timeline.shift(act.timestamp)
-        if all(job.WhichOneof("variant") in ("remove_from_cache", "query_workflow") for job in act.jobs):
+        if all(job.WhichOneof("variant") in _NO_PROGRESS for job in act.jobs):
             return self._inner.activate(act)
         now, info = act.timestamp.ToDatetime(UTC), self.get_info()
         fired = self._fire_due(act, now)
@@ -59,8 +65,8 @@ class _Instance(WorkflowInstance):
                 commands.insert(0, WorkflowCommand(cancel_timer=CancelTimer(seq=seq)))
                 self._runs.fired_early.add((info.run_id, str(seq)))
             for command in commands:
-                run.sending |= "external" in (kind := command.WhichOneof("variant") or "")
-                run.sending |= kind == "cancel_child_workflow_execution"
+                kind = command.WhichOneof("variant") or ""
+                run.sending |= kind in _SENDS
                 self._take(kind, getattr(command, kind), now)
             run.due = min(self._timers.values(), default=None)
         return completion
