@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Generic, TypeVar
 
 from surefoot.definitions.resources import Resource
-from surefoot.errors import ToolError
+from surefoot.definitions.tool_definition import ToolDefinition
+from surefoot.errors import SurefootError, ToolError, Unavailable
 
 T = TypeVar("T")
 
@@ -75,6 +76,20 @@ class Resources:
                 f"Resource {resource.name}", lambda: self._manage(resource)
             )
         return await self._held[resource].value()
+
+    async def open_for(self, tools: Iterable[ToolDefinition]) -> None:
+        """Open all that these tools use, so that a worker that cannot fails as it starts."""
+        for tool in tools:
+            for resource in tool.resources:
+                try:
+                    await self.open(resource)
+                except SurefootError:
+                    raise
+                except Exception as error:
+                    raise Unavailable(
+                        f"Resource {resource.name}, which {tool.spec.name} uses, did not open: "
+                        f"{type(error).__name__}: {error}"
+                    ) from error
 
     async def supply(self, resource: Resource[Any]) -> Any:
         """`open`, for a tool that has not begun."""

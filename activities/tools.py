@@ -43,6 +43,11 @@ class Tools:
         """The tool, or what this worker was given in its place."""
         return self._stand_in(tool) if tool and self._stand_in else tool
 
+    def running_on(self, *task_queues: str | None) -> list[ToolDefinition]:
+        """The app's tools that name one of these queues. `None` stands for the run's own."""
+        found = (self.in_force(tool.definition) for tool in self._app.tools)
+        return [tool for tool in found if tool and tool.spec.task_queue in task_queues]
+
     async def call(self, call: ToolInput) -> ToolOutcome:
         info, started_at = activity.info(), datetime.now(UTC)
         with Heartbeat() as heartbeat:

@@ -20,7 +20,6 @@ from surefoot.activities.run_setup.begin import is_searchable
 from surefoot.activities.tools import StandIn, Tools
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
-from surefoot.errors import SurefootError, Unavailable
 from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE
 from surefoot.storage.blobs import Folder
@@ -102,7 +101,7 @@ class WorkerComponents(Interceptor):
                 )
             await self.app.list_tools()
             stack.push_async_callback(self._resources.close)
-            await self._open_resources()
+            await self._resources.open_for(self._activities.tools.running_on(None, task_queue))
             yield
 
     async def _look_for_search_attribute(self, client: Client) -> None:
@@ -114,21 +113,6 @@ class WorkerComponents(Interceptor):
                 client.namespace,
                 WAITING_ATTRIBUTE,
             )
-
-    async def _open_resources(self) -> None:
-        tools = [tool for member in self.app.members.values() for tool in member.tools.values()]
-        for tool in tools:
-            definition = self._activities.tools.in_force(tool.definition)
-            for resource in definition.resources if definition else ():
-                try:
-                    await self._resources.open(resource)
-                except SurefootError:
-                    raise
-                except Exception as error:
-                    raise Unavailable(
-                        f"Resource {resource.name}, which {tool.name} uses, did not open: "
-                        f"{type(error).__name__}: {error}"
-                    ) from error
 
 
 async def _settle(task: asyncio.Task[None]) -> None:
@@ -168,20 +152,24 @@ async def serving(
         *components.interceptors,
         Fairness(),
     ]
+    served = {"workflows": [components.workflow], "activities": [components.activity]}
+    async with (
+        components.opened(client, task_queue),
+        tuned_worker(client, task_queue, **served, **options) as worker,
+    ):
+        yield worker
+
+
+@asynccontextmanager
+async def tuned_worker(client: Client, task_queue: str, **options: Any) -> AsyncIterator[Worker]:
+    """Temporal's worker with Surefoot's settings. It runs in the block, and drains at its end."""
     if "deployment_config" not in options:
         options.setdefault("build_id", build_id())
     store = find_store(client.data_converter.external_storage)
     if store and isinstance(store.blobs, Folder):
         # Above 1, the SDK starts a task for every payload, stored or not. Only a bucket repays it.
         options.setdefault("max_workflow_task_external_storage_concurrency", 1)
-    async with components.opened(client, task_queue):
-        worker = Worker(
-            client,
-            task_queue=task_queue,
-            workflows=[components.workflow],
-            activities=[components.activity],
-            **TUNING | options,
-        )
-        keep_alive(worker)
-        async with worker:
-            yield worker
+    worker = Worker(client, task_queue=task_queue, **TUNING | options)
+    keep_alive(worker)
+    async with worker:
+        yield worker

@@ -149,6 +149,8 @@ class MCPServer(Toolset):
             tool: {"effect": given} if isinstance(given, str) else given
             for tool, given in (tools or {}).items()
         }
+        queues = (each.get("task_queue") for each in (self._defaults, *self._options.values()))
+        self.task_queues = frozenset(filter(None, queues))
         self._trusted, self._doubt_errors, self._session = trusted, doubt_errors, session
         self._tools: dict[str, Tool[..., Any]] = {}
 

@@ -14,7 +14,7 @@ from typing import Any
 _MODULES = {
     "client.client": "Client",
     "client.connect": "connect",
-    "runner": "run run_sync serve",
+    "runner": "run run_sync serve serve_tools",
     "client.run": "Run",
     "definitions.agent": "Agent Strategy",
     "definitions.approval": "Approval",

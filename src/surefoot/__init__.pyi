@@ -53,5 +53,6 @@ from surefoot.records.waits import Wait as Wait
 from surefoot.runner import run as run
 from surefoot.runner import run_sync as run_sync
 from surefoot.runner import serve as serve
+from surefoot.runner import serve_tools as serve_tools
 
 __all__: list[str]

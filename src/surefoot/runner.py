@@ -1,4 +1,4 @@
-"""A client and a worker in one process: `serve`, `run` and `run_sync`."""
+"""A worker in this process: `serve`, `serve_tools`, `run` and `run_sync`."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from surefoot.definitions.flow import Flow
 from surefoot.errors import UsageError
 from surefoot.records.base import visible
 from surefoot.records.results import Result
+from surefoot.workers.tool_worker import serving_tools
 from surefoot.workers.worker import serving
 
 T = TypeVar("T")
@@ -41,6 +42,23 @@ async def serve(
         served(connection, app, task_queue) as client,
     ):
         yield client
+
+
+@asynccontextmanager
+async def serve_tools(
+    *targets: Target, task_queue: str, data_converter: DataConverter | None = None
+) -> AsyncIterator[None]:
+    """A worker for only those tools of these agents and flows that name this `task_queue`.
+
+    It needs no model keys, and opens only what those tools use. Leaving the block drains it.
+    """
+    app = app_of(targets)
+    app.check_tool_queue(task_queue)
+    async with (
+        _connected(data_converter) as connection,
+        serving_tools(connection.temporal, app, task_queue),
+    ):
+        yield
 
 
 @asynccontextmanager

@@ -28,6 +28,7 @@ from surefoot.errors import UsageError
 from surefoot.records.wire import step_name
 from surefoot.runner import served
 from surefoot.workers.health import Health
+from surefoot.workers.tool_worker import serving_tools
 
 _CONSOLE_PORT = 8400
 
@@ -35,6 +36,7 @@ _CONSOLE_PORT = 8400
 async def run_worker(
     app: App,
     *,
+    tool_queue: str | None = None,
     health_at: tuple[str, int] | None = None,
     version: tuple[str, str] | None = None,
     alongside: Callable[[Client], AbstractAsyncContextManager[object]] | None = None,
@@ -48,13 +50,17 @@ async def run_worker(
         connection = await open_connection()
         stack.push_async_callback(connection.close)
         options = {"interceptors": [CallLog()], **(_versioned(*version) if version else {})}
-        client = await stack.enter_async_context(served(connection, app, None, **options))
-        if alongside:
-            await stack.enter_async_context(alongside(client))
-        with health.ready(client.temporal):
-            address = client.temporal.service_client.config.target_host
-            names = ", ".join(app.members)
-            logger.info("Serving %s on the task queue %r at %s", names, client.task_queue, address)
+        if tool_queue:
+            serving = serving_tools(connection.temporal, app, tool_queue, **options)
+            names, queue = await stack.enter_async_context(serving), tool_queue
+        else:
+            client = await stack.enter_async_context(served(connection, app, None, **options))
+            names, queue = list(app.members), client.task_queue
+            if alongside:
+                await stack.enter_async_context(alongside(client))
+        with health.ready(connection.temporal):
+            address = connection.temporal.service_client.config.target_host
+            logger.info("Serving %s on the task queue %r at %s", ", ".join(names), queue, address)
             await stop.wait()
         logger.info("Draining: taking no more work, and finishing writes that have begun")
     logger.info("Stopped")

@@ -73,20 +73,40 @@ class App:
     def toolsets(self) -> list[Toolset]:
         return list(dict.fromkeys(t for member in self.members.values() for t in member.toolsets))
 
-    async def list_tools(self) -> None:
-        """Ask the toolsets for their tools, once. Until then the members lack those."""
-        if self._listed or not self.toolsets:
+    @property
+    def tools(self) -> list[Tool[..., Any]]:
+        return list(dict.fromkeys(t for each in self.members.values() for t in each.tools.values()))
+
+    def check_tool_queue(self, task_queue: str) -> None:
+        """A worker for a queue that no tool names would wait for ever, and look healthy."""
+        named = {queue for tool in self.tools if (queue := tool.definition.spec.task_queue)}
+        named.update(*(toolset.task_queues for toolset in self.toolsets))
+        if task_queue not in named:
+            known = ", ".join(map(repr, sorted(named)))
+            raise UsageError(
+                f"No tool has task_queue={task_queue!r}. "
+                + (f"The tools' queues are: {known}. " if named else "No tool sets task_queue=. ")
+                + "If a flow picks the tool at run time, list it in @flow(tools=[...])."
+            )
+
+    async def list_tools(self, task_queue: str | None = None) -> None:
+        """Ask the toolsets for their tools, once. Until then the members lack those.
+
+        With a `task_queue`, only toolsets that have tools on it are asked.
+        """
+        asked = [t for t in self.toolsets if task_queue is None or task_queue in t.task_queues]
+        if self._listed or not asked:
             return
-        listings = (toolset.list_tools() for toolset in self.toolsets)
+        listings = (toolset.list_tools() for toolset in asked)
         for failure in await asyncio.gather(*listings, return_exceptions=True):
             if failure:
                 raise failure
         members = {name: _member(member.target) for name, member in self.members.items()}
         for member in members.values():
             for tool in member.tools.values():
-                if (toolset := toolset_of(tool)) and tool not in toolset.listed:
+                if (toolset := toolset_of(tool)) in asked and tool not in toolset.listed:
                     raise UsageError(toolset.explain_missing(tool.name))
-        self.members, self._listed = members, True
+        self.members, self._listed = members, task_queue is None
 
     def _add(self, target: BaseTarget) -> None:
         if not isinstance(target, Agent | Flow):

@@ -15,6 +15,8 @@ class Toolset(ABC):
     name: str
     """Each of its tools has this as the `toolset` of its spec."""
     listed: tuple[Tool[..., Any], ...] = ()
+    task_queues: frozenset[str] = frozenset()
+    """Those that its tools name, which is known before they are listed."""
 
     @abstractmethod
     async def list_tools(self) -> None:

@@ -20,6 +20,12 @@ _log_level = click.option(
 
 @click.command()
 @click.argument("app")
+@click.option(
+    "--tool-queue",
+    metavar="QUEUE",
+    envvar="SUREFOOT_TOOL_QUEUE",
+    help="Serve only the tools with this task_queue=. It needs no model keys.",
+)
 @click.option("--health-port", type=_PORT, metavar="N", help="Answer /healthz and /readyz here.")
 @click.option("--health-host", default="0.0.0.0", show_default=True, metavar="ADDRESS")
 @click.option(
@@ -34,6 +40,7 @@ _log_level = click.option(
 @async_command
 async def worker(
     app: str,
+    tool_queue: str | None,
     health_port: int | None,
     health_host: str,
     deployment: str | None,
@@ -48,13 +55,17 @@ async def worker(
     if bool(deployment) != bool(build_id):
         raise UsageError("--deployment and --build-id go together. Give both, or neither.")
     loaded = open_app(app)
+    if tool_queue is not None:
+        loaded.app.check_tool_queue(tool_queue)
 
     from surefoot.cli import logs, worker_process
 
     logs.log_as_worker(log_level, as_json=log_json)
     health = None if health_port is None else (health_host, health_port)
     version = (deployment, build_id) if deployment and build_id else None
-    await worker_process.run_worker(loaded.app, health_at=health, version=version)
+    await worker_process.run_worker(
+        loaded.app, tool_queue=tool_queue, health_at=health, version=version
+    )
 
 
 @click.command()
