@@ -41,7 +41,7 @@ from surefoot.definitions.tool_definition import (
     define_tool,
 )
 from surefoot.definitions.toolsets import Toolset, ToolsetTool
-from surefoot.errors import ToolError, TryLater, Unavailable, UsageError
+from surefoot.errors import ToolError, TryLater, Unavailable, UsageError, needs_extra
 from surefoot.history.reader import HistoryReader
 from surefoot.records.base import Json, JsonObject, canonical
 from surefoot.records.specs import Effect, ToolSpec
@@ -102,7 +102,7 @@ class MCPServer(Toolset):
         task_queue: str | None = None,
     ) -> None:
         if not workflow.unsafe.in_sandbox() and importlib.util.find_spec("mcp") is None:
-            raise UsageError("MCP servers need the `mcp` extra: pip install 'surefoot[mcp]'.")
+            raise UsageError(needs_extra("An MCP server", "mcp"))
         faults = {
             "name it with up to 60 letters, digits, `_` or `-`, other than `surefoot`": (
                 not isinstance(name, str)

@@ -89,3 +89,11 @@ class RunNotFound(SurefootError, LookupError):
 
 class DecisionError(SurefootError):
     """A decision changed nothing: its request is unknown or settled, or it is not valid."""
+
+
+def needs_extra(what: str, extra: str) -> str:
+    """Surefoot is not on PyPI, so its name alone would install nothing, or a stranger's package."""
+    return (
+        f"{what} needs the `{extra}` extra. Install it from Surefoot's folder or git URL: "
+        f'pip install "path/to/surefoot[{extra}]" or pip install "surefoot[{extra}] @ git+URL".'
+    )

@@ -12,7 +12,7 @@ from typing import Any, Final
 from surefoot.activities.builtin import pddl
 from surefoot.definitions.context import Context
 from surefoot.definitions.tool import Tool
-from surefoot.errors import GaveUp, UsageError
+from surefoot.errors import GaveUp, UsageError, needs_extra
 from surefoot.records.base import digest, one_line, to_json
 from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message
@@ -121,7 +121,7 @@ class LLMPlusP:
         check_counts(self, max_repairs=0)
         check_tool(self, "planner", takes=["domain", "problem", "optimal"])
         if self.planner is pddl.solve_pddl and not pddl.installed():
-            raise UsageError("LLMPlusP needs a planner. Install surefoot[pddl].")
+            raise UsageError(needs_extra("The planner of LLMPlusP", "pddl"))
 
 
 def _problem_in(text: str) -> str:

@@ -24,7 +24,7 @@ from surefoot.cli.render.terminal import Screen, command
 from surefoot.client.client import Client
 from surefoot.connection.connect import open_connection
 from surefoot.definitions.app import App
-from surefoot.errors import UsageError
+from surefoot.errors import UsageError, needs_extra
 from surefoot.records.wire import step_name
 from surefoot.runner import served
 from surefoot.workers.health import Health
@@ -84,7 +84,7 @@ async def dev_console(client: Client, app: App, port: int | None) -> AsyncIterat
     """The console, if it is installed, and a note of where everything is."""
     async with AsyncExitStack() as stack:
         if not (find_spec("starlette") and find_spec("uvicorn")):
-            url = "not installed: pip install 'surefoot[console]'"
+            url = needs_extra("It", "console")
         elif port is not None:
             url = await stack.enter_async_context(console.serving(client, port=port))
         else:

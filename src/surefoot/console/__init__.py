@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from surefoot.errors import UsageError
+from surefoot.errors import UsageError, needs_extra
 
 if TYPE_CHECKING:
     from surefoot.client.client import Client
@@ -39,7 +39,7 @@ async def serving(
         allowed_hosts: The names by which the console is reached, besides `localhost` and `host`.
     """
     if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise UsageError("The console needs an extra: pip install 'surefoot[console]'.")
+        raise UsageError(needs_extra("The console", "console"))
     from surefoot.console.access import Access
     from surefoot.console.app import console_app
     from surefoot.console.server import listening

@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from surefoot.errors import UsageError
+from surefoot.errors import UsageError, needs_extra
 
 _SCHEMES = ("s3", "gs", "az")
 
@@ -123,7 +123,7 @@ class Bucket:
             from obstore.store import from_url
         except ImportError as error:
             raise UsageError(
-                f"SUREFOOT_STORE={url} needs Surefoot's `s3` extra. Install surefoot[s3]."
+                needs_extra(f"SUREFOOT_STORE={url}", "s3")
             ) from error
         self._url = url
         try:

@@ -8,7 +8,7 @@ import click
 
 from surefoot import settings
 from surefoot.cli.startup import async_command
-from surefoot.errors import UsageError
+from surefoot.errors import UsageError, needs_extra
 
 
 @click.command()
@@ -54,7 +54,7 @@ async def codec(
         from surefoot.console.server import listening
         from surefoot.storage.codec_server import Access, codec_app
     except ImportError as error:
-        raise UsageError("`surefoot codec` needs an extra. Install surefoot[console].") from error
+        raise UsageError(needs_extra("`surefoot codec`", "console")) from error
 
     chosen = os.environ.get("SUREFOOT_CODEC_TOKEN", "").strip()
     made_up = "" if chosen or proxies else secrets.token_hex(24)
