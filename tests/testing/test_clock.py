@@ -174,18 +174,19 @@ async def test_child_workflows_and_scheduled_runs_keep_the_same_time(clock, ledg
 
     @flow
     async def nightly(ctx: Context) -> None:
-        await ctx.sleep(HOUR)
+        await ctx.sleep(DAY + HOUR)
         await ctx.call(book, entry=f"{ctx.now():%j %H:%M}")
 
     async with serve(parent, child, nightly, clock=clock) as client:
         assert (await clock.advance_to_end(await client.start(parent))).output == [2, 5, 5]
         midnight = (clock.now() + DAY).replace(hour=0, minute=0, second=0)
         await clock.advance(midnight - clock.now())
-        await client.schedule(nightly, id=(id := uuid.uuid4().hex), cron="0 6 * * *")
+        id = uuid.uuid4().hex
+        await client.schedule(nightly, id=id, cron="0 6 * * *", overlap="buffer_one")
         await clock.advance(2 * DAY)
         await client.unschedule(id)
         await clock.advance(2 * DAY)
-    assert ledger.entries == [f"{midnight + days * DAY:%j} 07:00" for days in (0, 1)]
+    assert ledger.entries == [f"{midnight + DAY:%j} 07:00", f"{midnight + 2 * DAY:%j} 08:00"]
 
 
 async def test_time_can_pass_during_a_call_that_hangs(clock):
@@ -234,3 +235,18 @@ async def test_a_clock_says_why_it_cannot_go_on(clock, monkeypatch):
         await run.notify("go")
         with pytest.raises(UsageError, match="stopped after 3 timers"):
             await clock.advance_to_end(run)
+
+
+async def test_a_stalled_run_stops_the_clock(clock):
+    changed = iter([False])
+
+    @flow
+    async def fickle(ctx: Context) -> None:
+        if not next(changed, True):
+            await ctx.call(book, entry="once")
+        await ctx.sleep(HOUR)
+
+    async with serve(fickle, clock=clock, max_cached_workflows=0) as client:
+        run = await client.start(fickle)
+        with pytest.raises(UsageError, match=f"while run {run.id} is stalled"):
+            await clock.advance(DAY)

@@ -116,6 +116,8 @@ class _Skipper:
             self.runs.track_all()
             for _ in range(_MOST_STEPS):
                 await self.runs.until_idle(calls=calls)
+                if await self.schedules.start_buffered():
+                    continue
                 if done():
                     return
                 dues = await self.schedules.next_due(), self.runs.next_due()

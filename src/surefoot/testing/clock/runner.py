@@ -58,8 +58,7 @@ class _Instance(WorkflowInstance):
         fired = self._fire_due(act, now)
         completion = self._inner.activate(act)
         run = self._runs.track(info.workflow_id)
-        run.stalled = completion.failed.failure.message if completion.HasField("failed") else None
-        if run.stalled is None:
+        if completion.HasField("successful"):
             commands = completion.successful.commands
             for seq in fired:
                 commands.insert(0, WorkflowCommand(cancel_timer=CancelTimer(seq=seq)))

@@ -11,6 +11,7 @@ from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from surefoot.errors import UsageError
+from surefoot.history.reader import HistoryReader
 from surefoot.testing.clock.gone import unless_gone
 
 WAKE_SIGNAL = "surefoot.testing.wake"
@@ -33,7 +34,6 @@ _ANSWERED = (
 class OpenRun:
     due: datetime | None = None
     """When its next timer is."""
-    stalled: str | None = None
     sending: bool = False
     """Whether a signal or a cancel may still be on its way from it to another run."""
 
@@ -90,8 +90,9 @@ class Runs:
                 self.track(found.parent_id)
             return False
         run = self.open.setdefault(id, OpenRun())
-        if run.stalled is not None:
-            raise UsageError(f"Time cannot pass while run {id} is stalled: {run.stalled}")
+        failing = raw.pending_workflow_task.attempt > 1
+        if failing and (why := (await HistoryReader(self._client, id).read()).stalled):
+            raise UsageError(f"Time cannot pass while run {id} is stalled: {why}")
         return (
             found.status == WorkflowExecutionStatus.CONTINUED_AS_NEW
             or found.history_length < _EVENTS_OF_A_FIRST_TASK
