@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from surefoot.definitions.tool import tool
-from surefoot.errors import ToolError
+from surefoot.errors import ToolError, needs_extra
 from surefoot.records.base import one_line
 from surefoot.records.pddl import GroundAction, Solution
 
@@ -44,7 +44,7 @@ def installed() -> bool:
 async def solve_pddl(domain: str, problem: str, optimal: bool = True) -> Solution:
     """Find the actions that lead from a PDDL problem's initial state to its goal."""
     if not installed():
-        raise ToolError("This worker has no planner. Install surefoot[pddl].")
+        raise ToolError(needs_extra("This worker's planner", "pddl"))
     with tempfile.TemporaryDirectory(prefix="surefoot-pddl-") as name:
         folder = Path(name)
         try:

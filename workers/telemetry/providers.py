@@ -15,11 +15,13 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+from surefoot.errors import needs_extra
+
 logger = logging.getLogger("surefoot")
 
-_PACKAGES = {
-    "otlp_proto_http": "'surefoot[otel]'",
-    "otlp_proto_grpc": "opentelemetry-exporter-otlp-proto-grpc",
+_FIXES = {
+    "otlp_proto_http": needs_extra("It", "otel"),
+    "otlp_proto_grpc": "Install opentelemetry-exporter-otlp-proto-grpc.",
 }
 
 
@@ -60,8 +62,8 @@ def _made(signal: str, names: list[str]) -> Iterator[Any]:
     for name in names:
         found = entry_points(group=f"opentelemetry_{signal}_exporter", name=name)
         if not found:
-            fix = f"pip install {_PACKAGES[name]}" if name in _PACKAGES else "install it"
-            logger.warning("There is no exporter %s for %s: %s.", name, signal, fix)
+            fix = _FIXES.get(name, "Install its package.")
+            logger.warning("There is no exporter %s for %s. %s", name, signal, fix)
             continue
         try:
             yield found[name].load()()

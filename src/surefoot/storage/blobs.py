@@ -122,9 +122,7 @@ class Bucket:
             from obstore.exceptions import BaseError
             from obstore.store import from_url
         except ImportError as error:
-            raise UsageError(
-                needs_extra(f"SUREFOOT_STORE={url}", "s3")
-            ) from error
+            raise UsageError(needs_extra(f"SUREFOOT_STORE={url}", "s3")) from error
         self._url = url
         try:
             # Temporal retries the task around this, so a long wait here only hides the error.
