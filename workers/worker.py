@@ -21,7 +21,6 @@ from surefoot.activities.tools import StandIn, Tools
 from surefoot.controls.registry import Controls
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
-from surefoot.errors import SurefootError, Unavailable
 from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE
 from surefoot.storage.blobs import Folder
@@ -64,6 +63,7 @@ class WorkerComponents(Interceptor):
         shared: bool = False,
         guest: bool = False,
         endpoint: str | None = None,
+        wait_for_endpoint: bool = False,
         default_model: Model | None = None,
         stand_in: StandIn | None = None,
         resources: Mapping[Resource[Any], object] | None = None,
@@ -72,9 +72,8 @@ class WorkerComponents(Interceptor):
         self.app, self._scope = app, scope
         self._endpoints = Endpoints(override=endpoint)
         self._resources = Resources(resources or {})
-        self._activities = Activities(
-            app, Models(self._endpoints, default_model), Tools(app, stand_in), self._resources
-        )
+        models = Models(self._endpoints, default_model, wait_for_stand_in=wait_for_endpoint)
+        self._activities = Activities(app, models, Tools(app, stand_in), self._resources)
         self.workflow = workflow_for(app, shared=shared, guest=guest)
         self.activity = self._activities.perform
         self._telemetry = telemetry_for(app, from_environment=endpoint is None)
@@ -105,7 +104,7 @@ class WorkerComponents(Interceptor):
                 )
             await self.app.list_tools()
             stack.push_async_callback(self._resources.close)
-            await self._open_resources()
+            await self._resources.open_for(self._activities.tools.running_on(None, task_queue))
             yield
 
     async def _look_for_search_attribute(self, client: Client) -> None:
@@ -117,21 +116,6 @@ class WorkerComponents(Interceptor):
                 client.namespace,
                 WAITING_ATTRIBUTE,
             )
-
-    async def _open_resources(self) -> None:
-        tools = [tool for member in self.app.members.values() for tool in member.tools.values()]
-        for tool in tools:
-            definition = self._activities.tools.in_force(tool.definition)
-            for resource in definition.resources if definition else ():
-                try:
-                    await self._resources.open(resource)
-                except SurefootError:
-                    raise
-                except Exception as error:
-                    raise Unavailable(
-                        f"Resource {resource.name}, which {tool.name} uses, did not open: "
-                        f"{type(error).__name__}: {error}"
-                    ) from error
 
 
 async def _settle(task: asyncio.Task[None]) -> None:
@@ -146,6 +130,7 @@ async def serving(
     *,
     guest: bool = False,
     endpoint: str | None = None,
+    wait_for_endpoint: bool = False,
     default_model: Model | None = None,
     stand_in: StandIn | None = None,
     resources: Mapping[Resource[Any], object] | None = None,
@@ -161,6 +146,7 @@ async def serving(
         app,
         guest=guest,
         endpoint=endpoint,
+        wait_for_endpoint=wait_for_endpoint,
         default_model=default_model,
         stand_in=stand_in,
         resources=resources,
@@ -171,20 +157,24 @@ async def serving(
         *components.interceptors,
         Fairness(),
     ]
+    served = {"workflows": [components.workflow], "activities": [components.activity]}
+    async with (
+        components.opened(client, task_queue),
+        tuned_worker(client, task_queue, **served, **options) as worker,
+    ):
+        yield worker
+
+
+@asynccontextmanager
+async def tuned_worker(client: Client, task_queue: str, **options: Any) -> AsyncIterator[Worker]:
+    """Temporal's worker with Surefoot's settings. It runs in the block, and drains at its end."""
     if "deployment_config" not in options:
         options.setdefault("build_id", build_id())
     store = find_store(client.data_converter.external_storage)
     if store and isinstance(store.blobs, Folder):
         # Above 1, the SDK starts a task for every payload, stored or not. Only a bucket repays it.
         options.setdefault("max_workflow_task_external_storage_concurrency", 1)
-    async with components.opened(client, task_queue):
-        worker = Worker(
-            client,
-            task_queue=task_queue,
-            workflows=[components.workflow],
-            activities=[components.activity],
-            **TUNING | options,
-        )
-        keep_alive(worker)
-        async with worker:
-            yield worker
+    worker = Worker(client, task_queue=task_queue, **TUNING | options)
+    keep_alive(worker)
+    async with worker:
+        yield worker

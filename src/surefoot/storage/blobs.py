@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from surefoot.errors import UsageError
+from surefoot.errors import UsageError, needs_extra
 
 _SCHEMES = ("s3", "gs", "az")
 
@@ -122,9 +122,7 @@ class Bucket:
             from obstore.exceptions import BaseError
             from obstore.store import from_url
         except ImportError as error:
-            raise UsageError(
-                f"SUREFOOT_STORE={url} needs Surefoot's `s3` extra. Install surefoot[s3]."
-            ) from error
+            raise UsageError(needs_extra(f"SUREFOOT_STORE={url}", "s3")) from error
         self._url = url
         try:
             # Temporal retries the task around this, so a long wait here only hides the error.
