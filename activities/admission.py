@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from temporalio import activity
@@ -38,8 +38,9 @@ class Admission:
         self._info = activity.info()
         self._reserved: list[tuple[QuotaLog, Reservation]] = []
 
-    async def admit(self, values: JsonObject, ends: datetime) -> None:
-        """Raises `NotAdmitted`. `ends` is when the call can last take effect."""
+    async def admit(self, values: JsonObject, within: timedelta) -> None:
+        """Raises `NotAdmitted`. The call takes effect `within` that time, or not at all."""
+        ends = self._controls.now() + within
         await self.check_pauses()
         if self._call.action != "call":
             return
@@ -97,7 +98,9 @@ class Admission:
         )
         log = self._controls.quota(reservation.name, reservation.key)
         if refusal := await log.reserve(reservation):
-            raise NotAdmitted(_over_quota(reservation, refusal, wait=quota.wait))
+            raise NotAdmitted(
+                _over_quota(reservation, refusal, self._controls.now(), wait=quota.wait)
+            )
         self._reserved.append((log, reservation))
 
     async def _begin(self, ends: datetime) -> bool:
@@ -111,7 +114,7 @@ class Admission:
         return await self._controls.key(call.tool, call.business_key).begin(begun)
 
 
-def _over_quota(wanted: Reservation, refusal: Refusal, *, wait: bool) -> ToolOutcome:
+def _over_quota(wanted: Reservation, refusal: Refusal, now: datetime, *, wait: bool) -> ToolOutcome:
     quota = f"the quota {wanted.name}" + (f" for {wanted.key}" if wanted.key else "")
     left = max(wanted.limit - refusal.used, Decimal())
     said = (
@@ -123,7 +126,7 @@ def _over_quota(wanted: Reservation, refusal: Refusal, *, wait: bool) -> ToolOut
         after = refusal.room_in
         return ToolOutcome(status="later", held_by="quota", error=f"room in {quota}", after=after)
     else:
-        said += f" There may be room at {clock_time(datetime.now(UTC) + refusal.room_in)}."
+        said += f" There may be room at {clock_time(now + refusal.room_in)}."
     return ToolOutcome(status="error", error=said, error_kind=QUOTA_EXCEEDED)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
 
 from pydantic import BaseModel
 from temporalio import activity
@@ -15,7 +16,7 @@ from surefoot.activities.in_process import shared
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
-from surefoot.controls.registry import Controls
+from surefoot.controls.registry import Controls, Isolation
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
 from surefoot.history.reader import HistoryReader
@@ -30,17 +31,28 @@ _STEP = re.compile(r"step-\d+([-.]\w+)?")
 
 
 class Activities:
-    def __init__(self, app: App, models: Models, tools: Tools, resources: Resources) -> None:
+    def __init__(
+        self,
+        app: App,
+        models: Models,
+        tools: Tools,
+        resources: Resources,
+        isolation: Isolation | None = None,
+    ) -> None:
         self.app = app
         self.models = models
         self.tools = tools
         self.resources = resources
         self.searchable = False
-        self.controls: Controls
+        self._isolation = isolation
 
     @property
     def client(self) -> Client:
         return activity.client()
+
+    @cached_property
+    def controls(self) -> Controls:
+        return Controls(self.client, self._isolation)
 
     @activity.defn(dynamic=True)
     async def perform(self, args: Sequence[RawValue]) -> RawValue:

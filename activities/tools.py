@@ -167,7 +167,7 @@ async def _run(
         happened = None
         try:
             try:
-                await admission.admit(values, ends)
+                await admission.admit(values, ends - datetime.now(UTC))
                 left = min(timeout, ends - datetime.now(UTC))
                 work = partial(function, context, values, guard=admission.check_pauses)
                 outcome = await _body(work, left.total_seconds(), tool, call, context)

@@ -18,7 +18,7 @@ from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
 from surefoot.activities.run_setup.begin import is_searchable
 from surefoot.activities.tools import StandIn, Tools
-from surefoot.controls.registry import Controls
+from surefoot.controls.registry import Isolation
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
 from surefoot.records.models import Model
@@ -67,13 +67,13 @@ class WorkerComponents(Interceptor):
         default_model: Model | None = None,
         stand_in: StandIn | None = None,
         resources: Mapping[Resource[Any], object] | None = None,
-        scope: str = "",
+        isolation: Isolation | None = None,
     ) -> None:
-        self.app, self._scope = app, scope
+        self.app = app
         self._endpoints = Endpoints(override=endpoint)
         self._resources = Resources(resources or {})
         models = Models(self._endpoints, default_model, wait_for_stand_in=wait_for_endpoint)
-        self._activities = Activities(app, models, Tools(app, stand_in), self._resources)
+        self._activities = Activities(app, models, Tools(app, stand_in), self._resources, isolation)
         self.workflow = workflow_for(app, shared=shared, guest=guest)
         self.activity = self._activities.perform
         self._telemetry = telemetry_for(app, from_environment=endpoint is None)
@@ -86,7 +86,6 @@ class WorkerComponents(Interceptor):
     async def opened(self, client: Client, task_queue: str) -> AsyncIterator[None]:
         """Ready to serve. The worker must start inside this block, and have stopped by its end."""
         label_logs()
-        self._activities.controls = Controls(client, self._scope)
         for hazard in self.app.hazards():
             logger.warning(hazard)
         await self._look_for_search_attribute(client)
@@ -134,7 +133,7 @@ async def serving(
     default_model: Model | None = None,
     stand_in: StandIn | None = None,
     resources: Mapping[Resource[Any], object] | None = None,
-    scope: str = "",
+    isolation: Isolation | None = None,
     **options: Any,
 ) -> AsyncIterator[Worker]:
     """Serve the app for as long as the block lasts, and drain at its end.
@@ -150,7 +149,7 @@ async def serving(
         default_model=default_model,
         stand_in=stand_in,
         resources=resources,
-        scope=scope,
+        isolation=isolation,
     )
     options["interceptors"] = [
         *options.get("interceptors", ()),

@@ -76,7 +76,7 @@ async def served(
 ) -> AsyncIterator[Client]:
     client = client_on(connection, task_queue)
     async with serving(client.temporal, app, client.task_queue, **options):
-        client.session.served, client.session.scope = app, options.get("scope", "")
+        client.session.served, client.session.isolation = app, options.get("isolation")
         try:
             yield client
         finally:

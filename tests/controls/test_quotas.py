@@ -7,8 +7,6 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from surefoot import (
     Agent,
@@ -25,9 +23,10 @@ from surefoot.connection.connect import open_throwaway
 from surefoot.controls import segmented_log
 from surefoot.controls.log import Log
 from surefoot.controls.quotas import QuotaLog, Reservation, Window
-from surefoot.testing import call, replay, serve
+from surefoot.controls.registry import Isolation
+from surefoot.testing import Clock, call, replay, serve
 from surefoot.workflows.runtime import checkpoints
-from tests.support import approve_all, deploys, request, until, waits_for
+from tests.support import approve_all, deploys, history, request, until, waits_for
 
 DAY = timedelta(days=1)
 
@@ -170,10 +169,30 @@ async def test_with_wait_it_is_a_rate_limit_for_sub_agents_across_checkpoints(mo
     assert all(later - first >= per for first, later in zip(times, times[2:], strict=False))
 
 
+async def test_the_window_slides_and_a_long_wait_has_a_short_history(ledger):
+    job, pay = paying(ledger, daily(wait=True), once=lambda cents: cents, once_for=2 * DAY)
+    clock = Clock()
+    async with serve(job, clock=clock) as client:
+        await result(client, job, 60)
+        await clock.advance(DAY * 0.75)
+        await result(client, job, 40)
+        run = await client.start(job, {"cents": 50})
+        await clock.advance(DAY * 0.24)
+        assert ledger.entries == [60, 40]
+        await clock.advance(DAY * 0.05)
+        assert ledger.entries == [60, 40, 50] and (await client.quota("payouts")).used == 90
+        assert len((await history(client, run)).events) < 400
+        await clock.advance(DAY)
+        assert [(await client.key(pay, n)).state for n in (60, 40)] == ["free", "done"]
+
+
 async def test_workers_that_race_over_segments_agree_even_once_old_ones_are_deleted(monkeypatch):
     monkeypatch.setattr(segmented_log, "_SEGMENT_LENGTH", 6)
     temporal, id = (await open_throwaway()).temporal, f"surefoot-quota-{uuid.uuid4().hex}"
-    workers, idle = [QuotaLog(temporal, id) for _ in range(3)], QuotaLog(temporal, id)
+    workers, idle = (
+        [QuotaLog(temporal, id, Isolation().now) for _ in range(3)],
+        QuotaLog(temporal, id, Isolation().now),
+    )
 
     async def spend(worker, n):
         if granted := not await worker.reserve(reservation(n)):
@@ -183,21 +202,19 @@ async def test_workers_that_race_over_segments_agree_even_once_old_ones_are_dele
     for n in range(4):
         await spend(idle, f"early-{n}")
     assert sum(await asyncio.gather(*(spend(workers[n % 3], n) for n in range(30)))) == 21
-    for number in (1, 2):
-        await temporal.workflow_service.delete_workflow_execution(
-            DeleteWorkflowExecutionRequest(
-                namespace=temporal.namespace,
-                workflow_execution=WorkflowExecution(workflow_id=f"{id}-{number}"),
-            )
-        )
+    # Temporal's retention would delete these.
+    read, gone = Log.read, (f"{id}-1", f"{id}-2")
 
-    async def settled_down():
+    async def read_what_is_left(log, **options):
+        return None if log.id in gone else await read(log, **options)
+
+    async def listed():
         query = f"WorkflowId STARTS_WITH '{id}' AND ExecutionStatus = 'Running'"
-        gone = not any([await Log(temporal, f"{id}-{n}").read() for n in (1, 2)])
-        return gone and (await temporal.count_workflows(query)).count == 2
+        return (await temporal.count_workflows(query)).count == 2
 
-    await until(settled_down, 120)
-    for late in (idle, QuotaLog(temporal, id)):
+    monkeypatch.setattr(Log, "read", read_what_is_left)
+    await until(listed)
+    for late in (idle, QuotaLog(temporal, id, Isolation().now)):
         assert (await late.usage()).used == 25
 
 

@@ -17,6 +17,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from surefoot import Client
 from surefoot.connection.connect import open_throwaway
+from surefoot.controls.registry import Isolation
 from surefoot.definitions.app import App
 from surefoot.runner import served
 from surefoot.testing import ScriptedEndpoint
@@ -175,7 +176,7 @@ async def deploys(model=()):
             options = {
                 "endpoint": endpoint.url,
                 "default_model": SCRIPTED,
-                "scope": queue,
+                "isolation": Isolation(queue),
             } | options
             return served(connection, App(targets), queue, max_cached_workflows=0, **options)
 

@@ -16,7 +16,7 @@ from surefoot.client.start import check_id
 from surefoot.client.tracing import current_traceparent
 from surefoot.connection.connect import Connection
 from surefoot.connection.throttling import waiting_out_throttling
-from surefoot.controls.registry import Controls
+from surefoot.controls.registry import Controls, Isolation
 from surefoot.definitions.app import App
 from surefoot.errors import RunConflict, Unavailable, UsageError
 from surefoot.history.reader import HistoryReader
@@ -36,12 +36,11 @@ class Session:
     """What a worker on this same Temporal client serves."""
     connection: Connection | None = None
     """If the client opened it, and so is to close it."""
-    scope: str = ""
-    """That of `Controls`."""
+    isolation: Isolation | None = None
 
     @cached_property
     def controls(self) -> Controls:
-        return Controls(self.temporal, self.scope)
+        return Controls(self.temporal, self.isolation)
 
 
 class BaseClient:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Literal
 
 from temporalio.client import Client
@@ -12,7 +13,7 @@ from surefoot.controls.log import Log
 from surefoot.controls.wake import wake
 from surefoot.errors import UsageError
 from surefoot.history.reader import is_open
-from surefoot.records.base import Json, Record, canonical, clock_time, digest
+from surefoot.records.base import Json, Record, clock_time
 from surefoot.records.controls import Intervention, KeyStatus
 from surefoot.records.payloads import unpack
 
@@ -32,15 +33,17 @@ class Claimed(Record):
 
 
 class BusinessKey:
-    def __init__(self, client: Client, scope: str, tool: str, text: str) -> None:
-        self._client, self._tool, self._text = client, tool, text
-        self._log = Log(client, f"surefoot-key-{digest(canonical([scope, tool, text]))}")
+    def __init__(
+        self, client: Client, id: str, tool: str, text: str, now: Callable[[], datetime]
+    ) -> None:
+        self._client, self._tool, self._text, self._now = client, tool, text, now
+        self._log = Log(client, id)
         self._execution = ""
 
     async def claim(self, me: Holder, keep: timedelta, *, before_reset: str | None) -> Claimed:
         """`before_reset` is the idempotency key of a call that settles its own past."""
         while True:
-            state, now = await self._read(), datetime.now(UTC)
+            state, now = await self._read(), self._now()
             if not state or state.free:
                 if state:
                     await self._log.close(self._execution)
@@ -90,13 +93,13 @@ class BusinessKey:
         free = KeyStatus(
             tool=self._tool, key=self._text, state="free", releases=state.releases if state else ()
         )
-        if not state or (state.kept_until and state.kept_until <= datetime.now(UTC)):
+        if not state or (state.kept_until and state.kept_until <= self._now()):
             return free
         holder = state.holder if await self._is_alive(state.holder) else None
         if not (call := state.call):
             pending = {"state": "pending", "run_id": holder.run_id} if holder else {}
             return free.model_copy(update=pending)
-        running = holder == call.holder and datetime.now(UTC) < call.ends
+        running = holder == call.holder and self._now() < call.ends
         made = {
             "state": "done" if state.done else "running" if running else "in_doubt",
             "run_id": call.holder.run_id,
@@ -116,7 +119,7 @@ class BusinessKey:
             )
         if not (state and state.call):
             raise UsageError(f"{key} is not in use. Check the names and the spelling.")
-        if not state.done and datetime.now(UTC) < state.call.ends:
+        if not state.done and self._now() < state.call.ends:
             raise UsageError(
                 f"{key} has a call that may still take effect until {clock_time(state.call.ends)}. "
                 "Release it after that."

@@ -7,13 +7,14 @@ time the call took effect, no window then holds more than the limit.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from temporalio.client import Client
 
 from surefoot.controls.segmented_log import SegmentedLog, State
-from surefoot.records.base import Json, Record, canonical, digest
+from surefoot.records.base import Json, Record
 from surefoot.records.controls import QuotaUsage
 
 # Calls that end in the same thousandth of the window are kept as one sum, which bounds the state.
@@ -93,20 +94,20 @@ class Refusal(Record):
 
 
 class QuotaLog:
-    def __init__(self, client: Client, id: str) -> None:
-        self._log = SegmentedLog(client, id, Window)
+    def __init__(self, client: Client, id: str, now: Callable[[], datetime]) -> None:
+        self._log, self._now = SegmentedLog(client, id, Window), now
 
     async def reserve(self, wanted: Reservation) -> Refusal | None:
         """A second reservation with the same id takes the place of the first."""
         window = await self._log.read(stale_by=math.inf)
         # A call that plainly does not fit is kept out of the log.
-        if not window.fits(wanted, datetime.now(UTC)):
+        if not window.fits(wanted, self._now()):
             window = await self._log.read()
-        if window.fits(wanted, datetime.now(UTC)):
+        if window.fits(wanted, self._now()):
             window = await self._log.append(wanted)
         if window.reserved.get(wanted.id) == (wanted.ends, wanted.amount):
             return None
-        now = datetime.now(UTC)
+        now = self._now()
         used = window.used(now - wanted.per, but=wanted.id)
         return Refusal(used=used, room_in=window.room_in(wanted, now))
 
@@ -118,9 +119,5 @@ class QuotaLog:
         window = await self._log.read()
         if not (latest := window.latest):
             return None
-        used = window.used(datetime.now(UTC) - latest.per)
+        used = window.used(self._now() - latest.per)
         return QuotaUsage(used=used, **latest.model_dump(include={"name", "key", "limit", "per"}))
-
-
-def quota_id(scope: str, name: str, key: str | None) -> str:
-    return f"surefoot-quota-{digest(canonical([scope, name, key]))}"

@@ -14,6 +14,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner
 
 from surefoot.client.client import Client
 from surefoot.connection.connect import open_throwaway
+from surefoot.controls.registry import Isolation
 from surefoot.definitions.agent import Target
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
@@ -67,7 +68,7 @@ async def serve(
             connection,
             app,
             queue,
-            scope=queue,
+            isolation=Isolation(queue, clock.now) if clock else Isolation(queue),
             endpoint=endpoint.url,
             wait_for_endpoint=bool(clock),
             default_model=SCRIPTED,
