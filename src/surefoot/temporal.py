@@ -13,9 +13,10 @@ from temporalio.exceptions import ApplicationError, ChildWorkflowError, Workflow
 
 from surefoot import settings
 from surefoot.client.client import Client
-from surefoot.client.start import StartOptions, check_id, make_start
+from surefoot.client.start import StartOptions, make_start
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.starts import check_id
 from surefoot.errors import RunConflict, UsageError
 from surefoot.records import wire
 from surefoot.records.base import canonical

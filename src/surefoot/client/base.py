@@ -11,11 +11,11 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from surefoot.client.start import check_id
 from surefoot.client.tracing import current_traceparent
 from surefoot.connection.connect import Connection
 from surefoot.connection.throttling import waiting_out_throttling
 from surefoot.definitions.app import App
+from surefoot.definitions.starts import check_id
 from surefoot.errors import RunConflict, Unavailable, UsageError
 from surefoot.history.reader import HistoryReader
 from surefoot.records import wire

@@ -6,10 +6,10 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from surefoot.client import memos
 from surefoot.client.client import Client
 from surefoot.client.retry import Retry, retry
 from surefoot.errors import RunNotFound, UsageError
+from surefoot.history import memos
 from surefoot.records.limits import Limits
 from surefoot.records.results import RunSummary
 

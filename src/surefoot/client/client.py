@@ -11,9 +11,10 @@ from surefoot.client.base import BaseClient
 from surefoot.client.filters import RunFilter
 from surefoot.client.run import Run
 from surefoot.client.schedules import Schedules, make_spec
-from surefoot.client.start import Earlier, check_id, make_start
+from surefoot.client.start import Earlier, make_start
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.starts import check_id
 from surefoot.records.limits import Limits
 from surefoot.records.requests import Request
 from surefoot.records.results import RunSummary, State

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from temporalio.client import Client as TemporalClient
 
-from surefoot.definitions.agent import as_model
 from surefoot.definitions.target import check_limits
 from surefoot.errors import UsageError
-from surefoot.history.forks import check_ended, first_new_step, later_forks
+from surefoot.history.forks import check_ended, first_new_step, fork_of, later_forks
 from surefoot.history.projection import Projection
-from surefoot.records.base import valid_text
 from surefoot.records.forks import Fork
 from surefoot.records.limits import Limits
 from surefoot.records.models import Model
@@ -35,29 +33,3 @@ async def make_fork(
     others, number = await later_forks(temporal, source)
     check_ended(others)
     return fork_of(source, at, number, model, instructions, limits)
-
-
-def fork_of(
-    source: Projection,
-    at: int,
-    number: int,
-    model: str | Model | None = None,
-    instructions: str | None = None,
-    limits: Limits | None = None,
-) -> tuple[Fork, Start]:
-    before = source.start.fork or Fork(source="", at=0, origin=source.run_id, number=0)
-    fork = Fork(
-        source=source.run_id,
-        at=at,
-        origin=before.origin,
-        number=number,
-        model=as_model(model) or before.model,
-        instructions=before.instructions if instructions is None else valid_text(instructions),
-    )
-    changes = {
-        "fork": fork,
-        "follows": None,
-        "caller": source.start.caller or source.run_setup.caller,
-        "limits": source.start.limits | (limits.overrides() if limits else {}),
-    }
-    return fork, source.start.model_copy(update=changes)

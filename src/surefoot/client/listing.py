@@ -13,8 +13,8 @@ from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from surefoot.client.filters import RunFilter
-from surefoot.client.memos import memo_of, retries_of
 from surefoot.errors import Unavailable, UsageError
+from surefoot.history.memos import memo_of, retries_of
 from surefoot.history.reader import HistoryReader
 from surefoot.records.results import RunSummary, State
 

@@ -6,9 +6,9 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.client.memos import retry_of
 from surefoot.errors import SurefootError, Unavailable, UsageError
 from surefoot.history.decoder import decode
+from surefoot.history.memos import retry_of
 from surefoot.history.reader import HistoryReader
 from surefoot.records.answers import counted_events
 from surefoot.records.notifications import Notification

@@ -17,11 +17,11 @@ from surefoot.client.decisions import Key, Receipt, decide
 from surefoot.client.fork import make_fork
 from surefoot.client.listing import polled
 from surefoot.client.live_events import with_live_text
-from surefoot.client.memos import retry_of
 from surefoot.client.notify import notify
 from surefoot.client.retry import retry
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
+from surefoot.history.memos import retry_of
 from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
 from surefoot.history.summaries import trajectory_of

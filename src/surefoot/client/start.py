@@ -7,12 +7,13 @@ from typing import Any, TypedDict
 
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow, flow_arguments
+from surefoot.definitions.starts import check_id, read_task
 from surefoot.definitions.target import check_limits
 from surefoot.definitions.tool_definition import check_name
 from surefoot.errors import UsageError
-from surefoot.records.base import FORMAT, Json, JsonObject, checked_json, to_text, visible
+from surefoot.records.base import FORMAT, JsonObject, checked_json, to_text
 from surefoot.records.limits import MAX_CALLER_BYTES, MAX_TASK_BYTES, Limits
-from surefoot.records.messages import Image, Message
+from surefoot.records.messages import Message
 from surefoot.records.transcripts import imported
 from surefoot.records.wire import Start
 
@@ -32,7 +33,9 @@ def make_start(
     check_limits(limits, "a run")
     if follows is not None and history is not None:
         raise UsageError("Pass follows= or history=, not both: each is the conversation so far.")
-    text, images = _task(target, task)
+    text, images = read_task(target, task)
+    if isinstance(target, Flow):
+        flow_arguments(target, text)
     start = Start(
         surefoot=FORMAT,
         task=text,
@@ -48,30 +51,6 @@ def make_start(
             "Pass a path or a link, and give the agent a tool that reads it in parts."
         )
     return start
-
-
-def check_id(id: object) -> str:
-    if not (isinstance(id, str) and id.strip() and len(id) <= 200 and visible(id) == id):
-        raise UsageError(f"{id!r} cannot be the id of a run. Use 1 to 200 printable characters.")
-    return id
-
-
-def _task(target: Target | str, task: object) -> tuple[Json, tuple[Image, ...]]:
-    images: tuple[Image, ...] = ()
-    parts = [task] if isinstance(task, Image) else task if isinstance(task, list | tuple) else []
-    if not isinstance(target, Flow) and any(isinstance(part, Image) for part in parts):
-        images = tuple(part for part in parts if isinstance(part, Image))
-        words = [part for part in parts if not isinstance(part, Image)]
-        task = "\n\n".join(words) if all(isinstance(part, str) for part in words) else task
-    if isinstance(target, Agent) and not isinstance(task, str):
-        raise UsageError(
-            f"The task of agent {target.name} must be a string, or a list of strings and Images, "
-            f"not {type(task).__name__}. For structured input, write a @flow."
-        )
-    given = checked_json(task, "The task")
-    if isinstance(target, Flow):
-        flow_arguments(target, given)
-    return given, images
 
 
 def _caller(caller: object) -> JsonObject | None:

@@ -6,13 +6,18 @@ from itertools import count
 
 from temporalio.client import Client
 
+from surefoot.definitions.agent import as_model
 from surefoot.errors import RunNotFound, UsageError
 from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
 from surefoot.history.stalls import stall_advice
 from surefoot.records import events as ev
 from surefoot.records import forks
-from surefoot.records.base import call_text
+from surefoot.records.base import call_text, valid_text
+from surefoot.records.forks import Fork
+from surefoot.records.limits import Limits
+from surefoot.records.models import Model
+from surefoot.records.wire import Start
 
 STEP_BEGINS = (
     ev.ModelStarted,
@@ -56,6 +61,32 @@ def first_new_step(source: Projection, at: int | None, *, retry: bool = False) -
         # The turn that closed the loop would only close it again.
         end = max(source.models, default=end)
     return at or min(end, undone.step if undone else end)
+
+
+def fork_of(
+    source: Projection,
+    at: int,
+    number: int,
+    model: str | Model | None = None,
+    instructions: str | None = None,
+    limits: Limits | None = None,
+) -> tuple[Fork, Start]:
+    before = source.start.fork or Fork(source="", at=0, origin=source.run_id, number=0)
+    fork = Fork(
+        source=source.run_id,
+        at=at,
+        origin=before.origin,
+        number=number,
+        model=as_model(model) or before.model,
+        instructions=before.instructions if instructions is None else valid_text(instructions),
+    )
+    changes = {
+        "fork": fork,
+        "follows": None,
+        "caller": source.start.caller or source.run_setup.caller,
+        "limits": source.start.limits | (limits.overrides() if limits else {}),
+    }
+    return fork, source.start.model_copy(update=changes)
 
 
 async def later_forks(client: Client, source: Projection) -> tuple[list[Projection], int]:

@@ -20,7 +20,7 @@ async def show(id: str, step: int | None, as_json: bool) -> None:
         from surefoot.cli.diagnostics import diagnose
         from surefoot.cli.render.run import show_run, show_step, step_of
         from surefoot.cli.render.terminal import Screen
-        from surefoot.client.memos import retry_of
+        from surefoot.history.memos import retry_of
 
         run = client.get(id)
         trajectory = await run.trajectory()
