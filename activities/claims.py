@@ -18,8 +18,9 @@ from surefoot.history.decoder import decode
 from surefoot.history.reader import HistoryReader
 from surefoot.records import wire
 from surefoot.records.base import digest
-from surefoot.records.identity import call_digest
+from surefoot.records.identity import CallKeys, call_digest
 from surefoot.records.payloads import pack, unpack
+from surefoot.records.results import Write
 from surefoot.records.wire import Claim, Claimed, Similar
 
 # A workflow that has ended would be deleted with the namespace's retention.
@@ -38,13 +39,27 @@ async def claim(
     """Claim a call, and find the same calls of runs not `known` that came first or have begun."""
     others: dict[Claim, bool] = {}
     for key in keys:
-        claims = await _enter(client, f"surefoot-claim-{digest(f'{conversation} {key}')}", mine)
+        claims = await _enter(client, _id(conversation, key), mine)
         position = claims.index(mine)
         for index, other in enumerate(claims):
             if other.run_id not in known:
                 others[other] = others.get(other, False) or index < position
     found = [await _fate(client, other, call, first=first) for other, first in others.items()]
-    return Claimed(others=tuple(filter(None, found)))
+    return Claimed(others=tuple({(s.run_id, s.step): s for s in found if s}.values()))
+
+
+async def claim_made(client: Client, conversation: str, writes: Sequence[Write]) -> None:
+    """Claim calls that were made before a run had children, so that the children find them."""
+    for write in writes:
+        if write.effect == "irreversible" and not write.reused:
+            keys = CallKeys.of(write.tool, write.args, write.given)
+            made = Claim(run_id=write.run_id, execution="", step=write.step, call=keys.exact)
+            for key in keys.validated, keys.given:
+                await _enter(client, _id(conversation, key), made)
+
+
+def _id(conversation: str, key: str) -> str:
+    return f"surefoot-claim-{digest(f'{conversation} {key}')}"
 
 
 async def _enter(client: Client, id: str, mine: Claim) -> list[Claim]:

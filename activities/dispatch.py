@@ -11,6 +11,7 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from surefoot.activities.children import look_up
 from surefoot.activities.in_process import shared
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
@@ -51,6 +52,8 @@ class Activities:
             return pack(await work(self))
         if info.activity_type == wire.ENDING_ACTIVITY:
             return pack(await HistoryReader(self.client, unpack_json(args[0])).ending())
+        if info.activity_type == wire.LOOK_UP_ACTIVITY:
+            return pack(await look_up(self.client, unpack(wire.LookUp, args[0])))
         if not _STEP.fullmatch(info.activity_id):
             # As Temporal itself would answer, so that a worker that has it gets a later attempt.
             message = f"Activity {info.activity_type} is not registered on this worker"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
@@ -15,7 +15,7 @@ from temporalio import workflow
 
 from surefoot.definitions.agent import Agent, as_model, as_tool
 from surefoot.definitions.approval import check_duration
-from surefoot.definitions.context import Context, Reply
+from surefoot.definitions.context import ChildRun, Context, Reply
 from surefoot.definitions.flow import Flow, flow_arguments
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.shapes import shape_of
@@ -26,14 +26,16 @@ from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, checked_json, valid_text
+from surefoot.records.limits import Limits
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.notifications import check_name
 from surefoot.records.plans import Plan, StepState
-from surefoot.records.results import Write
+from surefoot.records.results import Result, Write
 from surefoot.records.wire import AgentChange, Snapshot
 from surefoot.workflows import strategies
 from surefoot.workflows.approvals import requests
+from surefoot.workflows.children.step import ChildrenStep
 from surefoot.workflows.events.wait import EventWait
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.llm import turn as llm_turn
@@ -127,6 +129,29 @@ class RunContext(Context):
         given = checked_json(task, f"The task of {target.name}")
         args = flow_arguments(target, given) if isinstance(target, Flow) else {"task": given}
         return await self.call(as_tool(target), **args)
+
+    async def start(
+        self,
+        target: BaseTarget,
+        task: object = None,
+        *,
+        id: str | None = None,
+        limits: Limits | None = None,
+    ) -> ChildRun[Any]:
+        return await ChildrenStep(self.scope, self._path, target, limits).start(task, id)
+
+    async def map(
+        self,
+        target: BaseTarget,
+        items: Iterable[Any],
+        *,
+        concurrency: int = 10,
+        id: Callable[[Any], str] | None = None,
+        limits: Limits | None = None,
+    ) -> list[Result[Any]]:
+        return await ChildrenStep(self.scope, self._path, target, limits).map(
+            items, concurrency, id
+        )
 
     async def turn(
         self,

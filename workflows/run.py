@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import ClassVar, NoReturn
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any, ClassVar, NoReturn
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -23,6 +24,7 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.payloads import pack, read_start, unpack_json
 from surefoot.records.report import write_report
 from surefoot.records.transcripts import closed, no_result
+from surefoot.workflows.children.batches import run_batch
 from surefoot.workflows.context import RunContext
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
@@ -73,6 +75,8 @@ class SurefootRun:
             self._run.inbox.receive(given)
         elif name == wire.NOTIFY_SIGNAL:
             self._run.mailbox.receive(given)
+        elif name == wire.CHILD_SIGNAL:
+            self._run.children.receive(given)
         elif name == wire.SEND_SIGNAL and given:
             self._run.sent.texts.append(text := to_text(given))
             self._run.note(MessageReceived(text=text))
@@ -111,6 +115,8 @@ class SurefootRun:
         if not info.continued_run_id or info.cron_schedule or info.attempt > 1:
             # Only the run itself may say what it has done and what it may undo.
             self._start = start = start.model_copy(update={"carry": None})
+        if start.batch:
+            run.observer = None
         if run.observer:
             run.observer.opened(start)
 
@@ -146,12 +152,31 @@ class SurefootRun:
 
     def _begin(self, run_setup: wire.RunSetup) -> Checkpoints:
         """Set the root to work. If today's code cannot, this raises, and the run stalls."""
+        run, start = self._run, self._start
+        checkpoints = Checkpoints(run, start.carry)
+        if run.allowance.parent and start.inherited:
+            run.lifecycle.deadline = start.inherited.deadline
+        work = (
+            partial(run_batch, run, start, start.batch)
+            if start.batch
+            else self._set_up_root(run_setup, checkpoints)
+        )
+        if run.lifecycle.deadline:
+            spawn(self._keep_deadline())
+        run.lifecycle.body = spawn(work())
+        run.visibility.refresh()
+        if workflow.cancellation_reason() is not None:
+            run.lifecycle.halt(_CANCELLED)
+        return checkpoints
+
+    def _set_up_root(
+        self, run_setup: wire.RunSetup, checkpoints: Checkpoints
+    ) -> Callable[[], Coroutine[Any, Any, Json]]:
         run, start, carry = self._run, self._start, self._start.carry
         name = workflow.info().workflow_type
         scope = Scope(run, run.app, run_setup.manifest, name, overrides=start.limits)
         pictures = [Message.user("", images=start.images)] if start.images else []
         transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *pictures]
-        checkpoints = Checkpoints(run, carry)
         self._root = root = RunContext(
             scope, scope.agent(), (), transcript, checkpoints=checkpoints
         )
@@ -159,21 +184,19 @@ class SurefootRun:
             root.restore_root(carry)
         self._opening = None if carry and carry.conversing else list(root.transcript)
         if scope.limits.deadline:
-            run.lifecycle.deadline = run.info.started_at + scope.limits.deadline
-            spawn(self._keep_deadline())
+            own = run.info.started_at + scope.limits.deadline
+            run.lifecycle.deadline = min(own, run.lifecycle.deadline or own)
         target = scope.today
 
         async def work() -> Json:
             task = start.task
-            return await root.work(
+            output = await root.work(
                 flow_arguments(target, task) if isinstance(target, Flow) else {"task": task}
             )
+            await run.children.all_ended()
+            return output
 
-        run.lifecycle.body = spawn(work())
-        run.visibility.refresh()
-        if workflow.cancellation_reason() is not None:
-            run.lifecycle.halt(_CANCELLED)
-        return checkpoints
+        return work
 
     async def _keep_deadline(self) -> None:
         run = self._run
@@ -227,6 +250,7 @@ class SurefootRun:
             writes=run.ledger.writes,
             transcript=self._transcript(None if halt else to_text(output)),
             notes=run.scheduler.take_notes(),
+            children=run.children.tally,
         )
         run.visibility.close(ending)
         if run.observer:
@@ -253,6 +277,7 @@ class SurefootRun:
             latest=list(run.steps.latest),
             stuck_at=halt.stuck_at,
             writes=(*run.fork.unaccounted(), *run.ledger.writes),
+            children=run.children.tally,
         )
 
     def _transcript(self, output: str | None) -> Delta:

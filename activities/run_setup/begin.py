@@ -41,9 +41,13 @@ async def set_up_run(
                 "those, or give each app a task queue of its own with SUREFOOT_TASK_QUEUE."
             )
         manifest = await describe(app, models, name)
-        await _check_start(app, models, name, start, manifest)
+        if not start.batch:
+            await _check_start(app, models, name, start, manifest)
         begun = run_setup.model_copy(update={"manifest": manifest, "searchable": searchable})
-        return await forking(client, start.fork, begun) if start.fork else begun
+        begun = await forking(client, start.fork, begun) if start.fork else begun
+        if start.inherited:
+            return begun.model_copy(update={"conversation": start.inherited.conversation})
+        return begun
     except (UsageError, ModelError, RunNotFound) as error:
         return run_setup.model_copy(update={"manifest": Manifest(refusal=str(error))})
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from temporalio.client import Client
 
+from surefoot.activities.run_setup.children import earlier_children
 from surefoot.activities.run_setup.follows import conversation_of
 from surefoot.activities.run_setup.retry import doubts_taken_over, failures_to_retry
 from surefoot.errors import UsageError
@@ -56,6 +57,7 @@ async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
         after_failure=steps.writes_after_failure(),
         reworded=reworded,
         events=unconsumed_events(source.events),
+        children=earlier_children(before.recording.children, family, 0 if retry else at),
         family=(*before.recording.family, *(run.run_id for run in family)),
     )
     if (size := len(recording.model_dump_json())) > MAX_RESULT_BYTES:

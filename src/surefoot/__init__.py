@@ -18,7 +18,7 @@ _MODULES = {
     "client.run": "Run",
     "definitions.agent": "Agent Strategy",
     "definitions.approval": "Approval",
-    "definitions.context": "Context Reply",
+    "definitions.context": "ChildRun Context Reply",
     "definitions.flow": "Flow ask_person flow",
     "definitions.hooks": "Hooks NextTurn",
     "definitions.resources": "Resource resource use",
@@ -26,6 +26,7 @@ _MODULES = {
     "definitions.tool_definition": "ToolContext",
     "errors": "DecisionError GaveUp InDoubt ModelError Rejected RunConflict RunError RunNotFound "
     "SurefootError ToolError TryLater Unavailable UsageError",
+    "records.children": "ChildStep",
     "records.events": "Event",
     "records.limits": "Limits",
     "records.messages": "Image Message ToolCall",

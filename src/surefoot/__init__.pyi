@@ -4,6 +4,7 @@ from surefoot.client.run import Run as Run
 from surefoot.definitions.agent import Agent as Agent
 from surefoot.definitions.agent import Strategy as Strategy
 from surefoot.definitions.approval import Approval as Approval
+from surefoot.definitions.context import ChildRun as ChildRun
 from surefoot.definitions.context import Context as Context
 from surefoot.definitions.context import Reply as Reply
 from surefoot.definitions.flow import Flow as Flow
@@ -30,6 +31,7 @@ from surefoot.errors import ToolError as ToolError
 from surefoot.errors import TryLater as TryLater
 from surefoot.errors import Unavailable as Unavailable
 from surefoot.errors import UsageError as UsageError
+from surefoot.records.children import ChildStep as ChildStep
 from surefoot.records.events import Event as Event
 from surefoot.records.limits import Limits as Limits
 from surefoot.records.messages import Image as Image

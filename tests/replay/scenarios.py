@@ -323,7 +323,52 @@ patient = Agent("patient", model=Model("m", retries=0, retry_for=timedelta(hours
 PICTURE = ["go", Image.from_bytes(b"x" * 300, "image/png")]
 EARLIER = {"history": [{"role": "user", "content": "before " * 50}], "caller": {"user": 1}}
 
+
+@flow
+async def offspring(ctx: Context, n: int) -> str:
+    if n == 2:
+        raise GaveUp("Not this one.")
+    return await ctx.ask(f"Say {n}.")
+
+
+@flow
+async def fanning_out(ctx: Context) -> list[str]:
+    first = await ctx.start(offspring, 0, id=f"first-of-{ctx.run_id.partition('-fork')[0]}")
+    results = [await first.result(), *await ctx.map(offspring, [1, 2, 3], concurrency=2)]
+    await ctx.ask("Sum up.")
+    if "-fork-" not in ctx.run_id:
+        raise GaveUp("Once more.")
+    return [result.status for result in results]
+
+
+def child_of(part):
+    async def drive(run):
+        await run.result()
+        events = (await run._handle.fetch_history()).events
+        ids = [
+            e.start_child_workflow_execution_initiated_event_attributes.workflow_id for e in events
+        ]
+        return run._client.get(next(id for id in ids if part in id))
+
+    return drive
+
+
+async def retry_at_once(run):
+    await run.result()
+    return await run.retry()
+
+
+def family(ends, drive):
+    small = {"surefoot.workflows.children.batches._BATCH_ITEMS": 2}
+    options = {"limits": Limits(max_tokens=30_000)}
+    return Scenario(fanning_out, ends, None, lambda _: "ok", drive, options, small)
+
+
 SCENARIOS = {
+    "children": family("gave_up", nothing),
+    "children-retry": family("completed", retry_at_once),
+    "children-child": family("completed", child_of("first-of")),
+    "children-batch": family("completed", child_of("-batch-")),
     **strategy_scenarios(Scenario),
     **{
         f"strategy-{name}": Scenario(agent, "completed", model=every.model, drive=approve_all)

@@ -85,6 +85,10 @@ class RunObserver:
         """The span that this activity of a step works in."""
         return self._begin(wire.step_name(activity_id).removesuffix(".reconcile")).id
 
+    def traceparent(self) -> str:
+        span = _agent.get(None) or self._id("run")
+        return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
+
     @_harmless
     def saw(self, event: ev.Event) -> None:
         match event:

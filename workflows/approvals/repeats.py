@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_TOLD = 3
 _UNCHECKED = "unchecked"
+_CAUTION = "caution"
 _FATES = {
     "waiting": "is also waiting to be made",
     "running": "is still running",
@@ -35,7 +36,11 @@ def in_ledger(call: Call, keys: Sequence[str]) -> list[Similar]:
     if effect != "irreversible":
         alike = [write for write in alike if write.state == "unknown" and effect == "write"]
     forked = [write for write in call.may_repeat() if write not in alike]
-    return [*map(Similar.of, forked), *(Similar.of(w) for w in alike if not w.reused)]
+    cautions = [
+        Similar(run_id=c.run_id, step=c.step, tool="", args={}, state=_CAUTION, note=c.text)
+        for c in call.cautions()
+    ]
+    return [*cautions, *map(Similar.of, forked), *(Similar.of(w) for w in alike if not w.reused)]
 
 
 async def in_other_branches(call: Call) -> list[Similar]:
@@ -74,6 +79,8 @@ def describe(calls: Sequence[Similar], this: Similar) -> list[str]:
 def _describe(call: Similar, this: Similar) -> str:
     if call.state == _UNCHECKED:
         return "Whether another run of this conversation made this call could not be checked."
+    if call.state == _CAUTION:
+        return call.note
     is_same = call.tool == this.tool and same(call.args, this.args)
     what = "The same call" if is_same else call_text(call.tool, call.args)
     note = f": {call.note}." if call.note else "."

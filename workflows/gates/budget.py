@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefoot.records.models import Usage
 from surefoot.records.wire import RunSetup, Start
@@ -18,11 +18,35 @@ Cost = Callable[[int], float]
 """The most that a call can cost, by the length of its reply. Linear."""
 
 
+class Amount(NamedTuple):
+    tokens: float = 0
+    dollars: float = 0
+
+    @classmethod
+    def least(cls, amounts: Iterable[Amount]) -> Amount:
+        return cls(*map(min, zip(*amounts, strict=True)))
+
+    @classmethod
+    def most(cls, amounts: Iterable[Amount]) -> Amount:
+        return cls(*map(max, zip(*amounts, strict=True)))
+
+    def plus(self, other: Amount) -> Amount:
+        return Amount(self.tokens + other.tokens, self.dollars + other.dollars)
+
+    def halved(self) -> Amount:
+        return Amount(self.tokens // 2, self.dollars / 2)
+
+    def covers(self, other: Amount) -> bool:
+        return self.tokens >= other.tokens and self.dollars >= other.dollars
+
+
 @dataclass(eq=False)
 class Reservation:
     output_tokens: int
     tokens: int
     dollars: float
+    in_flight: bool = True
+    """False for what an idle child run has spent, which will make no room when it settles."""
 
 
 @dataclass
@@ -31,6 +55,17 @@ class Budget:
     max_cost_usd: float | None
     spent: Usage = field(default_factory=Usage)
     reserved: list[Reservation] = field(default_factory=list)
+
+    @property
+    def taken(self) -> Amount:
+        tokens = self.spent.tokens + sum(each.tokens for each in self.reserved)
+        promised = math.fsum(each.dollars for each in self.reserved)
+        return Amount(tokens, (self.spent.cost_usd or 0) + promised)
+
+    @property
+    def free(self) -> Amount:
+        limits = zip((self.max_tokens, self.max_cost_usd), self.taken, strict=True)
+        return Amount(*(math.inf if limit is None else limit - taken for limit, taken in limits))
 
     def room(self, input_tokens: int, cost: Cost) -> float:
         """The longest reply that fits beside what is spent and reserved. It may be negative."""
@@ -79,7 +114,7 @@ def reserve(
 
 
 def in_flight(budgets: Sequence[Budget]) -> int:
-    return max(len(budget.reserved) for budget in budgets)
+    return max(sum(each.in_flight for each in budget.reserved) for budget in budgets)
 
 
 def settle(budgets: Sequence[Budget], reservation: Reservation, used: Usage) -> None:

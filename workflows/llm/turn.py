@@ -171,18 +171,18 @@ class _Turn:
 
     async def _reserve(self) -> budget.Reservation:
         budgets, model = self._scope.budgets, self._setup.model
+        longest = model.max_output_tokens
+        need = budget.Amount(self._input_tokens + longest, self._cost(longest))
         async with self._run.budget.reserving:
-            while not (
-                reservation := budget.reserve(
-                    budgets, self._input_tokens, model.max_output_tokens, self._cost
-                )
-            ):
-                if not (calls := budget.in_flight(budgets)):
+            while True:
+                await self._run.allowance.draw(need)
+                if reservation := budget.reserve(budgets, self._input_tokens, longest, self._cost):
+                    return reservation
+                if not budget.in_flight(budgets):
                     self._stop(
                         f"The next prompt, of about {self._input_tokens:,} tokens, does not fit"
                     )
-                await workflow.wait_condition(lambda calls=calls: budget.in_flight(budgets) < calls)  # type: ignore[misc]
-        return reservation
+                await self._run.leases.wait_for_room(budgets)
 
     @property
     def _retry_for(self) -> timedelta:
@@ -261,6 +261,9 @@ class _Turn:
 
     def _stop(self, what: str) -> None:
         tightest = min(self._scope.budgets, key=lambda b: b.room(self._input_tokens, self._cost))
+        if tightest is self._run.allowance.budget:
+            parent = self._run.info.ancestors[-1]
+            self._run.lifecycle.stop("budget", f"{what}: the budget of run {parent} is used up.")
         caps = [f"{tightest.max_tokens:,} tokens"] if tightest.max_tokens else []
         caps += [f"${tightest.max_cost_usd:g}"] if tightest.max_cost_usd else []
         self._run.lifecycle.stop(

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from surefoot.errors import InDoubt, ModelError, Rejected, ToolError
 from surefoot.records import forks
 from surefoot.records.answers import Answers
-from surefoot.records.base import Json, JsonObject
+from surefoot.records.base import Json, JsonObject, call_text
+from surefoot.records.children import Caution, EarlierChildren
 from surefoot.records.events import ApprovalDecided, MessageReceived, ToolStarted
 from surefoot.records.forks import Answer, Doubt, Recording
 from surefoot.records.identity import same
@@ -36,6 +37,9 @@ class ForkReplay(Part):
         self._tools: set[tuple[tuple[str, ...], str]] = set()
         self._writes: dict[str, Write] = {}
         self._accounted: dict[str, None] = {}
+        self._children: list[EarlierChildren] = []
+        """The steps of earlier runs that started child runs, and that this one has not taken."""
+        self._inherited: tuple[Caution, ...] = ()
         self.sleepless = False
         """Set by an offline replay, which has nothing to wait for."""
         self.model: Model | None = None
@@ -44,6 +48,8 @@ class ForkReplay(Part):
     def restore(self, start: Start, setup: RunSetup) -> None:
         self._recording, self.model = setup.recording, start.fork.model if start.fork else None
         self._accounted = dict.fromkeys(self._recording.accounted)
+        self._children = list(self._recording.children)
+        self._inherited = start.inherited.cautions if start.inherited else ()
         for answer in self._recording.answers:
             self._answers[answer.key].append(answer)
             if answer.call:
@@ -56,7 +62,12 @@ class ForkReplay(Part):
 
     def snapshot(self) -> dict[str, Any]:
         answers = tuple(answer for alike in self._answers.values() for answer in alike)
-        left = {"answers": answers, "accounted": tuple(self._accounted), "events": ()}
+        left: dict[str, Any] = {
+            "answers": answers,
+            "accounted": tuple(self._accounted),
+            "events": (),
+        }
+        left["children"] = tuple(self._children)
         return {"recording": self._recording.model_copy(update=left)}
 
     def unaccounted(self) -> list[Write]:
@@ -93,6 +104,43 @@ class ForkReplay(Part):
             return []
         note = {"note": "it was made after the failure that is now tried again"}
         return [self._writes[id].model_copy(update=note) for id in ids if id in self._writes]
+
+    def children(self, key: str) -> EarlierChildren | None:
+        """The step in which an earlier run started the same child runs."""
+        if found := next((each for each in self._children if each.key == key), None):
+            self._children.remove(found)
+        return found
+
+    def cautions(self, tool: ToolSpec) -> list[Caution]:
+        if tool.effect == "read":
+            return []
+        return [each for each in self._cautions() if each.tool in (None, tool.name)]
+
+    def cautions_for_children(self) -> tuple[Caution, ...]:
+        """New children cannot see the writes that this run would ask about, so they are told."""
+        by_tool: dict[str | None, Write] = {write.tool: write for write in self.unaccounted()}
+        if after_failure := self._after_failure():
+            by_tool[None] = after_failure[0]
+        made = (
+            Caution(
+                run_id=write.run_id,
+                step=write.step,
+                tool=tool,
+                text=f"Run {write.run_id} made the call {call_text(write.tool, write.args)} as "
+                f"step {write.step}, and this call may repeat it.",
+            )
+            for tool, write in by_tool.items()
+        )
+        return (*self._cautions(), *made)
+
+    def _cautions(self) -> tuple[Caution, ...]:
+        if not (left := next((each for each in self._children if each.may_have_written), None)):
+            return self._inherited
+        text = (
+            f"Step {left.step} of run {left.run_id} gave work to {left.name} in child runs. Its "
+            "fork has not asked for the same work, so this call may repeat one of theirs."
+        )
+        return (*self._inherited, Caution(run_id=left.run_id, step=left.step, text=text))
 
     def turn(
         self, path: tuple[str, ...], setup: Setup, messages: Sequence[Message]

@@ -17,6 +17,9 @@ class Observer(Protocol):
 
     def opened(self, start: wire.Start) -> None: ...
 
+    def traceparent(self) -> str:
+        """The W3C trace context for a child run."""
+
     def saw(self, event: Event) -> None:
         """A note, or the end of any tool call. Told in the task in which it happened."""
 

@@ -18,12 +18,16 @@ class RunInfo(Part):
         info = workflow.info()
         self.caller: JsonObject | None = None
         self.conversation: str | None = None
+        self.ancestors: tuple[str, ...] = ()
+        """The ids of the runs above this one, root first."""
+        self.ancestor_names: tuple[str, ...] = ()
         self.started_at: datetime = info.workflow_start_time
         self.execution = info.original_execution_run_id
         """The execution that writes may begin in. After a reset it is not the current one."""
 
     def restore(self, start: Start, setup: RunSetup) -> None:
         self.caller, self.conversation = start.caller or setup.caller, setup.conversation
+        self.ancestors, self.ancestor_names = start.ancestors, start.ancestor_names
         if carry := start.carry:
             self.started_at, self.execution = carry.started_at, carry.reset_from or self.execution
 

@@ -169,6 +169,11 @@ class Scheduler(Part):
                 await workflow.sleep(wait, summary="Wait for a worker that can take the call")
                 wait = min(2 * wait, _LONGEST_WAIT)
 
+    async def make_room_for(self, raw: RawValue) -> None:
+        """Before a command that is not scheduled here: wait until it fits, behind all notes."""
+        await self._ready(local=True)
+        self._count(raw)
+
     async def call_local(
         self,
         work: Callable[[Activities], Awaitable[R]],

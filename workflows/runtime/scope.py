@@ -67,7 +67,9 @@ class Scope:
         self.chosen: JsonObject = passed | spec.limits | (overrides or {})
         self.limits = limits = layered(spec.strategy_limits, self.chosen)
         self.turns = TurnGate(limits.max_turns if spec.kind == "agent" else None)
-        self.budgets: list[Budget] = [*parent.budgets] if parent else [run.budget]
+        self.budgets: list[Budget] = (
+            [*parent.budgets] if parent else [run.budget, run.allowance.budget]
+        )
         if not parent:
             run.budget.max_tokens, run.budget.max_cost_usd = limits.max_tokens, limits.max_cost_usd
         elif "max_tokens" in spec.limits or limits.max_cost_usd:
@@ -173,7 +175,7 @@ class Scope:
         if key not in self._models:
             async with self._resolving:
                 self._models[key] = self._models.get(key) or await self._resolve(declared)
-        if any(budget.max_cost_usd for budget in self.budgets):
+        if any(budget.max_cost_usd is not None for budget in self.budgets):
             check_priced(self._models[key])
         if declared and header_digests([declared]):
             return with_headers_of(self._models[key], chain(declared))

@@ -13,6 +13,9 @@ from surefoot.records.events import Event
 from surefoot.records.wire import Fingerprint, RunSetup, Snapshot, Start
 from surefoot.workflows.approvals.inbox import Inbox
 from surefoot.workflows.approvals.pending_calls import PendingCalls
+from surefoot.workflows.children.allowance import Allowance
+from surefoot.workflows.children.leases import Leases
+from surefoot.workflows.children.state import Children
 from surefoot.workflows.events.mailbox import Mailbox
 from surefoot.workflows.gates.budget import RunBudget
 from surefoot.workflows.llm.prompts import Prompts
@@ -52,6 +55,9 @@ class RunState:
         self.visibility = self._add(Visibility(self.budget))
         self.inbox: Inbox = self._add(Inbox(self.note, self.scheduler, self.visibility))
         self.mailbox = self._add(Mailbox(self))
+        self.children = self._add(Children(self))
+        self.allowance = self._add(Allowance(self))
+        self.leases = self._add(Leases(self))
         self.pending_calls = self._add(PendingCalls())
         self.outages = self._add(Outages())
         self.rewording = self._add(Rewording())

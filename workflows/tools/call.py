@@ -15,8 +15,9 @@ from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import ToolContext
 from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
 from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
+from surefoot.records.children import Caution
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
-from surefoot.records.identity import call_digest, same
+from surefoot.records.identity import CallKeys, call_digest, same
 from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.wire import Similar, ToolInput, ToolOutcome
@@ -34,7 +35,6 @@ from surefoot.workflows.tools.activity import (
     never_began,
     retry_for,
 )
-from surefoot.workflows.tools.ledger import CallKeys
 
 _MOST_ROUNDS = 5
 
@@ -124,6 +124,10 @@ class Call:
             [] if self.site.notifies else self.run.fork.possible_repeats(self.found.spec, self.args)
         )
 
+    def cautions(self) -> list[Caution]:
+        """Why the call may be repeating what a child run or its parent has done."""
+        return [] if self.site.notifies else self.run.fork.cautions(self.found.spec)
+
     def tool_context(self) -> ToolContext:
         key = self.run.stable_id(self.step, self.found.spec.name, self.args)
         return ToolContext(caller=self.run.info.caller, idempotency_key=key, run_id=self.run.id)
@@ -184,7 +188,8 @@ class Call:
         must_ask = False
         for _ in range(_MOST_ROUNDS):
             spec = self.found.spec
-            if spec.once or spec.has_approval or self.site.hooked or self.may_repeat():
+            may_repeat = self.may_repeat() or self.cautions()
+            if spec.once or spec.has_approval or self.site.hooked or may_repeat:
                 await self.check()
                 await requests.obtain(self, regardless=must_ask)
             try:

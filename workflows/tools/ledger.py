@@ -4,29 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
-from surefoot.records.base import Json, JsonObject
-from surefoot.records.identity import call_digest, repeat_digest
+from surefoot.records.base import Json
+from surefoot.records.identity import CallKeys
 from surefoot.records.results import Write
 from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import LedgerEntry, RunSetup, Start, ToolInput
 from surefoot.workflows.runtime.parts import Part
-
-
-class CallKeys(NamedTuple):
-    """What a call is known by. It may repeat any call that has one of these too."""
-
-    exact: str
-    validated: str
-    given: str
-    """Of the arguments as they came. It outlasts a change of validator or a new default."""
-
-    @classmethod
-    def of(cls, tool: str, args: JsonObject, given: JsonObject | None) -> CallKeys:
-        validated = repeat_digest(tool, args)
-        came = validated if given is None else repeat_digest(tool, given)
-        return cls(call_digest(tool, args), f"validated-{validated}", f"given-{came}")
 
 
 class Ledger(Part):
@@ -54,6 +39,9 @@ class Ledger(Part):
     @property
     def writes(self) -> tuple[Write, ...]:
         return tuple(entry.write for entry in self.entries.values())
+
+    def with_inherited(self) -> tuple[Write, ...]:
+        return (*self._inherited, *self.writes)
 
     def alike(self, keys: Iterable[str]) -> list[Write]:
         """The writes that have any of these `CallKeys`, oldest first."""

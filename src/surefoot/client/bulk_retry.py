@@ -20,11 +20,16 @@ _AT_ONCE = 8
 
 
 async def matching(client: Client, **filters: Any) -> tuple[list[RunSummary], list[RunSummary]]:
-    """The runs to retry, oldest first, and those left out since a person ended them."""
+    """The runs to retry, oldest first, and those left out since a person ended them.
+
+    Child runs match only by name, because their parent may have made up for their failure.
+    """
     found = await client.runs(state=("failed", "stopped", "cancelled"), limit=None, **filters)
     chosen: list[RunSummary] = []
     left_out: list[RunSummary] = []
     for run in reversed(found):
+        if run.parent and not filters.get("name"):
+            continue
         is_left_out = run.stop_reason in DELIBERATE and not filters.get("reason")
         (left_out if is_left_out else chosen).append(run)
     return chosen, [run for run in left_out if not run.superseded_by]

@@ -105,6 +105,7 @@ class Client(BaseClient):
         since: datetime | timedelta | None = None,
         until: datetime | timedelta | None = None,
         reason: str | Sequence[str] | None = None,
+        parent: str | None = None,
         limit: int | None = 100,
     ) -> list[RunSummary]:
         """Runs, newest first.
@@ -117,9 +118,10 @@ class Client(BaseClient):
                 A duration means that long ago, and a time with no zone is local.
             until: Like `since`, for the runs before that time.
             reason: One `stop_reason`, or several.
+            parent: The id of a run. Matches the child runs that it has started.
             limit: `None` pages through all of them.
         """
-        wanted = RunFilter.of(name, state, caller, since, until, reason)
+        wanted = RunFilter.of(name, state, caller, since, until, reason, parent)
         return await listing.runs(self.session.temporal, self.task_queue, wanted, limit)
 
     async def pending(self, *, caller: Mapping[str, Any] | None = None) -> list[Request]:

@@ -32,6 +32,7 @@ class RunFilter:
     since: datetime | None
     until: datetime | None
     reasons: Sequence[str]
+    parent: str | None
 
     @classmethod
     def of(
@@ -42,6 +43,7 @@ class RunFilter:
         since: datetime | timedelta | None,
         until: datetime | timedelta | None,
         reason: str | Sequence[str] | None,
+        parent: str | None,
     ) -> RunFilter:
         states = [state] if isinstance(state, str) else list(state or _IN_TEMPORAL)
         if unknown := [each for each in states if each not in _IN_TEMPORAL]:
@@ -55,7 +57,7 @@ class RunFilter:
         first, last = _moment(since, "since"), _moment(until, "until")
         if first and last and first > last:
             raise UsageError("since is later than until, so no run can match. Swap them.")
-        return cls(name, states, to_json(dict(caller or {})), first, last, reasons)
+        return cls(name, states, to_json(dict(caller or {})), first, last, reasons, parent)
 
     def query(self, task_queue: str) -> str:
         """As much of the filter as Temporal can apply."""
@@ -81,6 +83,7 @@ class RunFilter:
         return (
             run.state in self.states
             and (not self.reasons or run.stop_reason in self.reasons)
+            and self.parent in (None, run.parent)
             and all(item in (run.caller or {}).items() for item in self.caller.items())
         )
 

@@ -76,7 +76,7 @@ async def runs(
 
 
 async def _summary(client: Client, execution: WorkflowExecution) -> RunSummary | None:
-    if not (card := await memo_of(client, execution)):
+    if not (card := await memo_of(client, execution)) or card.is_batch:
         return None
     is_open = execution.status == WorkflowExecutionStatus.RUNNING
     state: State = (
@@ -94,6 +94,7 @@ async def _summary(client: Client, execution: WorkflowExecution) -> RunSummary |
         usage=card.usage,
         pending=card.pending if is_open else (),
         waits=card.waits if is_open else (),
+        parent=card.parent,
     )
 
 

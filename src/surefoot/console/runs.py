@@ -11,6 +11,7 @@ from surefoot.console.previews import preview
 from surefoot.console.timeline import StepLine, step_lines
 from surefoot.records import events as ev
 from surefoot.records.base import Json, JsonObject, Record, one_line
+from surefoot.records.children import ChildStep
 from surefoot.records.models import Usage
 from surefoot.records.plans import PlanStep
 from surefoot.records.results import State, Write
@@ -50,6 +51,8 @@ class RunView(Record):
     task: Json
     caller: JsonObject | None
     follows: str | None
+    parent: str | None
+    children: tuple[ChildStep, ...]
     output: Json
     report: str
     started_at: datetime

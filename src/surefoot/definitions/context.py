@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,13 +14,15 @@ from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 from surefoot.records.base import JsonObject
+from surefoot.records.limits import Limits
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Usage
 from surefoot.records.plans import Plan, StepState
-from surefoot.records.results import Write
+from surefoot.records.results import Result, Write
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -59,6 +61,20 @@ class Reply(Generic[T]):
     @property
     def calls(self) -> tuple[ToolCall, ...]:
         return self.message.tool_calls
+
+
+class ChildRun(ABC, Generic[T_co]):
+    """What `ctx.start` returns."""
+
+    id: str
+
+    @abstractmethod
+    async def result(self) -> Result[T_co]:
+        """Wait for the run to end, in whatever way. Giving up this wait leaves the run open."""
+
+    @abstractmethod
+    async def cancel(self) -> None:
+        """Cancel the run, and wait for its writes and its undo."""
 
 
 class Context(ABC):
@@ -200,6 +216,47 @@ class Context(ABC):
     @abstractmethod
     async def run(self, target: BaseTarget, task: Any = None) -> Any:
         """Run another agent or flow inside this run, under its gates and with its inbox."""
+
+    async def start(
+        self,
+        target: BaseAgent[T] | BaseFlow[..., T],
+        task: object = None,
+        *,
+        id: str | None = None,
+        limits: Limits | None = None,
+    ) -> ChildRun[T]:
+        """Start a child run, with a history, an id, requests and a report of its own.
+
+        It acts for this run's caller, draws on its budget and is cancelled with it. This run
+        completes only when its children have ended.
+
+        Args:
+            target: An agent or a flow.
+            task: As for `Client.start`.
+            id: If a run has this id, none is started, and the result is that run's.
+            limits: Overrides the fields that it sets.
+        """
+        raise NotImplementedError(f"Add a start method to {type(self).__name__}.")
+
+    async def map(
+        self,
+        target: BaseAgent[T] | BaseFlow[..., T],
+        items: Iterable[Item],
+        *,
+        concurrency: int = 10,
+        id: Callable[[Item], str] | None = None,
+        limits: Limits | None = None,
+    ) -> list[Result[T]]:
+        """Give each item a child run, as `start` does, and return the results in the items' order.
+
+        Args:
+            target: An agent or a flow.
+            items: Their tasks.
+            concurrency: How many of the runs may be open at once.
+            id: Gives the id of an item's run.
+            limits: Those of each run.
+        """
+        raise NotImplementedError(f"Add a map method to {type(self).__name__}.")
 
     @abstractmethod
     def derive(

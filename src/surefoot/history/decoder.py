@@ -102,6 +102,8 @@ class HistoryDecoder:
                 projection.stalled = None
             case "workflow_execution_completed" | "workflow_execution_failed":
                 projection.ended(at, await self._ending_in(entry), "failed")
+            case "workflow_execution_cancel_requested":
+                projection.cancelled_by = attributes.external_workflow_execution.workflow_id or None
             case "workflow_execution_canceled":
                 projection.ended(at, None, "cancelled")
             case "workflow_execution_terminated" | "workflow_execution_timed_out":

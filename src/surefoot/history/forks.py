@@ -37,6 +37,8 @@ def first_new_step(source: Projection, at: int | None, *, retry: bool = False) -
     run = f"Run {source.run_id}"
     if not source.ending:
         raise UsageError(f"{run} is still open, and a fork would race it. {how_to_end(source)}")
+    if source.start.batch:
+        raise UsageError(f"{run} is a batch of a map. Retry or fork run {source.start.parent}.")
     if source.start.carry:
         raise UsageError(f"{run} cannot be forked: Temporal no longer keeps its first steps.")
     if not (retry or has_begun(source)):

@@ -9,6 +9,7 @@ from surefoot.history.summaries import abrupt_ending
 from surefoot.records import events as ev
 from surefoot.records import wire
 from surefoot.records.base import FORMAT, Json, JsonObject, to_text
+from surefoot.records.children import ChildStep
 from surefoot.records.deltas import long_texts
 from surefoot.records.forks import Answer
 from surefoot.records.identity import same
@@ -35,6 +36,9 @@ class Projection:
         """By step."""
         self.models: dict[int, ModelStep] = {}
         self.tools: dict[int, ToolStep] = {}
+        self.children: dict[int, ChildStep] = {}
+        self.cancelled_by: str | None = None
+        """The workflow that cancelled the run, as a parent does."""
         self.setups: list[Setup] = []
         self.texts: dict[str, str] = {}
         self.asked_with: dict[int, JsonObject] = {}
@@ -173,7 +177,7 @@ class Projection:
             _change(self.tools, reused.call, reused=answer.step, approved_by=call.approved_by)
 
     def slept(self, duration: timedelta) -> None:
-        last = (next(reversed(steps), 0) for steps in (self.models, self.tools))
+        last = (next(reversed(steps), 0) for steps in (self.models, self.tools, self.children))
         self.sleeps.append((max(last), duration))
 
     def noted(self, notes: wire.Notes) -> None:
@@ -216,6 +220,13 @@ class Projection:
                 self.pending[request.id] = request
                 if request.kind == "approval":
                     self._set(request.step, event, request, status="waiting")
+            case ev.ChildrenStarted(step=step):
+                about = event.model_dump(include={"path", "name", "run_id", "count"})
+                self.children[step] = ChildStep(number=step, started_at=event.at, **about)
+            case ev.ChildrenEnded(step=step, tally=tally):
+                _change(self.children, step, tally=self.children[step].tally + tally)
+            case ev.ChildrenFinished(step=step):
+                _change(self.children, step, finished_at=event.at)
             case ev.WaitStarted(wait=wait):
                 self.waits[wait.step] = wait
             case ev.WaitEnded(wait=wait):
@@ -264,7 +275,8 @@ class Projection:
     @property
     def usage(self) -> Usage:
         before = self.start.carry.usage if self.start.carry else Usage()
-        return sum((step.usage for step in self.models.values()), before)
+        charged = sum((step.tally.usage for step in self.children.values()), before)
+        return sum((step.usage for step in self.models.values()), charged)
 
     @property
     def writes(self) -> tuple[Write, ...]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from surefoot.records import events as ev
 from surefoot.records import wire
 from surefoot.records.base import FORMAT, call_text
+from surefoot.records.children import Tally
 from surefoot.records.limits import layered_as_known
 from surefoot.records.report import write_report
 from surefoot.records.results import Status
@@ -26,6 +27,8 @@ _NOTES = (
     ev.EventReceived,
     ev.EventIgnored,
     ev.WaitForFinished,
+    ev.ChildrenStarted,
+    ev.ChildrenEnded,
 )
 
 
@@ -42,6 +45,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         forked_from=run.start.fork.source if run.start.fork else None,
         forked_at=run.start.fork.at if run.start.fork else None,
         retry_of=run.start.fork.retry_of if run.start.fork else None,
+        parent=run.start.parent,
         history=(*run.run_setup.transcript, *run.start.history),
         limits=layered_as_known(root.strategy_limits, root.limits, run.start.limits)
         if root
@@ -60,6 +64,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         steps=tuple(steps[number] for number in sorted(steps)),
         missing_steps=run.start.carry.steps if run.start.carry else 0,
         writes=run.writes,
+        children=tuple(run.children.values()),
         pending=tuple(run.pending.values()),
         waits=tuple(run.waits.values()),
         decisions=tuple(event for event in run.events if isinstance(event, _DECISIONS)),
@@ -79,6 +84,16 @@ def abrupt_ending(run: Projection, how: str) -> wire.Ending:
     ]
     done = [step for step in run.tools.values() if step.finished_at]
     why = f"Temporal has it as {how}, and it left no report of its own."
+    children = (
+        sum((step.tally for step in run.children.values()), Tally()) if run.children else None
+    )
+    stuck_at = [call_text(s.tool, s.args) for s in run.tools.values() if not s.finished_at]
+    stuck_at += [
+        f"step {step.number}, whose child runs are not all counted below. Those still open were "
+        f"cancelled. `surefoot runs --parent {run.run_id}` lists them."
+        for step in run.children.values()
+        if not step.finished_at
+    ]
     report = write_report(
         run_id=run.run_id,
         name=run.name,
@@ -88,8 +103,9 @@ def abrupt_ending(run: Projection, how: str) -> wire.Ending:
         usage=run.usage,
         calls_done=len(done),
         latest=[f"{call_text(step.tool, step.args)}: {step.status}" for step in done[-5:]],
-        stuck_at=[call_text(s.tool, s.args) for s in run.tools.values() if not s.finished_at],
+        stuck_at=stuck_at,
         writes=writes,
+        children=children,
     )
     return wire.Ending(
         surefoot=FORMAT,
@@ -99,4 +115,5 @@ def abrupt_ending(run: Projection, how: str) -> wire.Ending:
         why=why,
         usage=run.usage,
         writes=tuple(writes),
+        children=children,
     )

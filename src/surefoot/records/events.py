@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from surefoot.records.base import Json, JsonObject, Record
+from surefoot.records.children import ChildPlan, Outcome, Tally
 from surefoot.records.messages import ToolCall
 from surefoot.records.models import Usage
 from surefoot.records.plans import Plan, StepState
@@ -219,6 +220,39 @@ class WaitEnded(BaseEvent):
     wait: Wait
 
 
+class ChildrenStarted(BaseEvent):
+    """A `ctx.start` or a `ctx.map` begins."""
+
+    type: Literal["children_started"] = "children_started"
+    step: int
+    name: str
+    run_id: str | None = None
+    """The child's, unless this is a map."""
+    count: int = 1
+    key: str
+    """A digest of the target, the tasks and the ids that were asked for."""
+    plan: ChildPlan
+
+
+class ChildrenEnded(BaseEvent):
+    """A child run has ended, or a batch of those of a map."""
+
+    type: Literal["children_ended"] = "children_ended"
+    step: int
+    tally: Tally
+    first: int = 0
+    """The index of the first of these among the map's items."""
+    outcomes: tuple[Outcome, ...] = ()
+    """Left out once the step's results are large."""
+
+
+class ChildrenFinished(BaseEvent):
+    """The `ctx.start` or `ctx.map` has no child left open, and will start no more."""
+
+    type: Literal["children_finished"] = "children_finished"
+    step: int
+
+
 class RunFinished(BaseEvent):
     type: Literal["run_finished"] = "run_finished"
     status: Status
@@ -268,6 +302,9 @@ Event = Annotated[
     | WaitForFinished
     | WaitStarted
     | WaitEnded
+    | ChildrenStarted
+    | ChildrenEnded
+    | ChildrenFinished
     | RunFinished
     | TextDelta
     | ToolProgress,

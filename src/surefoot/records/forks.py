@@ -6,6 +6,7 @@ import re
 from datetime import datetime, timedelta
 
 from surefoot.records.base import Json, JsonObject, Record, canonical, digest
+from surefoot.records.children import EarlierChildren
 from surefoot.records.events import ApprovalDecided, WaitStatus
 from surefoot.records.models import Completion, Model, Setup
 from surefoot.records.notifications import Notification
@@ -37,6 +38,11 @@ def fork_id(origin: str, number: int) -> str:
 def next_fork_id(id: str) -> str | None:
     """The id of the fork after this one, if this looks like the id of a fork."""
     return f"{found[1]}{int(found[2]) + 1}" if (found := _FORK_ID.fullmatch(id)) else None
+
+
+def origin_of(id: str) -> str:
+    """The id of the run that this one goes back to, if this looks like the id of a fork."""
+    return found[1].removesuffix("-fork-") if (found := _FORK_ID.fullmatch(id)) else id
 
 
 class Doubt(Record):
@@ -85,6 +91,8 @@ class Recording(Record):
     """The `write_id`s of those that began after a failed or abandoned step that is taken anew."""
     events: tuple[Notification, ...] = ()
     """Those that the source received and never consumed."""
+    children: tuple[EarlierChildren, ...] = ()
+    """The steps of those runs that started child runs, until this one takes them too."""
 
 
 def write_id(run_id: str, step: int) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal
+from typing import NamedTuple
 
 from surefoot.records.base import Json, JsonObject, canonical, digest
 
@@ -27,6 +28,21 @@ def repeat_digest(tool: str, args: JsonObject) -> str:
     It decides whether a person is asked, so it errs towards equal.
     """
     return digest(canonical([tool, _amounts(args)]))
+
+
+class CallKeys(NamedTuple):
+    """What a call is known by. It may repeat any call that has one of these too."""
+
+    exact: str
+    validated: str
+    given: str
+    """Of the arguments as they came. It outlasts a change of validator or a new default."""
+
+    @classmethod
+    def of(cls, tool: str, args: JsonObject, given: JsonObject | None) -> CallKeys:
+        validated = repeat_digest(tool, args)
+        came = validated if given is None else repeat_digest(tool, given)
+        return cls(call_digest(tool, args), f"validated-{validated}", f"given-{came}")
 
 
 def _amounts(value: Json) -> Json:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 
 from surefoot.records.base import call_text, count
+from surefoot.records.children import Tally
 from surefoot.records.models import Usage
 from surefoot.records.results import Status, Write
 
@@ -49,7 +50,9 @@ def write_report(
     latest: Sequence[str],
     stuck_at: Sequence[str],
     writes: Sequence[Write],
+    children: Tally | None,
 ) -> str:
+    children = children or Tally()
     how = status if stop_reason == status else f"{status} ({stop_reason})"
     done = f"{count(usage.turns, 'model call')} and {count(calls_done, 'tool call')}"
     lines = [
@@ -60,9 +63,15 @@ def write_report(
     ]
     if stuck_at:
         lines += ["Stuck at:", *_bullets(stuck_at)]
+    if children.ended:
+        failures = [f"{f.run_id} {f.status} ({f.stop_reason}): {f.why}" for f in children.failures]
+        lines += [f"Child runs: {children.describe()}.", *_bullets(failures, children.failed)]
     for state, heading in _HEADINGS.items():
-        if listed := [_describe(write) for write in writes if write.state == state]:
-            lines += [f"{heading}:", *_bullets(listed)]
+        listed = [_describe(write) for write in writes if write.state == state]
+        if total := len(listed) + children.write_states.get(state, 0):
+            below = (write for write in children.writes if write.state == state)
+            listed += [f"step {write.step} of run {write.run_id}, {write.call}" for write in below]
+            lines += [f"{heading}:", *_bullets(listed, total)]
         elif state == "stands":
             lines.append(f"{heading}: none.")
     lines += _warnings(writes)
@@ -92,6 +101,8 @@ def _describe(write: Write) -> str:
     return f"step {write.step}, {call_text(write.tool, write.args, 200)}{approved}{note}"
 
 
-def _bullets(lines: Sequence[str]) -> list[str]:
-    more = [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
-    return [f"  - {line}" for line in [*lines[:_MOST_LINES], *more]]
+def _bullets(lines: Sequence[str], total: int = 0) -> list[str]:
+    """`total` is how many there are, if not all are given."""
+    shown = lines[:_MOST_LINES]
+    left = max(total, len(lines)) - len(shown)
+    return [f"  - {line}" for line in [*shown, *([f"and {left} more"] if left else [])]]

@@ -75,5 +75,7 @@ class RunSummary(Record):
     pending: tuple[Request, ...] = ()
     superseded_by: str | None = None
     """The id of this run's retry."""
+    parent: str | None = None
+    """The run that started this one, if it is a child run."""
     waits: tuple[Wait, ...] = ()
     """Some of what the run is waiting for, other than people. Its trajectory has all."""

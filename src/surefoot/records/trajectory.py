@@ -10,9 +10,12 @@ from pydantic import Field
 
 from surefoot.records import legacy
 from surefoot.records.base import FORMAT, Json, JsonObject, Known, Record
+from surefoot.records.children import ChildStep
 from surefoot.records.events import (
     ApprovalDecided,
     CallStatus,
+    ChildrenEnded,
+    ChildrenStarted,
     DecisionCounted,
     DecisionIgnored,
     EventIgnored,
@@ -94,6 +97,8 @@ class Trajectory(Record):
     forked_at: int | None = None
     """The first step of that run which this one was not given."""
     retry_of: str | None = None
+    parent: str | None = None
+    """The run that started this one, if it is a child run."""
     history: tuple[Message, ...] = ()
     """The conversation before this run."""
     limits: Limits | None = None
@@ -119,6 +124,8 @@ class Trajectory(Record):
     missing_steps: int = 0
     """How many of the first steps Temporal no longer keeps. `writes` and `usage` include them."""
     writes: tuple[Write, ...] = ()
+    children: tuple[ChildStep, ...] = ()
+    """Each `ctx.start` and `ctx.map`. `usage` includes their runs, and `writes` does not."""
     pending: Known[Request] = ()
     waits: tuple[Wait, ...] = ()
     """What the run is waiting for now, other than people."""
@@ -134,7 +141,9 @@ class Trajectory(Record):
             | MessageReceived
             | EventReceived
             | EventIgnored
-            | WaitForFinished,
+            | WaitForFinished
+            | ChildrenStarted
+            | ChildrenEnded,
             Field(discriminator="type"),
         ]
     ] = ()

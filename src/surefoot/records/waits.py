@@ -12,6 +12,8 @@ class Wait(Record):
     """`outage`: a model or a tool is unavailable, and is tried again from time to time.
 
     `event`: a `ctx.wait_for`.
+
+    `child`: a `ctx.start` or a `ctx.map` with a run that is still open.
     """
     text: str
     """What is waited for, in words that follow "waiting for"."""

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from surefoot.records import legacy
 from surefoot.records.base import Json, JsonObject, Known, Record, digest, one_line, to_text
+from surefoot.records.children import ChildPlan, Inherited, Outcome, Tally
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
 from surefoot.records.forks import Fork, Recording
@@ -25,6 +26,7 @@ from surefoot.records.waits import Wait
 DECIDE_SIGNAL: Final = "decide"
 SEND_SIGNAL: Final = "send"
 NOTIFY_SIGNAL: Final = "notify"
+CHILD_SIGNAL: Final = "surefoot.child"
 MEMO_KEY: Final = "surefoot"
 WAITING_ATTRIBUTE: Final = "SurefootWaiting"
 
@@ -36,6 +38,8 @@ REUSE_ACTIVITY: Final = "surefoot.reuse"
 LOCAL_CALLS: Final = (BEGIN_ACTIVITY, CHECK_ACTIVITY, NOTES_ACTIVITY, REUSE_ACTIVITY)
 ENDING_ACTIVITY: Final = "surefoot.ending"
 """Reads a run's `Ending` for the workflow that started it."""
+LOOK_UP_ACTIVITY: Final = "surefoot.look_up"
+"""Finds out about the run that has the id which a parent wants for its child."""
 ALIAS_PREFIX: Final = "surefoot.tool."
 
 TOOL_RAISED: Final = "ToolRaised"
@@ -149,6 +153,24 @@ class Snapshot(Record):
     events: int = 0
     """No event so far has a higher `seq`."""
     mailbox: MailboxState = MailboxState()
+    children: Tally | None = None
+
+
+class Item(Record):
+    """One child run that is to be started."""
+
+    id: str
+    task: Json = None
+    images: tuple[Image, ...] = ()
+
+
+class Batch(Record):
+    """Some of the items of a `ctx.map`. The rest of its `Start` is what each of them gets."""
+
+    items: tuple[Item, ...]
+    slots: int
+    plan: ChildPlan
+    is_last: bool
 
 
 class Start(Record):
@@ -165,6 +187,37 @@ class Start(Record):
     carry: Snapshot | None = None
     traceparent: str | None = None
     """The W3C trace context of whoever started the run."""
+    ancestors: tuple[str, ...] = ()
+    """Of a child run: the ids of the runs above it, root first."""
+    ancestor_names: tuple[str, ...] = ()
+    """Their agents or flows."""
+    inherited: Inherited | None = None
+    batch: Batch | None = None
+
+    @property
+    def parent(self) -> str | None:
+        return self.ancestors[-1] if self.ancestors else None
+
+
+class Prepared(Record):
+    plan: ChildPlan | None = None
+    refusal: str = ""
+
+
+class LookUp(Record):
+    id: str
+    name: str
+    start: Start
+    plan: ChildPlan
+
+
+class Found(Record):
+    """With neither an outcome nor a next run, the id has become free."""
+
+    outcome: Outcome | None = None
+    tally: Tally = Tally()
+    next: tuple[str, Start] | None = None
+    """The id and the input of the retry to start."""
 
 
 class Fingerprint(Record):
@@ -335,6 +388,10 @@ class Ending(Record):
     writes: tuple[Write, ...] = ()
     transcript: Delta = Delta()
     notes: Known[Event] = ()
+    children: Tally | None = None
+
+    def outcome(self, run_id: str) -> Outcome:
+        return Outcome.model_validate(dict(self, run_id=run_id))
 
     def result(self, run_id: str, restore: Callable[[Json], Any] | None) -> Result[Any]:
         """`restore` gives the output its type."""
@@ -369,6 +426,8 @@ class Memo(Record):
     usage: Usage | None = None
     follows: str | None = None
     retry_of: str | None = None
+    parent: str | None = None
+    is_batch: bool = False
 
     @classmethod
     def of(cls, start: Start, caller: JsonObject | None) -> Memo:
@@ -377,6 +436,8 @@ class Memo(Record):
             caller=caller,
             follows=start.follows,
             retry_of=start.fork.retry_of if start.fork else None,
+            parent=start.parent,
+            is_batch=start.batch is not None,
         )
 
 

@@ -20,7 +20,14 @@ from surefoot.errors import DecisionError, ToolError, UsageError
 from surefoot.records import legacy
 from surefoot.records.answers import Answers, turn_answer, wait_answers
 from surefoot.records.base import Json, JsonObject, call_text
-from surefoot.records.events import ApprovalDecided, MessageReceived, WaitForFinished
+from surefoot.records.children import ChildPlan, EarlierChildren
+from surefoot.records.events import (
+    ApprovalDecided,
+    ChildrenEnded,
+    ChildrenStarted,
+    MessageReceived,
+    WaitForFinished,
+)
 from surefoot.records.forks import Answer, Recording, replay_key
 from surefoot.records.requests import EXPIRED, Request, rejection_text
 from surefoot.records.trajectory import ModelStep, Step, Trajectory
@@ -58,7 +65,9 @@ class Playback:
             if isinstance(each, ApprovalDecided) and each.request.kind != "in_doubt"
         )
         self._unsent = [note for note in recorded.notes if isinstance(note, MessageReceived)]
-        self.waits = Recording(answers=tuple(wait_answers(recorded.notes)))
+        self.recording = Recording(
+            answers=tuple(wait_answers(recorded.notes)), children=_children(recorded)
+        )
         self._prompts = Prompts()
         self._found: dict[int, str] = {}
         self._progress = asyncio.Condition()
@@ -121,6 +130,8 @@ class Playback:
             return self._found[min(self._found)]
         ended, before = (_ending(run) for run in (now, recorded))
         why = f"\n{now.report}" if now.report else ""
+        if changed := _changed_children(recorded, now):
+            return changed
         if step := next(filter(_was_answered, self._left()), None):
             return f"at step {step.number}: {_named(step)} is no longer made. The run {ended}.{why}"
         undecided = (each.decided for each in self._decisions.unused() if each.decided)
@@ -226,6 +237,39 @@ class Playback:
     def _differs(self, number: int, path: tuple[str, ...], what: str) -> NoReturn:
         self._note(number, path, what)
         raise ToolError("The replay differs from its recording here.")
+
+
+def _children(run: Trajectory) -> tuple[EarlierChildren, ...]:
+    """Child runs are not run again. The replay gets their recorded results."""
+    ended = sorted((n for n in run.notes if isinstance(n, ChildrenEnded)), key=lambda n: n.first)
+    found = []
+    for step in (note for note in run.notes if isinstance(note, ChildrenStarted)):
+        outcomes = tuple(each for note in ended if note.step == step.step for each in note.outcomes)
+        if len(outcomes) < step.count:
+            raise UsageError(
+                f"Run {run.run_id} does not hold all the results of its step {step.step}, which "
+                "were too large or cut short. Replay a smaller run, or one of its child runs."
+            )
+        about = step.model_dump(include={"key", "step", "name", "at"})
+        plan = ChildPlan(stem=step.plan.stem)
+        found.append(
+            EarlierChildren(
+                run_id=run.run_id, plan=plan, may_have_written=False, outcomes=outcomes, **about
+            )
+        )
+    return tuple(found)
+
+
+def _changed_children(before: Trajectory, now: Trajectory) -> str | None:
+    old, new = (
+        {n.plan.stem: n for n in run.notes if isinstance(n, ChildrenStarted)}
+        for run in (before, now)
+    )
+    if step := next((step for stem, step in new.items() if stem not in old), None):
+        return f"at step {step.step}: the run gives {step.name} a task that was not recorded."
+    if step := next((step for stem, step in old.items() if stem not in new), None):
+        return f"at step {step.step}: the run no longer starts {step.name}."
+    return None
 
 
 def _was_answered(step: Step) -> bool:

@@ -18,6 +18,7 @@ _STATES = ("running", "waiting", "completed", "stopped", "failed", "cancelled")
 @click.argument("target", metavar="[NAME]", required=False)
 @click.option("--state", type=click.Choice(_STATES), multiple=True, help="May be repeated.")
 @options.filter_options
+@click.option("--parent", metavar="ID", help="Only the child runs of this run.")
 @click.option("--limit", type=click.IntRange(1), default=30, show_default=True, metavar="N")
 @click.option("--all", "unlimited", is_flag=True, help="List every run that matches.")
 @options.json_option

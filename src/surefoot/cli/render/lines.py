@@ -120,7 +120,8 @@ def event_line(event: ev.Event) -> Text | None:
         case ev.PlanProgress(id=id, state="failed" | "skipped" as state):
             return line("note", path, (f"Plan step {brief(id)}: {state}", "dim"))
         case ev.WaitStarted(wait=wait):
-            return line("waiting", path, (brief(wait.describe(), 400), "yellow"))
+            hint = "  Any requests are in `surefoot inbox`." if wait.kind == "child" else ""
+            return line("waiting", path, (brief(wait.describe(), 400), "yellow"), (hint, "dim"))
         case ev.EventReceived(data=data):
             said = line("note", path, "Received ", _event_name(event))
             return _with_outcome(said, "" if data is None else to_text(data), None)
@@ -131,6 +132,9 @@ def event_line(event: ev.Event) -> Text | None:
             state, how = _WAIT_OUTCOMES[status]
             remark = (f"  step {step}{' · reused' if reused else ''}", "dim")
             return line(state, path, f"{how} the event ", (brief(name), "bold"), remark)
+        case ev.ChildrenEnded(step=step, tally=tally):
+            state = "error" if tally.failed else "ok"
+            return line(state, path, f"Child runs: {tally.describe()}", (f"  step {step}", "dim"))
         case ev.StatusSet(text=status):
             return line("note", path, brief(status))
         case ev.MessageReceived(text=message):

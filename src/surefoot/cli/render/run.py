@@ -10,6 +10,7 @@ from rich.text import Text
 
 from surefoot.cli.diagnostics import stall_message
 from surefoot.cli.render import lines
+from surefoot.cli.render.children import children_line, show_children
 from surefoot.cli.render.graphs import has_new_steps, plan_graph, search_tree
 from surefoot.cli.render.requests import show_commands, show_request
 from surefoot.cli.render.terminal import (
@@ -34,18 +35,20 @@ from surefoot.records.trajectory import ModelStep, Step, Trajectory
 
 
 def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
+    nested = any(run.parent for run in runs)
     rows = [
         [
             text(run.id),
             text(_state(run), (", retried" if run.superseded_by else "", "dim")),
             text(ago(run.started_at)),
             text(run.name),
+            *([text(run.parent or "")] if nested else []),
             text(format_usage(run.usage) if run.usage else ""),
             text("" if run.task == "null" else brief(run.task)),
         ]
         for run in runs
     ]
-    screen.table(["RUN", "STATE", "STARTED", "NAME", "SPENT", "TASK"], rows)
+    screen.table(["RUN", "STATE", "STARTED", "NAME", *["PARENT"] * nested, "SPENT", "TASK"], rows)
 
 
 def _state(run: RunSummary | Trajectory) -> Text:
@@ -63,6 +66,7 @@ def show_run(
         "Name": run.name,
         "Task": brief(to_text(run.task), 1000) if run.task is not None else None,
         "Caller": run.caller and to_text(run.caller),
+        "Parent": run.parent,
         "Follows": run.follows,
         "Retry of": run.retry_of,
         "Fork of": run.forked_from != run.retry_of
@@ -86,6 +90,9 @@ def show_run(
     if timeline := sorted(_timeline(run), key=lambda entry: entry[0]):
         _heading(screen, "Steps")
         screen.row(*(row for _, row in timeline))
+    if run.children:
+        _heading(screen, "Child runs")
+        show_children(screen, run)
     if run.waits:
         screen.line()
     for wait in run.waits:
@@ -125,12 +132,16 @@ def _plans(run: Trajectory) -> list[tuple[tuple[str, ...], Plan, dict[str, str]]
 
 
 def _timeline(run: Trajectory) -> Iterator[tuple[datetime, Text]]:
-    width = len(str(run.steps[-1].number if run.steps else 0)) + 2
+    width = len(str(max((step.number for step in (*run.steps[-1:], *run.children)), default=0))) + 2
     for step in run.steps:
         reused = ("reused " if step.reused else "", "blue")
         yield step.started_at, text((f"{step.number:{width}} ", "dim"), reused, _step_line(step))
+    for each in run.children:
+        yield each.started_at, text((f"{each.number:{width}} ", "dim"), children_line(each))
     for event in (*run.decisions, *run.notes):
-        is_drawn = isinstance(event, ev.PlanProgress) or SearchUpdate.of(event)
+        is_drawn = isinstance(
+            event, ev.PlanProgress | ev.ChildrenStarted | ev.ChildrenEnded
+        ) or SearchUpdate.of(event)
         if not is_drawn and (line := lines.event_line(event)):
             yield event.at, text(" " * (width + 1), line)
 

@@ -38,9 +38,10 @@ export function runPage({ run_id }, signal) {
     all.map((tree, index) => searchTree(tree, (toggled[index] ??= new Map()))),
   );
   const steps = timeline(run_id);
+  const below = slot(children);
   const effects = slot(writes);
   const back = el("a.back", { href: "#/runs" }, "← Runs");
-  const parts = [back, head, given, needs, end, budget, plans, trees, steps, effects];
+  const parts = [back, head, given, needs, end, budget, plans, trees, steps, below, effects];
   const element = el("div.page", parts);
   let latest;
 
@@ -58,6 +59,7 @@ export function runPage({ run_id }, signal) {
     );
     trees.show(run.searches);
     steps.show(run);
+    below.show(run.children);
     effects.show(run.writes);
   }
 
@@ -71,7 +73,8 @@ export function runPage({ run_id }, signal) {
   return { element };
 }
 
-function heading({ name, state, status, run_id, follows, started_at, finished_at, temporal_url }) {
+function heading(run) {
+  const { name, state, status, run_id, follows, parent, started_at, finished_at } = run;
   return el(
     "header",
     el("div.title", el("h1", label(name)), badge(state)),
@@ -81,7 +84,8 @@ function heading({ name, state, status, run_id, follows, started_at, finished_at
       ["started ", when(started_at)],
       finished_at && `took ${duration(Date.parse(finished_at) - Date.parse(started_at))}`,
       follows && el("a", { href: runLink(follows) }, "Follows an earlier run"),
-      temporalLink(temporal_url),
+      parent && el("a", { href: runLink(parent) }, "Part of another run"),
+      temporalLink(run.temporal_url),
     ),
   );
 }
@@ -170,6 +174,28 @@ function writes(all) {
       "What it changed",
       el("ul.card.requests", listed.map(row)),
       rest(all, "in the timeline"),
+    )
+  );
+}
+
+function children(all) {
+  const link = (id) => el("a", { href: runLink(id) }, el("bdi", id));
+  const row = ({ name, run_id, count, tally }) =>
+    el(
+      "li.request",
+      el("div.line", el("strong", label(name))),
+      facts(
+        run_id ? link(run_id) : `${digits(count)} runs`,
+        ...Object.entries(tally.statuses).map(([status, n]) => `${digits(n)} ${status}`),
+      ),
+      tally.failures.map((failure) => el("p.preview", link(failure.run_id), ` ${failure.why}`)),
+    );
+  return (
+    all.length > 0 &&
+    section(
+      "Child runs",
+      el("ul.card.requests", all.slice(0, MOST_LISTED).map(row)),
+      rest(all, "in the list of runs"),
     )
   );
 }

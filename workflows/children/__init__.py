@@ -1,0 +1,1 @@
+"""Child runs: `ctx.start` and `ctx.map`, as Temporal child workflows."""
