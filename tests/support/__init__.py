@@ -162,7 +162,8 @@ async def deploys(model=()):
 
         def deploy(*targets, **options):
             options = {"endpoint": endpoint.url, "default_model": SCRIPTED} | options
-            return served(connection, App(targets), queue, max_cached_workflows=0, **options)
+            options.setdefault("max_cached_workflows", 0)
+            return served(connection, App(targets), queue, **options)
 
         yield deploy
 

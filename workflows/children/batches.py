@@ -65,11 +65,12 @@ class Batches:
                 self._run.lifecycle.check_open()
                 if self._error:
                     raise self._error
-        finally:
+        except (Exception, asyncio.CancelledError):
             for task in self._tasks:
                 task.cancel()
             for task in self._tasks:
                 await wait_through_cancels(task)
+            raise
 
     def _shares(self, left: int) -> Iterator[tuple[_Batch, int]]:
         for batch in self._batches:

@@ -4,7 +4,10 @@ import asyncio
 import uuid
 from dataclasses import dataclass, field
 
+from temporalio.worker import Replayer
+
 from surefoot import Approval, Context, ToolError, flow, tool
+from surefoot.workflows.run import workflow_for
 from tests.support import until
 
 
@@ -46,6 +49,18 @@ async def settle(ctx: Context, invoice: str) -> str:
 
 def unique():
     return uuid.uuid4().hex[:8]
+
+
+async def replay_family(client, id):
+    """Replay the workflow and all those under it, as a worker that took them over would."""
+
+    async def histories():
+        for each in (ids := [id]):
+            yield (history := await client.temporal.get_workflow_handle(each).fetch_history())
+            started = (e.child_workflow_execution_started_event_attributes for e in history.events)
+            ids += filter(None, (child.workflow_execution.workflow_id for child in started))
+
+    await Replayer(workflows=[workflow_for(client.session.served)]).replay_workflows(histories())
 
 
 async def in_inbox(client, count=1):

@@ -1,7 +1,7 @@
 from surefoot import Context, Limits, Model, Price, flow
 from surefoot.testing import serve
-from tests.support import deploys, failed_tasks
-from tests.workflows.children.payables import in_inbox
+from tests.support import failed_tasks
+from tests.workflows.children.payables import in_inbox, replay_family
 
 MODEL = Model("m", max_output_tokens=400, price=Price(input=1_000, output=1_000))
 
@@ -45,11 +45,11 @@ async def test_children_that_wait_for_people_keep_no_budget_from_the_others():
         await ctx.map(asker, [None] * 4, concurrency=4)
 
     # There is room to reserve for one call at a time.
-    async with deploys(lambda _: "ok") as deploy, deploy(parent) as client:
+    async with serve(parent, model=lambda _: "ok") as client:
         run = await client.start(parent, limits=Limits(max_tokens=800))
         await in_inbox(client)
         await run.notify("go")
         for asked in await in_inbox(client, 5):
             await client.get(asked.run_id).answer(asked.id, True, by="ana")
         assert (await run.result()).usage.turns == 6
-        assert not await failed_tasks(client, run)
+        await replay_family(client, run.id)

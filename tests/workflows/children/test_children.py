@@ -5,8 +5,8 @@ import pytest
 
 from surefoot import Context, GaveUp, Limits, UsageError, flow
 from surefoot.testing import replay, serve
-from tests.support import deploys, failed_tasks, history, request, stalled, until
-from tests.workflows.children.payables import in_inbox, pay, settle, unique
+from tests.support import deploys, history, request, stalled, until
+from tests.workflows.children.payables import in_inbox, pay, replay_family, settle, unique
 
 
 @flow
@@ -51,7 +51,7 @@ async def test_a_child_is_a_run_of_its_own_and_the_two_name_each_other(
 
 async def test_a_map_keeps_its_order_and_its_concurrency_past_slow_and_failing_items(bank):
     invoices = ["slow 0", "down 1", "2", "3", "4", "slow 5", "6", "7"]
-    async with deploys() as deploy, deploy(batch) as client:
+    async with serve(batch) as client:
         run = await client.start(batch, {"invoices": invoices})
         await until(lambda: "slow 5" in bank.paid)
         await asyncio.sleep(0.7)
@@ -68,7 +68,7 @@ async def test_a_map_keeps_its_order_and_its_concurrency_past_slow_and_failing_i
         events = (await history(client, run)).events
         started = "child_workflow_execution_started_event_attributes"
         assert sum(event.HasField(started) for event in events) == 3
-        assert not await failed_tasks(client, run)
+        await replay_family(client, run.id)
 
 
 async def test_a_cancel_waits_for_a_childs_write_and_its_undo(bank):
@@ -80,6 +80,7 @@ async def test_a_cancel_waits_for_a_childs_write_and_its_undo(bank):
         assert not (await run.trajectory()).finished_at
         bank.clears.set()
         report = (await run.result()).report
+        await replay_family(client, run.id)
     assert (sorted(bank.paid), bank.released) == (["0", "slow", "wait"], ["wait", "slow"])
     assert "Child runs: 2 cancelled, 1 completed, 1 failed." in report
     assert "failed (tool_error): The bank is down." in report
@@ -164,7 +165,8 @@ async def test_a_deploy_that_changes_a_childs_task_stalls_the_parent(how, bank):
         return parent
 
     async with deploys() as deploy:
-        async with deploy(version("A")) as client:
+        # With no cache, runs that work side by side evict each other in the middle of a task.
+        async with deploy(version("A"), max_cached_workflows=10) as client:
             run = await client.start("parent")
             asked = await request(run)
         async with deploy(version("B")):
