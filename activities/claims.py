@@ -14,8 +14,9 @@ from surefoot.controls.log import Log
 from surefoot.errors import RunNotFound
 from surefoot.history.reader import HistoryReader
 from surefoot.records.base import digest
-from surefoot.records.identity import call_digest
+from surefoot.records.identity import CallKeys, call_digest
 from surefoot.records.payloads import unpack
+from surefoot.records.results import Write
 from surefoot.records.wire import Claim, Claimed, Similar
 
 _KEPT_FOR = timedelta(days=400)
@@ -32,14 +33,27 @@ async def claim(
     """Claim a call, and find the same calls of runs not `known` that came first or have begun."""
     others: dict[Claim, bool] = {}
     for key in keys:
-        log = Log(client, f"surefoot-claim-{digest(f'{conversation} {key}')}")
-        claims = await _enter(log, mine)
+        claims = await _enter(_log(client, conversation, key), mine)
         position = claims.index(mine)
         for index, other in enumerate(claims):
             if other.run_id not in known:
                 others[other] = others.get(other, False) or index < position
     found = [await _fate(client, other, call, first=first) for other, first in others.items()]
-    return Claimed(others=tuple(filter(None, found)))
+    return Claimed(others=tuple({(s.run_id, s.step): s for s in found if s}.values()))
+
+
+async def claim_made(client: Client, conversation: str, writes: Sequence[Write]) -> None:
+    """Claim calls that were made before a run had children, so that the children find them."""
+    for write in writes:
+        if write.effect == "irreversible" and not write.reused:
+            keys = CallKeys.of(write.tool, write.args, write.given)
+            made = Claim(run_id=write.run_id, execution="", step=write.step, call=keys.exact)
+            for key in keys.validated, keys.given:
+                await _enter(_log(client, conversation, key), made)
+
+
+def _log(client: Client, conversation: str, key: str) -> Log:
+    return Log(client, f"surefoot-claim-{digest(f'{conversation} {key}')}")
 
 
 async def _enter(log: Log, mine: Claim) -> list[Claim]:

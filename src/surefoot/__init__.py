@@ -18,7 +18,7 @@ _MODULES = {
     "client.run": "Run",
     "definitions.agent": "Agent Strategy",
     "definitions.approval": "Approval",
-    "definitions.context": "Context Reply",
+    "definitions.context": "ChildRun Context Reply",
     "definitions.flow": "Flow ask_person flow",
     "definitions.hooks": "Hooks NextTurn",
     "definitions.quota": "Quota",
@@ -27,6 +27,7 @@ _MODULES = {
     "definitions.tool_definition": "ToolContext",
     "errors": "AlreadyDone DecisionError GaveUp InDoubt ModelError QuotaExceeded Rejected "
     "RunConflict RunError RunNotFound SurefootError ToolError TryLater Unavailable UsageError",
+    "records.children": "ChildStep",
     "records.controls": "KeyStatus Pause QuotaUsage",
     "records.events": "Event",
     "records.limits": "Limits",

@@ -177,8 +177,9 @@ async def deploys(model=()):
                 "endpoint": endpoint.url,
                 "default_model": SCRIPTED,
                 "isolation": Isolation(queue),
+                "max_cached_workflows": 0,
             } | options
-            return served(connection, App(targets), queue, max_cached_workflows=0, **options)
+            return served(connection, App(targets), queue, **options)
 
         yield deploy
 

@@ -12,12 +12,12 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from surefoot.client.start import check_id
 from surefoot.client.tracing import current_traceparent
 from surefoot.connection.connect import Connection
 from surefoot.connection.throttling import waiting_out_throttling
 from surefoot.controls.registry import Controls, Isolation
 from surefoot.definitions.app import App
+from surefoot.definitions.starts import check_id
 from surefoot.errors import RunConflict, Unavailable, UsageError
 from surefoot.history.reader import HistoryReader
 from surefoot.records import wire

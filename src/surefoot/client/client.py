@@ -12,11 +12,12 @@ from surefoot.client.base import BaseClient
 from surefoot.client.filters import RunFilter
 from surefoot.client.run import Run
 from surefoot.client.schedules import Schedules, make_spec
-from surefoot.client.start import Earlier, check_id, make_start
+from surefoot.client.start import Earlier, make_start
 from surefoot.controls.keys import BusinessKey
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.quota import Quota
+from surefoot.definitions.starts import check_id
 from surefoot.definitions.tool import Tool
 from surefoot.errors import UsageError
 from surefoot.records.controls import KeyStatus, Pause, QuotaUsage
@@ -110,6 +111,7 @@ class Client(BaseClient):
         since: datetime | timedelta | None = None,
         until: datetime | timedelta | None = None,
         reason: str | Sequence[str] | None = None,
+        parent: str | None = None,
         limit: int | None = 100,
     ) -> list[RunSummary]:
         """Runs, newest first.
@@ -122,9 +124,10 @@ class Client(BaseClient):
                 A duration means that long ago, and a time with no zone is local.
             until: Like `since`, for the runs before that time.
             reason: One `stop_reason`, or several.
+            parent: The id of a run. Matches the child runs that it has started.
             limit: `None` pages through all of them.
         """
-        wanted = RunFilter.of(name, state, caller, since, until, reason)
+        wanted = RunFilter.of(name, state, caller, since, until, reason, parent)
         return await listing.runs(self.session.temporal, self.task_queue, wanted, limit)
 
     async def pending(self, *, caller: Mapping[str, Any] | None = None) -> list[Request]:
