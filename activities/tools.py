@@ -26,8 +26,9 @@ from surefoot.records.excerpts import excerpt
 from surefoot.records.identity import same
 from surefoot.records.limits import GRACE, MAX_RESULT_BYTES
 from surefoot.records.payloads import pack
+from surefoot.records.results import Result
 from surefoot.records.specs import EFFECTS
-from surefoot.records.wire import TOOL_RAISED, ToolFailure, ToolInput, ToolOutcome
+from surefoot.records.wire import TOOL_RAISED, Ending, ToolFailure, ToolInput, ToolOutcome
 
 logger = logging.getLogger("surefoot")
 
@@ -76,12 +77,14 @@ class Tools:
             tool = found.definition
         tool = self.in_force(tool)
         function = tool and (
-            tool.body if call.action == "call" else tool.callbacks.get(call.action)
+            tool.body if call.action in ("call", "on_finish") else tool.callbacks.get(call.action)
         )
         if not tool or not function:
             what = call.tool if call.action == "call" else f"{call.tool} with {call.action}="
             return ToolOutcome(status="error", error=MISSING.format(tool=what, owner=call.owner))
         try:
+            if call.action == "on_finish":
+                return await _run(tool, function, call, context, {"result": self._result(call)})
             if call.action != "call":
                 return await _run(tool, function, call, context, _as_made(tool, function, call))
             values = _values(tool, call)
@@ -97,6 +100,13 @@ class Tools:
         args = call.args if call.checked else tool.signature.arguments.dump(values)
         outcome = await _run(tool, function, call, context, values)
         return outcome if same(args, call.args) else outcome.model_copy(update={"args": args})
+
+    def _result(self, call: ToolInput) -> Result[Any]:
+        """What `Run.result` will give."""
+        target = self._app.target(call.owner)
+        restore = target.definition.signature.returns.restore if target else None
+        ending = Ending.model_validate(call.args["result"])
+        return ending.result(activity.info().workflow_id or "", restore)
 
 
 def _values(

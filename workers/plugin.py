@@ -168,7 +168,7 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
             for member in self._app.members.values()
             for tool in member.tools.values()
             if not (tool.definition.target or tool.definition.spec.aliased)
-            for suffix in ("", ".undo", ".reconcile")
+            for suffix in ("", ".undo", ".reconcile", ".on_finish")
         }
         ours = [
             each.activity for each in config["interceptors"] if isinstance(each, WorkerComponents)

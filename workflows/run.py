@@ -32,6 +32,7 @@ from surefoot.workflows.runtime.observer import Observer
 from surefoot.workflows.runtime.scope import Scope
 from surefoot.workflows.runtime.state import RunState
 from surefoot.workflows.runtime.tasks import spawn
+from surefoot.workflows.tools import on_finish
 from surefoot.workflows.tools.compensation import undo
 
 _CANCELLED = Halt("cancelled", "cancelled", "Someone cancelled the run.")
@@ -58,6 +59,7 @@ class SurefootRun:
     def __init__(self) -> None:
         self._run = RunState(self.app)
         self._start = wire.Start(surefoot=FORMAT)
+        self._setup: wire.RunSetup | None = None
         self._root: RunContext | None = None
         self._opening: list[Message] | None = None
         """The transcript before the root's work, if it has not added to it before a checkpoint."""
@@ -123,7 +125,8 @@ class SurefootRun:
                 start,
                 searchable=activities.searchable,
             )
-            return run_setup.model_copy(update={"patches": patches.ALL})
+            last = on_finish.declared(run.app, info.workflow_type)
+            return run_setup.model_copy(update={"patches": patches.ALL, "on_finish": last})
 
         if start.carry:
             run_setup = start.carry.opening
@@ -131,6 +134,7 @@ class SurefootRun:
             run_setup = await run.scheduler.run_local(
                 wire.BEGIN_ACTIVITY, begin, wire.RunSetup, "Begin"
             )
+        self._setup = run_setup
         run.restore(start, run_setup)
         run.visibility.open(
             wire.Memo.of(start, run.info.caller),
@@ -229,6 +233,7 @@ class SurefootRun:
             notes=run.scheduler.take_notes(),
         )
         run.visibility.close(ending)
+        ending = await self._after_on_finish(ending)
         if run.observer:
             run.observer.closed(run.info.started_at, ending)
         if halt is None:
@@ -239,6 +244,16 @@ class SurefootRun:
         # A failure's message passes no codec, so all that it says is where to look.
         message = f"The run {halt.status}. Its report is in this failure's details."
         raise ApplicationError(message, pack(ending), type=halt.reason, non_retryable=True)
+
+    async def _after_on_finish(self, ending: wire.Ending) -> wire.Ending:
+        run, setup = self._run, self._setup
+        # A run whose input cannot be read has recorded nothing, and goes by today's code.
+        tool = setup.on_finish if setup else on_finish.declared(run.app, workflow.info().workflow_type)
+        if not (tool and run.patches.applies("on-finish")):
+            return ending
+        calling = spawn(on_finish.call(run, tool, ending))
+        await self._until(lambda: calling.done() and run.quiet)
+        return ending.model_copy(update={"notes": (*ending.notes, *run.scheduler.take_notes())})
 
     def _report(self, halt: Halt) -> str:
         run = self._run

@@ -28,7 +28,7 @@ from surefoot.records.base import JsonObject
 from surefoot.records.deltas import DeltaWriter
 from surefoot.records.forks import Answer, Doubt, Fork, Recording
 from surefoot.records.limits import MAX_RESULT_BYTES
-from surefoot.records.wire import RunSetup
+from surefoot.records.wire import NO_STEP, RunSetup
 
 
 async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
@@ -96,7 +96,7 @@ class _Source:
         for event in projection.events:
             if isinstance(event, ev.ApprovalRequested) and event.request.kind == "approval":
                 shown.setdefault(event.request.step, event.request.args)
-            if isinstance(event, STEP_BEGINS):
+            if isinstance(event, STEP_BEGINS) and step_of_event(event) != NO_STEP:
                 self._began.setdefault(step_of_event(event), event.seq)
             if isinstance(
                 event, ev.ModelFinished | ev.ToolFinished | ev.ApprovalDecided | ev.WaitForFinished

@@ -17,7 +17,7 @@ _MODULES = {
     "runner": "run run_sync serve",
     "client.run": "Run",
     "definitions.agent": "Agent Strategy",
-    "definitions.approval": "Approval",
+    "definitions.approval": "Approval Escalation",
     "definitions.context": "Context Reply",
     "definitions.flow": "Flow ask_person flow",
     "definitions.hooks": "Hooks NextTurn",

@@ -4,6 +4,7 @@ from surefoot.client.run import Run as Run
 from surefoot.definitions.agent import Agent as Agent
 from surefoot.definitions.agent import Strategy as Strategy
 from surefoot.definitions.approval import Approval as Approval
+from surefoot.definitions.approval import Escalation as Escalation
 from surefoot.definitions.context import Context as Context
 from surefoot.definitions.context import Reply as Reply
 from surefoot.definitions.flow import Flow as Flow

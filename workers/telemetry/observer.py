@@ -104,6 +104,11 @@ class RunObserver:
                 self._begin(f"step-{event.step}").attributes["surefoot.tool.in_doubt"] = True
                 if metrics := self._measures(f"doubt-{event.step}"):
                     metrics.doubts.add(1, self._labels({"gen_ai.tool.name": event.tool}))
+            case ev.OnFinishCalled():
+                span = self._begin(name := f"step-{wire.NO_STEP}.on_finish")
+                span.name, span.attributes = gen_ai.execution(event.tool)
+                span.attributes["error.type"] = "error" if event.error else None
+                self._end(name, None)
             case ev.ApprovalRequested(request=request):
                 span = self._begin(request.id)
                 if request.kind == "in_doubt":

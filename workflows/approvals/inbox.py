@@ -6,6 +6,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -13,13 +14,14 @@ from pydantic import ValidationError
 from temporalio import workflow
 
 from surefoot.activities.dispatch import Activities
-from surefoot.approvals.decisions import apply_decision, decision_problem, too_early
+from surefoot.approvals.decisions import apply_decision, decision_problem, escalated, too_early
 from surefoot.approvals.policy import Ruling
 from surefoot.errors import Unavailable
 from surefoot.history.reader import HistoryReader
 from surefoot.records.base import TOO_DEEP, Json, parse_json, too_deep
 from surefoot.records.events import (
     ApprovalDecided,
+    ApprovalEscalated,
     ApprovalRequested,
     DecisionCounted,
     DecisionIgnored,
@@ -36,17 +38,32 @@ from surefoot.workflows.runtime.visibility import Visibility
 Judge = Callable[[Activities, Request, Decision, Json], Awaitable[Ruling]]
 """Its last argument is the value of the last ruling that counted."""
 
+_MOST_REMINDERS = 20
+# Reminders stop here, so that many open requests cannot fill a history and so stop their run.
+_LONG_EVENTS = 10_000
+_LONG_BYTES = 10_000_000
+
 
 @dataclass
 class _Waiting:
     request: Request
     judge: Judge
+    notify: Callable[[Request], None]
     settled: asyncio.Future[ApprovalDecided]
     value: Json = None
 
+    @property
+    def is_open(self) -> bool:
+        """After a time with no worker, its expiry may be queued behind its other timers."""
+        return not (self.settled.done() or _passed(self.request.expires_at))
+
+
+def _passed(moment: datetime | None) -> datetime | None:
+    return moment if moment and workflow.now() >= moment else None
+
 
 class Inbox(Transient):
-    """Signals and expiries are dealt with one at a time, in the order in which they came."""
+    """Signals and timers are dealt with one at a time, in the order in which they came."""
 
     def __init__(
         self, note: Callable[[Event], None], scheduler: Scheduler, visibility: Visibility
@@ -63,17 +80,32 @@ class Inbox(Transient):
     def busy(self) -> bool:
         return bool(self._queue)
 
-    async def ask(self, request: Request, judge: Judge) -> ApprovalDecided:
+    async def ask(
+        self,
+        request: Request,
+        judge: Judge,
+        notify: Callable[[Request], None],
+        remind: timedelta | None = None,
+    ) -> ApprovalDecided:
         """Wait until the request is settled. `judge` runs outside the workflow."""
-        waiting = _Waiting(request, judge, asyncio.get_running_loop().create_future())
+        notify(request)
+        waiting = _Waiting(request, judge, notify, asyncio.get_running_loop().create_future())
         self._waiting[request.id] = waiting
         self._note(ApprovalRequested(path=request.path, request=request))
         self._show()
-        timer = spawn(self._expire(waiting)) if request.expires_at else None
+        timers = []
+        if request.expires_at:
+            timers.append(spawn(self._at(request.expires_at, "expires", self._expire, waiting)))
+        if request.escalates_at:
+            timers.append(
+                spawn(self._at(request.escalates_at, "escalates", self._escalate, waiting))
+            )
+        if remind:
+            timers.append(spawn(self._keep_reminding(waiting, remind)))
         try:
             return await waiting.settled
         finally:
-            if timer:
+            for timer in timers:
                 timer.cancel()
             self._settle(waiting, ApprovalDecided(request=waiting.request, outcome="withdrawn"))
 
@@ -101,15 +133,37 @@ class Inbox(Transient):
             await self._queue[0]()
             self._queue.popleft()
 
-    async def _expire(self, waiting: _Waiting) -> None:
-        async def expire() -> None:
-            self._settle(waiting, ApprovalDecided(request=waiting.request, outcome="expired"))
-
+    async def _at(
+        self, due: datetime, what: str, job: Callable[[_Waiting], Awaitable[None]], waiting: _Waiting
+    ) -> None:
         request = waiting.request
-        assert request.expires_at
-        timeout = request.expires_at - request.requested_at
-        await workflow.sleep(timeout, summary=f"{request.id} expires")
-        self._enqueue(expire)
+        await workflow.sleep(due - request.requested_at, summary=f"{request.id} {what}")
+        self._enqueue(partial(job, waiting))
+
+    async def _expire(self, waiting: _Waiting) -> None:
+        self._settle(waiting, ApprovalDecided(request=waiting.request, outcome="expired"))
+
+    async def _escalate(self, waiting: _Waiting) -> None:
+        if waiting.is_open:
+            waiting.request = request = escalated(waiting.request)
+            self._note(ApprovalEscalated(path=request.path, request=request))
+            self._show()
+            waiting.notify(request)
+
+    async def _keep_reminding(self, waiting: _Waiting, every: timedelta) -> None:
+        for number in range(1, _MOST_REMINDERS + 1):
+            await workflow.sleep(every, summary=f"Remind of {waiting.request.id}")
+            info = workflow.info()
+            if (
+                info.get_current_history_length() > _LONG_EVENTS
+                or info.get_current_history_size() > _LONG_BYTES
+            ):
+                return
+            self._enqueue(partial(self._remind, waiting, number))
+
+    async def _remind(self, waiting: _Waiting, number: int) -> None:
+        if waiting.is_open:
+            waiting.notify(waiting.request.model_copy(update={"reminder": number}))
 
     async def _take(self, given: Json, index: int) -> None:
         if isinstance(given, str):
@@ -137,19 +191,23 @@ class Inbox(Transient):
             self._apply(waiting, apply_decision(waiting.request, decision, ruling))
 
     async def _judge(self, waiting: _Waiting, decision: Decision, index: int) -> Ruling:
-        request, info, now = waiting.request, workflow.info(), workflow.now()
-        overdue = request.expires_at if request.expires_at and now >= request.expires_at else None
+        request, info = waiting.request, workflow.info()
+        overdue = _passed(request.expires_at)
+        escalates_at = None if request.escalated else _passed(request.escalates_at)
 
         async def judge(activities: Activities) -> Ruling:
             # If no worker was up, the signal may be much older than it seems. Temporal knows.
-            if overdue or (decision.happened is False and request.may_land_until):
+            then = request
+            if overdue or escalates_at or (decision.happened is False and request.may_land_until):
                 history = HistoryReader(activities.client, info.workflow_id)
                 sent_at = await history.signal_time(info.run_id, DECIDE_SIGNAL, index)
                 if overdue and sent_at >= overdue:
                     return Ruling(problem=f"Request {request.id} had already expired.")
                 if problem := too_early(request, decision, sent_at):
                     return Ruling(problem=problem)
-            return await waiting.judge(activities, request, decision, waiting.value)
+                if escalates_at and sent_at >= escalates_at:
+                    then = escalated(request)
+            return await waiting.judge(activities, then, decision, waiting.value)
 
         try:
             return await self._scheduler.call_local(judge, Ruling, summary="Check a decision")

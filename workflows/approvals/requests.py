@@ -77,7 +77,7 @@ async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
         reason=one_line(call.reason, _LONGEST_REASON),
         details="\n".join([*again, *repeats.describe(earlier, call.waiting)]),
         form=spec.parameters,
-        quorum=call.checked.quorum,
+        **call.checked.model_dump(include={"quorum", "editable", "tiered"}),
         revision=call.revision,
     )
     _raise_if_refused(decided, f"The call of {spec.name} was not made.")
@@ -93,7 +93,7 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
     assert call.checked
     call.requests += 1
     tool, context, namespace = call.found.today, call.tool_context(), workflow.info().namespace
-    name = call.found.spec.name
+    name, escalate_after = call.found.spec.name, call.checked.escalate_after
     request = _request(
         call.site,
         call.step,
@@ -103,6 +103,8 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         args=call.args,
         approvers=call.checked.approvers,
         signed=call.checked.signed,
+        escalates_at=workflow.now() + escalate_after if escalate_after else None,
+        escalates_to=call.checked.escalates_to,
         **about,
     )
 
@@ -114,7 +116,7 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
             on.tools.in_force(tool), context, namespace, request, decision, given
         )
 
-    return await _ask(call.site, request, judge, call.checked.on_request)
+    return await _ask(call.site, request, judge, call.checked.on_request, call.checked.remind)
 
 
 async def question(
@@ -170,7 +172,7 @@ def _request(
 
 
 async def _ask(
-    site: CallSite, request: Request, judge: Judge, notifier: str | None
+    site: CallSite, request: Request, judge: Judge, notifier: str | None, remind: timedelta | None = None
 ) -> ApprovalDecided:
     notifiers = [(site.scope, notifier)] if notifier else []
     scope: Scope | None = site.scope
@@ -178,9 +180,12 @@ async def _ask(
         if scope.spec.on_request and scope.spec.on_request not in (n for _, n in notifiers):
             notifiers.append((scope, scope.spec.on_request))
         scope = scope.parent
-    for scope, name in notifiers:
-        spawn(site.notify(scope, name, request))
-    return await site.scope.run.inbox.ask(request, judge)
+
+    def notify(request: Request) -> None:
+        for scope, name in notifiers:
+            spawn(site.notify(scope, name, request))
+
+    return await site.scope.run.inbox.ask(request, judge, notify, remind if notifiers else None)
 
 
 def _raise_if_refused(decided: ApprovalDecided, consequence: str) -> None:

@@ -15,6 +15,7 @@ Patch = Literal[
     "call-identity",
     "checkpoint-waits",
     "events",
+    "on-finish",
     "recorded-questions",
     "refused-activities",
     "repeat-checks",

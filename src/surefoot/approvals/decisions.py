@@ -5,7 +5,8 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
-from surefoot.approvals.policy import Ruling, Terms
+from surefoot.approvals.policy import Ruling
+from surefoot.approvals.terms import Terms
 from surefoot.records.base import call_text, clock_time
 from surefoot.records.events import ApprovalDecided, DecisionCounted
 from surefoot.records.identity import same
@@ -45,7 +46,11 @@ def apply_decision(
     request: Request, decision: Decision, ruling: Ruling
 ) -> ApprovalDecided | DecisionCounted:
     """What comes of a decision that fits and that the judge has let through."""
-    about: dict[str, Any] = {"by": decision.by, "decision_id": decision.decision_id}
+    about: dict[str, Any] = {
+        "by": decision.by,
+        "decision_id": decision.decision_id,
+        "public_key": ruling.public_key,
+    }
     outcome: Any = "rejected"
     value = ruling.value
     if request.kind == "in_doubt":
@@ -62,6 +67,13 @@ def apply_decision(
     return ApprovalDecided(
         request=request, outcome=outcome, reason=decision.reason, value=value, **about
     )
+
+
+def escalated(request: Request) -> Request:
+    approvers = request.approvers
+    if approvers is not None:
+        approvers = tuple(sorted({*approvers, *request.escalates_to}))
+    return request.model_copy(update={"approvers": approvers, "escalated": True})
 
 
 def too_early(request: Request, decision: Decision, sent_at: datetime) -> str | None:
@@ -81,6 +93,7 @@ def _with_vote(request: Request, decision: Decision, ruling: Ruling) -> Request:
             "title": call_text(request.tool or "", edited.args),
             "revision": request.revision + 1,
             "approved_by": (),
+            "quorum": 1 if ruling.resets_quorum else request.quorum,
         }
         request = request.model_copy(update=changes)
     request = _under(ruling.terms, request) if ruling.terms else request
@@ -93,8 +106,11 @@ def _under(terms: Terms, request: Request) -> Request:
     """The request on today's terms, with only those votes that would count today."""
     approvers, quorum = terms.approvers, max(request.quorum, terms.quorum)
     votes = () if terms.signed and not request.signed else request.approved_by
+    if approvers is not None:
+        # A deploy may have left too few people for the old quorum, but today's always holds.
+        quorum = max(min(quorum, len(approvers)), terms.quorum)
     changes = {
-        "quorum": quorum if approvers is None else min(quorum, len(approvers)),
+        "quorum": quorum,
         "approved_by": tuple(by for by in votes if approvers is None or by in approvers),
     }
     return request.model_copy(update=dict(terms) | changes)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from surefoot.definitions.approval import Approval, Approvers, check_approvers
+from surefoot.approvals.terms import PATIENCE, Panel, Policy, Terms
 from surefoot.definitions.shapes import Invalid, Shape
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
 from surefoot.errors import UsageError
@@ -21,6 +21,7 @@ from surefoot.records.base import (
     JsonObject,
     Record,
     canonical,
+    clock_time,
     one_line,
     too_deep,
     valid_text,
@@ -35,7 +36,6 @@ MISSING = (
     "This worker has no tool {tool} for {owner}. Deploy a worker that has it; a flow that picks "
     "its tools at run time lists them in @flow(tools=[...])."
 )
-_PATIENCE = 30
 
 
 class Checked(Record):
@@ -47,25 +47,16 @@ class AllChecked(Record):
     each: tuple[Checked, ...] = ()
 
 
-class CheckedCall(Record):
+class CheckedCall(Terms):
     """A call's validated arguments, and the terms on which people decide about it."""
 
     problem: str | None = None
     args: JsonObject = {}
     needs_approval: bool = False
-    quorum: int = 1
-    approvers: tuple[str, ...] | None = None
-    signed: bool = False
     timeout: timedelta | None = None
     on_request: str | None = None
-
-
-class Terms(Record):
-    """Whose approvals a call needs."""
-
-    quorum: int = 1
-    approvers: tuple[str, ...] | None = None
-    signed: bool = False
+    escalate_after: timedelta | None = None
+    remind: timedelta | None = None
 
 
 class Ruling(Record):
@@ -76,6 +67,9 @@ class Ruling(Record):
     edited: CheckedCall | None = None
     terms: Terms | None = None
     """Today's, for the arguments that the decision leaves."""
+    resets_quorum: bool = False
+    """Whether an edit may lower the quorum. In an older history it could only raise it."""
+    public_key: str | None = None
 
 
 class Reread(Invalid):
@@ -141,25 +135,16 @@ async def check_call(
         values = tool.signature.arguments.parse(given)
     except Invalid as error:
         return CheckedCall(problem=valid_text(f"Invalid arguments: {error}"))
-    approval = tool.approval or Approval()
-    try:
-        approvers = await _approvers(tool, context, values)
-    except UsageError:
-        approvers = None
+    policy = Policy(tool, context)
+    approval = policy.approval
     return CheckedCall(
         args=tool.signature.arguments.dump(values),
         needs_approval=await needs_approval(tool, context, values),
-        **dict(_terms(tool, approvers)),
+        **dict(await policy.to_show(values)),
         timeout=approval.timeout,
         on_request=approval.on_request.name if approval.on_request else None,
-    )
-
-
-def _terms(tool: ToolDefinition, approvers: Approvers | None) -> Terms:
-    return Terms(
-        quorum=tool.approval.quorum if tool.approval else 1,
-        approvers=None if approvers is None else tuple(sorted(approvers)),
-        signed=isinstance(approvers, Mapping),
+        escalate_after=approval.escalate.after if approval.escalate else None,
+        remind=approval.remind,
     )
 
 
@@ -168,7 +153,7 @@ async def needs_approval(tool: ToolDefinition, context: ToolContext, values: Jso
     if when is None:
         return tool.approval is not None
     try:
-        said = await asyncio.wait_for(when(context, values), _PATIENCE)
+        said = await asyncio.wait_for(when(context, values), PATIENCE)
         return said is None or bool(said)
     except Exception:
         logger.warning(
@@ -194,7 +179,7 @@ async def judge_call(
         # Nothing can run without the tool, so a decision can only let the run move on.
         allowed = request.approvers is None or decision.by in request.approvers
         return Ruling(problem=None if allowed else f"{decision.by} is not an approver.")
-    shape = tool.signature.arguments
+    shape, policy = tool.signature.arguments, Policy(tool, context)
     try:
         readings = [as_shown(shape, request.args, [given, request.args])[1]]
     except Invalid:
@@ -202,6 +187,7 @@ async def judge_call(
     edited = None
     if decision.approved and decision.args:
         try:
+            _check_editable(request.model_copy(update={"editable": policy.editable}), decision.args)
             given, values = _edit(shape, request.args, given, decision.args)
         except Invalid as error:
             return Ruling(problem=valid_text(f"The edit was refused. {error}"))
@@ -211,21 +197,39 @@ async def judge_call(
         readings.append(values)
     try:
         for values in readings:
-            approvers = await _approvers(tool, context, values)
-            _authorize(approvers, namespace, request, decision)
+            panel = await policy.panel(values)
+            key = _authorize(panel, namespace, request, decision)
+        # A no needs no quorum, so it counts even while that cannot be found out.
+        terms = (
+            await policy.to_approve(values, panel, escalated=request.escalated)
+            if decision.approved
+            else None
+        )
     except UsageError as error:
         return Ruling(problem=valid_text(str(error)))
     if decision.happened and decision.result is not None:
-        return await judge_value(tool.signature.returns, decision.result, "result")
+        ruling = await judge_value(tool.signature.returns, decision.result, "result")
+        return ruling.model_copy(update={"public_key": key})
     value = given if edited or request.revision else None
-    return Ruling(edited=edited, value=value, terms=_terms(tool, approvers))
+    return Ruling(edited=edited, value=value, terms=terms, resets_quorum=True, public_key=key)
+
+
+def _check_editable(request: Request, edit: JsonObject) -> None:
+    if fixed := [name for name in _changes(request.args, edit) if not request.may_edit(name)]:
+        names = request.editable
+        but = f"Only {', '.join(names)} may" if isinstance(names, tuple) else "No argument may"
+        raise Invalid([f"{', '.join(fixed)} may not be edited. {but}."])
+
+
+def _changes(shown: JsonObject, edit: JsonObject) -> JsonObject:
+    return {k: v for k, v in edit.items() if k not in shown or not same(v, shown[k])}
 
 
 def _edit(
     shape: Shape, shown: JsonObject, given: JsonObject, edit: JsonObject
 ) -> tuple[JsonObject, dict[str, Any]]:
     """The edited arguments and their values. Those that it leaves alone stay as they were shown."""
-    changes = {k: v for k, v in edit.items() if k not in shown or not same(v, shown[k])}
+    changes = _changes(shown, edit)
     as_they_came = {k: v for k, v in given.items() if k in shown and k not in changes}
     # Without the defaults if it can, so that it is known for a repeat by the call that omits them.
     fewest = [given | changes] if given.keys() <= shown.keys() else []
@@ -245,39 +249,22 @@ async def judge_value(shape: Shape, given: Json, what: str) -> Ruling:
     return Ruling(value=given)
 
 
-async def _approvers(
-    tool: ToolDefinition, context: ToolContext, values: JsonObject
-) -> Approvers | None:
-    if tool.approval is None:
+def _authorize(panel: Panel, namespace: str, request: Request, decision: Decision) -> str | None:
+    """Raises `UsageError` unless the sender may decide. Returns the key that they signed with."""
+    approvers, by = panel.members(escalated=request.escalated), decision.by
+    if approvers is not None and by not in approvers:
+        at = request.escalates_at if by in panel.later else None
+        until = f" until the request escalates at {clock_time(at)}" if at else ""
+        ask = f" Ask {', '.join(sorted(approvers))}." if approvers else ""
+        raise UsageError(f"{by} is not an approver{until}.{ask}")
+    if not isinstance(approvers, Mapping):
         return None
-    if not callable(tool.approval.approvers):
-        return tool.approval.approvers
-    try:
-        found: Approvers = await asyncio.wait_for(
-            tool.callbacks["approvers"](context, values), _PATIENCE
-        )
-        check_approvers(found, tool.approval.quorum)
-    except Exception as error:
-        logger.warning("`approvers` of %s raised", tool.spec.name, exc_info=True)
-        raise UsageError(
-            f"Who may approve could not be found out ({error!r}). Try again."
-        ) from None
-    return found
+    from surefoot.approvals.signatures import statement, verifies
+    from surefoot.definitions.public_keys import key_line, public_key
 
-
-def _authorize(
-    approvers: Approvers | None, namespace: str, request: Request, decision: Decision
-) -> None:
-    if approvers is None:
-        return
-    if decision.by not in approvers:
-        raise UsageError(f"{decision.by} is not an approver. Ask {', '.join(sorted(approvers))}.")
-    if isinstance(approvers, Mapping):
-        from surefoot.approvals.signatures import statement, verifies
-        from surefoot.definitions.public_keys import public_key
-
-        if not decision.signature:
-            raise UsageError(f"This needs the signature of {decision.by}. Pass --key FILE or key=.")
-        key = public_key(approvers[decision.by], decision.by)
-        if not verifies(statement(namespace, request, decision), decision.signature, key):
-            raise UsageError(f"The signature is not that of {decision.by} on this decision.")
+    if not decision.signature:
+        raise UsageError(f"This needs the signature of {by}. Pass --key FILE or key=.")
+    key = public_key(approvers[by], by)
+    if not verifies(statement(namespace, request, decision), decision.signature, key):
+        raise UsageError(f"The signature is not that of {by} on this decision.")
+    return key_line(key)

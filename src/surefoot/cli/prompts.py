@@ -34,13 +34,14 @@ async def ask(screen: Screen, decider: Decider, run: Run[Any], request: Request)
 
 
 async def _approve(decider: Decider, run: Run[Any], request: Request) -> None:
-    choices = ["yes", "no", *(["edit"] if request.args else [])]
+    editable = {name: value for name, value in request.args.items() if request.may_edit(name)}
+    choices = ["yes", "no", *(["edit"] if editable else [])]
     choice = await _choose("Approve?", choices)
     if choice == "no":
         reason = await read_line("Why not? The agent is told: ")
         await run.reject(request.id, by=decider.by, reason=reason.strip(), key=decider.key)
         return
-    edit = await _edit(request.args) if choice == "edit" else None
+    edit = await _edit(editable) if choice == "edit" else None
     if edit is not None and await _choose(_confirmation(edit), ["yes", "no"]) == "no":
         await _approve(decider, run, request)
         return

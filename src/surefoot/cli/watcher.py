@@ -67,7 +67,9 @@ class RunWatcher:
                 self.progress.on_event(event)
                 match event:
                     case (
-                        ev.ApprovalRequested(request=request) | ev.DecisionCounted(request=request)
+                        ev.ApprovalRequested(request=request)
+                        | ev.ApprovalEscalated(request=request)
+                        | ev.DecisionCounted(request=request)
                     ):
                         if request.id not in settled:
                             self._open[request.id] = request
@@ -79,16 +81,19 @@ class RunWatcher:
                     self._changed.notify_all()
 
     async def _handle_requests(self) -> None:
-        """One request at a time, and each again if someone edits it."""
-        seen: set[tuple[str, int]] = set()
+        """One request at a time, and each again if someone edits it or it escalates."""
+        seen: set[tuple[str, int, bool]] = set()
+
+        def version(request: Request) -> tuple[str, int, bool]:
+            return request.id, request.revision, request.escalated
 
         def unseen() -> Request | None:
-            return next((r for r in self._open.values() if (r.id, r.revision) not in seen), None)
+            return next((r for r in self._open.values() if version(r) not in seen), None)
 
         while True:
             await self._until(unseen)
             if request := unseen():
-                seen.add((request.id, request.revision))
+                seen.add(version(request))
                 await self._present(request)
 
     async def _present(self, request: Request) -> None:

@@ -54,6 +54,7 @@ class Agent(BaseAgent[T_co]):
         undo_on_stop: Undo the agent's calls if it is stopped, fails or is cancelled.
         description: What another agent is told about this one, when it is a tool.
         on_request: A tool that takes `request` and tells people about each one.
+        on_finish: A tool that takes `result`, and is called at the end of each of its runs.
     """
 
     def __init__(
@@ -70,10 +71,12 @@ class Agent(BaseAgent[T_co]):
         undo_on_stop: bool = False,
         description: str = "",
         on_request: Tool[..., Any] | None = None,
+        on_finish: Tool[..., Any] | None = None,
     ) -> None:
         check_name(name, "an agent")
         check_limits(limits, name)
         check_notifier(on_request)
+        check_notifier(on_finish, "on_finish", "result")
         if not isinstance(instructions, str):
             raise UsageError(f"The instructions of {name} must be a string.")
         if not isinstance(hooks, Hooks | None):
@@ -97,6 +100,7 @@ class Agent(BaseAgent[T_co]):
         self.undo_on_stop = undo_on_stop
         self.description = description
         self.on_request = on_request
+        self.on_finish = on_finish
         signature = Signature(
             description or one_line(instructions, 300) or f"Hand a task to {name}.",
             _ONE_TASK.arguments,

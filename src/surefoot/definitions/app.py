@@ -142,6 +142,7 @@ def _member(target: Target) -> Member:
         if isinstance(t, Tool) and t.definition.approval
     ]
     used += [each.on_request for each in (target, *approvals) if each.on_request]
+    used += [target.on_finish] if target.on_finish else []
     helpers = _distinct(map(as_tool, used), but=offered)
     tools = as_tools([*offered, *helpers], owner=target.name)
     spec = TargetSpec(

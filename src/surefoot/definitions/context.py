@@ -36,6 +36,7 @@ class BaseAgent(BaseTarget, Generic[T_co]):
     undo_on_stop: bool
     description: str
     on_request: Tool[..., Any] | None
+    on_finish: Tool[..., Any] | None
 
 
 class BaseFlow(BaseTarget, Generic[P, T_co]):

@@ -34,11 +34,13 @@ class Flow(BaseFlow[P, R_co]):
         limits: Limits | None = None,
         tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         on_request: Tool[..., Any] | None = None,
+        on_finish: Tool[..., Any] | None = None,
     ) -> None:
         self.name = name or function.__name__
         check_name(self.name, "a flow")
         check_limits(limits, self.name)
         check_notifier(on_request)
+        check_notifier(on_finish, "on_finish", "result")
         first = next(iter(inspect.signature(function).parameters), None)
         if not inspect.iscoroutinefunction(function) or not (
             first == "ctx" or takes_first(function, Context)
@@ -48,6 +50,7 @@ class Flow(BaseFlow[P, R_co]):
             )
         self.limits = limits or Limits()
         self.on_request = on_request
+        self.on_finish = on_finish
         self.__doc__ = function.__doc__
         self._function: Callable[..., Awaitable[R_co]] = function
         signature = read_signature(function, what=f"Flow {self.name}", skip_first=True)
@@ -118,6 +121,7 @@ def flow(
     limits: Limits | None = None,
     tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
     on_request: Tool[..., Any] | None = None,
+    on_finish: Tool[..., Any] | None = None,
 ) -> _Decorator: ...
 def flow(function: Any = None, /, **options: Any) -> Any:
     """Make a flow of `async def name(ctx: Context, ...)`.
@@ -127,6 +131,7 @@ def flow(function: Any = None, /, **options: Any) -> Any:
         limits: The bounds of its runs.
         tools: Tools, agents and flows that it calls but that its code does not mention by name.
         on_request: A tool that takes `request` and tells people about each one.
+        on_finish: A tool that takes `result`, and is called at the end of each of its runs.
     """
     return Flow(function) if function else lambda function: Flow(function, **options)
 

@@ -19,3 +19,9 @@ def public_key(line: str, owner: str) -> Ed25519PublicKey:
     if not isinstance(key, Ed25519PublicKey):
         raise UsageError(f"The key of {owner} is not an `ssh-ed25519 ...` line. {MAKE_ONE}")
     return key
+
+
+def key_line(key: Ed25519PublicKey) -> str:
+    """`ssh-ed25519 AAAA...`, with no comment."""
+    ssh = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+    return key.public_bytes(*ssh).decode()

@@ -12,7 +12,7 @@ from typing import (
     TypedDict,
 )
 
-from surefoot.definitions.approval import Approval, check_duration
+from surefoot.definitions.approval import Approval, check_duration, check_editable
 from surefoot.definitions.resources import Resource
 from surefoot.definitions.signatures import (
     Callback,
@@ -72,7 +72,7 @@ class ToolDefinition:
     body: Callback | None = None
     approval: Approval | None = None
     callbacks: Mapping[str, Callback] = field(default_factory=dict)
-    """By role: `undo`, `reconcile`, `when` and `approvers`."""
+    """By role: `undo`, `reconcile`, `when`, `quorum`, `approvers` and `escalate`."""
     target: BaseTarget | None = None
     """The agent or flow that it hands its calls to, in place of a body."""
     today: ToolDefinition | None = None
@@ -121,8 +121,12 @@ def define_tool(
         "undo": options.get("undo"),
         "reconcile": options.get("reconcile"),
         "when": approval.when if approval else None,
+        "quorum": approval.quorum if approval else None,
         "approvers": approval.approvers if approval else None,
+        "escalate": approval.escalate.approvers if approval and approval.escalate else None,
     }
+    if approval:
+        check_editable(approval, spec)
     callbacks = {role: callback(spec, role, f) for role, f in functions.items() if callable(f)}
     return ToolDefinition(spec, signature, body, approval or None, callbacks)
 

@@ -49,7 +49,8 @@ class Projection:
         self._carried: dict[int, Write] = {}
         """By step: the writes of executions that Temporal no longer keeps."""
         self._seq = 0
-        self._cancelled: wire.Ending | None = None
+        self.noted_ending: wire.Ending | None = None
+        """Recorded ahead of the run's close: if it was cancelled, or before its `on_finish`."""
         self._noted: set[int] = set()
 
     def started(self, at: datetime, name: str, start: wire.Start, stored: Json) -> None:
@@ -177,7 +178,7 @@ class Projection:
         self.sleeps.append((max(last), duration))
 
     def noted(self, notes: wire.Notes) -> None:
-        self._cancelled = notes.ending or self._cancelled
+        self.noted_ending = notes.ending or self.noted_ending
         for event in notes.events:
             if event.seq not in self._noted:
                 self._noted.add(event.seq)
@@ -189,7 +190,7 @@ class Projection:
         ending: wire.Ending | None,
         otherwise: Literal["failed", "cancelled", "terminated"],
     ) -> None:
-        self.ending = ending = ending or self._cancelled or abrupt_ending(self, otherwise)
+        self.ending = ending = ending or self.noted_ending or abrupt_ending(self, otherwise)
         self.noted(wire.Notes(events=ending.notes))
         self.pending.clear()
         self.waits.clear()
@@ -216,6 +217,8 @@ class Projection:
                 self.pending[request.id] = request
                 if request.kind == "approval":
                     self._set(request.step, event, request, status="waiting")
+            case ev.ApprovalEscalated(request=request):
+                self.pending[request.id] = request
             case ev.WaitStarted(wait=wait):
                 self.waits[wait.step] = wait
             case ev.WaitEnded(wait=wait):

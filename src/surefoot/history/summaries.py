@@ -26,6 +26,8 @@ _NOTES = (
     ev.EventReceived,
     ev.EventIgnored,
     ev.WaitForFinished,
+    ev.ApprovalEscalated,
+    ev.OnFinishCalled,
 )
 
 

@@ -133,6 +133,13 @@ class ApprovalRequested(BaseEvent):
     request: Request
 
 
+class ApprovalEscalated(BaseEvent):
+    """A request has waited so long that more people may decide it."""
+
+    type: Literal["approval_escalated"] = "approval_escalated"
+    request: Request
+
+
 class ApprovalDecided(BaseEvent):
     """A request was settled. `withdrawn` means that the run stopped waiting for it."""
 
@@ -146,6 +153,8 @@ class ApprovalDecided(BaseEvent):
     value: Json = None
     """The answer to a question, the result of a call that happened, or an edit as it was given."""
     decision_id: str | None = None
+    public_key: str | None = None
+    """The one that the decision's signature was checked with."""
     reused: int | None = None
     """In a fork: the step of the source run that this was taken from."""
 
@@ -164,6 +173,7 @@ class DecisionCounted(BaseEvent):
     request: Request
     by: str
     decision_id: str | None = None
+    public_key: str | None = None
 
 
 class DecisionIgnored(BaseEvent):
@@ -219,6 +229,14 @@ class WaitEnded(BaseEvent):
     wait: Wait
 
 
+class OnFinishCalled(BaseEvent):
+    """The run's `on_finish` tool has ended, for better or worse."""
+
+    type: Literal["on_finish_called"] = "on_finish_called"
+    tool: str
+    error: str | None = None
+
+
 class RunFinished(BaseEvent):
     type: Literal["run_finished"] = "run_finished"
     status: Status
@@ -260,6 +278,7 @@ Event = Annotated[
     | Note
     | MessageReceived
     | ApprovalRequested
+    | ApprovalEscalated
     | ApprovalDecided
     | DecisionCounted
     | DecisionIgnored
@@ -268,6 +287,7 @@ Event = Annotated[
     | WaitForFinished
     | WaitStarted
     | WaitEnded
+    | OnFinishCalled
     | RunFinished
     | TextDelta
     | ToolProgress,

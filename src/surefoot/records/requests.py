@@ -44,6 +44,19 @@ class Request(Record):
     """Who has approved these arguments so far."""
     revision: int = 0
     """How often the arguments have been edited."""
+    editable: bool | tuple[str, ...] = True
+    """Whether an approver may edit the arguments, or which of them."""
+    tiered: bool = False
+    """Whether the quorum depends on the arguments, so that an edit may change it."""
+    escalates_at: datetime | None = None
+    escalates_to: tuple[str, ...] = ()
+    """Who joins the `approvers` at `escalates_at`."""
+    escalated: bool = False
+    reminder: int = 0
+    """For `on_request`: which reminder this is, from 1. It is 0 if this is no reminder."""
+
+    def may_edit(self, name: str) -> bool:
+        return self.editable if isinstance(self.editable, bool) else name in self.editable
 
 
 class Decision(Record):

@@ -12,6 +12,7 @@ from surefoot.records import legacy
 from surefoot.records.base import FORMAT, Json, JsonObject, Known, Record
 from surefoot.records.events import (
     ApprovalDecided,
+    ApprovalEscalated,
     CallStatus,
     DecisionCounted,
     DecisionIgnored,
@@ -19,6 +20,7 @@ from surefoot.records.events import (
     EventReceived,
     MessageReceived,
     Note,
+    OnFinishCalled,
     PlanMade,
     PlanProgress,
     StatusSet,
@@ -134,7 +136,9 @@ class Trajectory(Record):
             | MessageReceived
             | EventReceived
             | EventIgnored
-            | WaitForFinished,
+            | WaitForFinished
+            | ApprovalEscalated
+            | OnFinishCalled,
             Field(discriminator="type"),
         ]
     ] = ()

@@ -51,6 +51,9 @@ CLAIM_WORKFLOW: Final = "surefoot.claim"
 CLAIM_QUEUE: Final = "surefoot.claims"
 CLAIM_SIGNAL: Final = "claim"
 
+NO_STEP: Final = 0
+"""Stands in for the step of `on_finish`, which is no part of a run's work."""
+
 _STEP_ID = re.compile(r"step-(\d+)(?:-\w+)?")
 
 
@@ -104,6 +107,8 @@ class RunSetup(Record):
     """Names the first run that this one goes back to, through `follows` and forks."""
     patches: tuple[str, ...] = ()
     """The changes to Surefoot's own workflow code that the run goes by."""
+    on_finish: ToolSpec | None = None
+    """Beside the manifest, since a run that is refused has none."""
 
 
 class LedgerEntry(Record):
@@ -237,7 +242,7 @@ class ToolInput(Record):
     key: str
     execution: str | None = None
     """The only execution in which this write may begin. A reset makes another."""
-    action: Literal["call", "undo", "reconcile"] = "call"
+    action: Literal["call", "undo", "reconcile", "on_finish"] = "call"
     result: Json = None
     """For an undo: what the call returned."""
     repeated: bool = False
@@ -349,7 +354,7 @@ class Notes(Record):
 
     events: Known[Event] = ()
     ending: Ending | None = None
-    """Of a cancelled run, which has no result to put it in."""
+    """Of a cancelled run, which has no result to put it in, or of one that calls `on_finish`."""
 
 
 class Memo(Record):

@@ -125,6 +125,7 @@ class _Cast:
         owners = [member.target for member in app.members.values()]
         approvals = [tool.definition.approval for tool in self._all if tool.definition.approval]
         self._notifiers = {e.on_request.name for e in (*owners, *approvals) if e.on_request}
+        self._notifiers |= {owner.on_finish.name for owner in owners if owner.on_finish}
         self.runs: dict[str, _Playing] = {}
         self.stood_in: set[str] = set()
         for name in real:

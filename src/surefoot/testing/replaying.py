@@ -165,7 +165,8 @@ class _Steps(worker.ActivityInboundInterceptor):
         if info.activity_type == wire.BEGIN_ACTIVITY:
             # Waits get their events as in a fork, since no signal could make one time out.
             setup = unpack(wire.RunSetup, await super().execute_activity(input))
-            return pack(setup.model_copy(update={"recording": self._playback.waits}))
+            changes = {"recording": self._playback.waits, "on_finish": None}
+            return pack(setup.model_copy(update=changes))
         if not info.activity_id.startswith("step-"):
             return await super().execute_activity(input)
         raw = input.args[0][0]

@@ -107,6 +107,12 @@ def event_line(event: ev.Event) -> Text | None:
             return line(
                 "waiting", path, f"Approved by {brief(by)} ({tally})  {brief(request.title)}"
             )
+        case ev.ApprovalEscalated(request=request):
+            to = f" to {brief(', '.join(request.escalates_to))}" if request.escalates_to else ""
+            return line("waiting", path, f"Escalated{to}", (f"  {brief(request.title)}", "dim"))
+        case ev.OnFinishCalled(tool=tool, error=error):
+            said = line("error" if error else "ok", path, (brief(tool), "bold"), " (on_finish)")
+            return _with_outcome(said, "", error)
         case ev.DecisionIgnored(reason=reason):
             return line("note", path, (f"A decision changed nothing: {brief(reason)}", "yellow"))
         case ev.ToolInDoubt(tool=tool, reason=reason):

@@ -10,7 +10,7 @@ from rich.panel import Panel
 from rich.table import Table
 
 from surefoot.approvals.decisions import is_yes_or_no
-from surefoot.cli.render.terminal import Screen, brief, command, format_duration, text
+from surefoot.cli.render.terminal import Screen, ago, brief, command, format_duration, text
 from surefoot.records.base import Json, clock_time, to_text
 from surefoot.records.requests import Request
 
@@ -55,8 +55,9 @@ def _commands(request: Request) -> list[tuple[list[str], str]]:
         return [(["answer", id, "yes"], ""), (["answer", id, "no"], "")]
     if request.kind == "question":
         return [(["answer", id], " VALUE"), (["reject", id], "")]
-    # Only a request that needs several people can be edited and stay open.
-    revision = ["--revision", str(request.revision)] if request.quorum > 1 else []
+    # Only a request that needs several people, or may come to, can be edited and stay open.
+    may_change = request.quorum > 1 or request.tiered
+    revision = ["--revision", str(request.revision)] if may_change else []
     return [(["approve", id, *revision], ""), (["reject", id], ' --reason "..."')]
 
 
@@ -73,6 +74,8 @@ def _facts(request: Request) -> dict[str, str]:
         "approvers": ", ".join(request.approvers or ()),
         "needs": f"{request.quorum} people; approved by {votes}" if request.quorum > 1 else "",
         "edited": f"revision {request.revision}" if request.revision else "",
+        "editable": _editable(request.editable),
+        "escalated" if request.escalated else "escalates": _escalation(request),
         "expires": f"in {format_duration(at - datetime.now(UTC))}"
         if (at := request.expires_at)
         else "",
@@ -81,6 +84,19 @@ def _facts(request: Request) -> dict[str, str]:
         "request": request.id,
     }
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def _editable(editable: bool | tuple[str, ...]) -> str:
+    if isinstance(editable, bool):
+        return "" if editable else "no"
+    return f"only {', '.join(editable)}"
+
+
+def _escalation(request: Request) -> str:
+    if not (at := request.escalates_at):
+        return ""
+    when = ago(at) if request.escalated else f"in {format_duration(at - datetime.now(UTC))}"
+    return f"{when}, to {', '.join(request.escalates_to)}" if request.escalates_to else when
 
 
 def _format_value(value: Json) -> str:

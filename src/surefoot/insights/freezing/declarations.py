@@ -54,9 +54,10 @@ class Declarations:
             settings.append(f"limits={self._source()}.limits")
         if self.listed:
             settings.append(Group("tools=[", list(self.listed), "]"))
-        if agent.on_request:
-            named = self._variable(agent.on_request) or f"{self._source()}.on_request"
-            settings.append(f"on_request={named}")
+        for option in ("on_request", "on_finish"):
+            if tool := getattr(agent, option):
+                named = self._variable(tool) or f"{self._source()}.{option}"
+                settings.append(f"{option}={named}")
         flow = f"@{self._imports.fixed('surefoot', 'flow')}"
         return Group(f"{flow}(", settings, ")") if settings else flow
 

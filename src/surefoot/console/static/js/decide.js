@@ -114,8 +114,15 @@ export function decisionPanel(first, { sending, sent, next }) {
     return { approved: true, revision: request.revision, ...(args && { args }) };
   }
 
+  /** The arguments, or their schemas, without those that may not be edited. */
+  function editable(named) {
+    const allows = (name) => request.editable === true || (request.editable || []).includes(name);
+    return Object.fromEntries(Object.entries(named ?? {}).filter(([name]) => allows(name)));
+  }
+
   function edit() {
-    const fields = form(request.form ?? {}, request.args);
+    const properties = request.form?.properties && editable(request.form.properties);
+    const fields = form({ ...request.form, properties }, editable(request.args));
     const decision = () => {
       const changed = changes(request.args, fields.read());
       return approve(Object.keys(changed).length ? changed : null);
@@ -203,7 +210,7 @@ export function decisionPanel(first, { sending, sent, next }) {
       hasApproved()
         ? button(".primary", "Next request", next)
         : keyed(".primary", "Approve", "a", () => send(approve()), true),
-      Object.keys({ ...request.form?.properties, ...request.args }).length > 0 &&
+      Object.keys(editable({ ...request.form?.properties, ...request.args })).length > 0 &&
         keyed("", "Edit", "e", edit),
       rejectButton("Reject"),
     ];

@@ -95,9 +95,14 @@ export function requestPage(which, signal, next) {
 
 function heading(request, name, description, open) {
   const expires = open && request.expires_at && ["expires ", when(request.expires_at)];
+  const escalates = open &&
+    request.escalates_at && [
+      `${request.escalated ? "escalated" : "escalates"} to ${names(request.escalates_to)} `,
+      when(request.escalates_at),
+    ];
   return el(
     "header",
-    facts(badge(request.kind), label(name), ["asked ", when(request.requested_at)], expires),
+    facts(badge(request.kind), label(name), ["asked ", when(request.requested_at)], escalates, expires),
     el("h1", { tabindex: -1, dir: "auto" }, headline(request).slice(0, 300)),
     description && el("div.lede", show(description.split("\n\n")[0])),
   );
