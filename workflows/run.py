@@ -248,7 +248,9 @@ class SurefootRun:
     async def _after_on_finish(self, ending: wire.Ending) -> wire.Ending:
         run, setup = self._run, self._setup
         # A run whose input cannot be read has recorded nothing, and goes by today's code.
-        tool = setup.on_finish if setup else on_finish.declared(run.app, workflow.info().workflow_type)
+        tool = (
+            setup.on_finish if setup else on_finish.declared(run.app, workflow.info().workflow_type)
+        )
         if not (tool and run.patches.applies("on-finish")):
             return ending
         calling = spawn(on_finish.call(run, tool, ending))

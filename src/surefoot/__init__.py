@@ -26,6 +26,8 @@ _MODULES = {
     "definitions.tool_definition": "ToolContext",
     "errors": "DecisionError GaveUp InDoubt ModelError Rejected RunConflict RunError RunNotFound "
     "SurefootError ToolError TryLater Unavailable UsageError",
+    "history.audit": "audit_rows",
+    "records.audit": "AuditDecision AuditRow",
     "records.events": "Event",
     "records.limits": "Limits",
     "records.messages": "Image Message ToolCall",

@@ -31,6 +31,9 @@ from surefoot.errors import ToolError as ToolError
 from surefoot.errors import TryLater as TryLater
 from surefoot.errors import Unavailable as Unavailable
 from surefoot.errors import UsageError as UsageError
+from surefoot.history.audit import audit_rows as audit_rows
+from surefoot.records.audit import AuditDecision as AuditDecision
+from surefoot.records.audit import AuditRow as AuditRow
 from surefoot.records.events import Event as Event
 from surefoot.records.limits import Limits as Limits
 from surefoot.records.messages import Image as Image

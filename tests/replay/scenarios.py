@@ -9,6 +9,7 @@ from surefoot import (
     Agent,
     Approval,
     Context,
+    Escalation,
     GaveUp,
     Hooks,
     Image,
@@ -17,6 +18,7 @@ from surefoot import (
     Model,
     Rejected,
     Request,
+    Result,
     ToolContext,
     ToolError,
     TryLater,
@@ -27,7 +29,7 @@ from surefoot import (
 from surefoot.strategies import PlanExecute
 from surefoot.testing import HttpReply, Streamed, call
 from tests.replay.strategy_scenarios import strategy_scenarios
-from tests.support import approve_all, request
+from tests.support import approve_all, request, until
 from tests.workflows.strategies import every
 
 MOMENT = timedelta(milliseconds=300)
@@ -320,6 +322,43 @@ def post(ctx: ToolContext) -> str:
 
 
 patient = Agent("patient", model=Model("m", retries=0, retry_for=timedelta(hours=1)), tools=[post])
+
+
+@tool(effect="idempotent")
+def archive(ctx: ToolContext, result: Result) -> None:
+    if ctx.attempt < 2:
+        raise TryLater("Down.", after=MOMENT)
+
+
+@tool(
+    effect="irreversible",
+    approval=Approval(
+        quorum=lambda cents: 2 if cents > 5 else 1,
+        approvers=["ana", "ben"],
+        editable=["cents"],
+        escalate=Escalation(MOMENT * 4, ["cfo"]),
+        remind=MOMENT * 3,
+        on_request=tell,
+    ),
+)
+def transfer(cents: int) -> int:
+    return cents
+
+
+@flow(on_finish=archive)
+async def tiered(ctx: Context) -> int:
+    return await ctx.call(transfer, cents=9)
+
+
+async def lower_once_escalated(run):
+    async def escalated():
+        return (await request(run)).escalated
+
+    await run.approve((await request(run)).id, by="ana")
+    await until(escalated)
+    await run.approve((await request(run)).id, by="cfo", args={"cents": 1})
+
+
 PICTURE = ["go", Image.from_bytes(b"x" * 300, "image/png")]
 EARLIER = {"history": [{"role": "user", "content": "before " * 50}], "caller": {"user": 1}}
 
@@ -370,6 +409,10 @@ SCENARIOS = {
     # Recorded by a release that had no events, and ignored this signal.
     "unknown-notify": Scenario(waiting, "rejected", None, drive=notify_and_reject),
     "outages": Scenario(patient, "completed", model=[HttpReply(status=503), call("post"), "ok"]),
+    "tiers": Scenario(tiered, "completed", None, drive=lower_once_escalated),
+    "on-finish-cancelled": Scenario(
+        tiered, "cancelled", None, drive=once_waiting(lambda r, _: r.cancel())
+    ),
     "paused-send": Scenario(flood, "completed", None),
     "retry": Scenario(resuming, "completed", None, drive=retry),
     "fork": Scenario(

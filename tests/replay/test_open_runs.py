@@ -41,4 +41,11 @@ async def test_runs_that_a_release_left_open_read_as_they_did_and_go_on(
     assert [write.state for write in undone.writes] == ["undone", "undone"]
     assert [e for e in ledger.entries if e[0] != "pay"] == [("release", 2), ("cancel", 1)]
     assert ledger.entries.count(("pay", ["al", "bo", "cy", "di", "ed"], 135_000)) == 1
+    assert {(row.run_id, row.kind, row.outcome) async for row in stored.audit()} >= {
+        ("approval", "approval", "approved"),
+        ("approval", "write", "stands"),
+        ("question", "question", "answered"),
+        ("doubt", "in_doubt", "happened"),
+        (undone.run_id, "write", "undone"),
+    }
     assert not any([await failed_tasks(stored, run) for run in runs])

@@ -9,7 +9,7 @@ from temporalio.worker import Replayer
 
 from surefoot import Trajectory
 from surefoot.definitions.app import App
-from surefoot.history.decoder import HistoryDecoder
+from surefoot.history.audit import AuditReader
 from surefoot.history.summaries import trajectory_of
 from surefoot.workflows.run import workflow_for
 from tests.replay.record import HISTORIES, patched
@@ -32,7 +32,7 @@ def test_every_stored_history_has_its_scenario():
 async def test_a_stored_run_replays_and_reads_as_it_did(name):
     id, executions, exported = load(name)
     replayer = Replayer(workflows=[workflow_for(App([SCENARIOS[name].target]))])
-    reader = HistoryDecoder(
+    reader = AuditReader(
         SimpleNamespace(namespace="default", data_converter=DataConverter.default), id
     )
     for execution in executions:
@@ -40,7 +40,16 @@ async def test_a_stored_run_replays_and_reads_as_it_did(name):
             await replayer.replay_workflow(execution)
         for entry in execution.events:
             await reader.take(entry)
-    assert trajectory_of(reader.projection) == Trajectory.model_validate(exported)
+    assert trajectory_of(reader.projection) == (run := Trajectory.model_validate(exported))
+    rows = reader.rows()
+    assert {row.step: row.outcome for row in rows if row.kind == "write"} == {
+        write.step: write.state for write in run.writes if not write.reused
+    }
+    decided = [d for d in run.decisions if d.type != "decision_ignored" and d.by]
+    counted = [d for row in rows if row.kind != "write" for d in row.decisions if d.counts]
+    assert sorted(d.by for d in counted) == sorted(
+        d.by for d in decided if not getattr(d, "reused", None)
+    )
 
 
 async def test_replay_notices_other_code():

@@ -18,7 +18,7 @@ from surefoot.approvals.decisions import apply_decision, decision_problem, escal
 from surefoot.approvals.policy import Ruling
 from surefoot.errors import Unavailable
 from surefoot.history.reader import HistoryReader
-from surefoot.records.base import TOO_DEEP, Json, parse_json, too_deep
+from surefoot.records.base import TOO_DEEP, Json, too_deep
 from surefoot.records.events import (
     ApprovalDecided,
     ApprovalEscalated,
@@ -27,7 +27,7 @@ from surefoot.records.events import (
     DecisionIgnored,
     Event,
 )
-from surefoot.records.requests import Decision, Request
+from surefoot.records.requests import Decision, Request, sender_of, unwrapped
 from surefoot.records.validation_errors import explain
 from surefoot.records.wire import DECIDE_SIGNAL
 from surefoot.workflows.runtime.parts import Transient
@@ -120,7 +120,7 @@ class Inbox(Transient):
                     waiting.request, self._waiting[recorded.id] = recorded, self._waiting.pop(id)
 
     def receive(self, given: Json) -> None:
-        self._enqueue(partial(self._take, given, self._signals))
+        self._enqueue(partial(self._take, unwrapped(given), self._signals))
         self._signals += 1
 
     def _enqueue(self, job: Callable[[], Awaitable[None]]) -> None:
@@ -134,7 +134,11 @@ class Inbox(Transient):
             self._queue.popleft()
 
     async def _at(
-        self, due: datetime, what: str, job: Callable[[_Waiting], Awaitable[None]], waiting: _Waiting
+        self,
+        due: datetime,
+        what: str,
+        job: Callable[[_Waiting], Awaitable[None]],
+        waiting: _Waiting,
     ) -> None:
         request = waiting.request
         await workflow.sleep(due - request.requested_at, summary=f"{request.id} {what}")
@@ -166,8 +170,6 @@ class Inbox(Transient):
             waiting.notify(waiting.request.model_copy(update={"reminder": number}))
 
     async def _take(self, given: Json, index: int) -> None:
-        if isinstance(given, str):
-            (given,) = parse_json(given) or (given,)
         if too_deep(given):
             self._ignore(given, f"The decision {TOO_DEEP}.")
             return
@@ -232,11 +234,7 @@ class Inbox(Transient):
                 waiting.settled.set_result(decided)
 
     def _ignore(self, given: Any, reason: str) -> None:
-        fields = {"request_id": "id", "by": "by", "decision_id": "decision_id"}
-        said = given if isinstance(given, dict) else {}
-        about = {
-            to: said[key][:200] for to, key in fields.items() if isinstance(said.get(key), str)
-        }
+        about: dict[str, Any] = sender_of(given)
         self._note(DecisionIgnored(reason=reason, **about))
 
     def _show(self) -> None:

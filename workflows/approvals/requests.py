@@ -172,7 +172,11 @@ def _request(
 
 
 async def _ask(
-    site: CallSite, request: Request, judge: Judge, notifier: str | None, remind: timedelta | None = None
+    site: CallSite,
+    request: Request,
+    judge: Judge,
+    notifier: str | None,
+    remind: timedelta | None = None,
 ) -> ApprovalDecided:
     notifiers = [(site.scope, notifier)] if notifier else []
     scope: Scope | None = site.scope

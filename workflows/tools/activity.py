@@ -45,7 +45,7 @@ async def attempt(
     tool: ToolDefinition | None,
     digest: str | None = None,
 ) -> ToolOutcome:
-    """Run a call, its undo, its reconcile or `on_finish`. Only what is safe to repeat is retried."""
+    """Run a call or another `action` of a tool. Only what is safe to repeat is retried."""
     reads = spec.effect == "read" or call.action == "reconcile"
     retries = DEFAULT_RETRIES if call.action == "reconcile" else 0 if spec.once else spec.retries
     suffix = "" if call.action == "call" else f".{call.action}"

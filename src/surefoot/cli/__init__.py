@@ -37,6 +37,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "runs": ("runs", "List runs."),
         "show": ("show", "Show a run's steps, plans, requests and report."),
         "watch": ("watch", "Follow a run live."),
+        "audit": ("audit", "Export every write and decision, or verify an export."),
     },
     "Decide": {
         "inbox": ("inbox", "Show what waits for a person."),

@@ -59,17 +59,17 @@ def limit_options(command: Command) -> Command:
     return with_limits
 
 
+def time_option(flag: str, said: str) -> Callable[[Command], Command]:
+    return click.option(
+        flag,
+        metavar="TIME",
+        callback=lambda _, __, given: None if given is None else parsing.time_of(given, flag),
+        help=said,
+    )
+
+
 def filter_options(command: Command) -> Command:
     """Gives the command `name`, `since`, `until`, `reason` and `caller`, as `Client.runs` has."""
-
-    def time(flag: str, said: str) -> Callable[[Command], Command]:
-        return click.option(
-            flag,
-            metavar="TIME",
-            callback=lambda _, __, given: None if given is None else parsing.time_of(given, flag),
-            help=said,
-        )
-
     for option in (
         caller_option,
         click.option(
@@ -78,8 +78,8 @@ def filter_options(command: Command) -> Command:
             metavar="REASON",
             help="A stop reason, like model_error. May be repeated.",
         ),
-        time("--until", "Ended before this."),
-        time("--since", "Ended since, like 12h (ago) or 2026-03-01T22:00."),
+        time_option("--until", "Ended before this."),
+        time_option("--since", "Ended since, like 12h (ago) or 2026-03-01T22:00."),
         click.option("--name", metavar="NAME", help="Of this agent or flow."),
     ):
         command = option(command)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, overload
 
-from surefoot.client import listing
+from surefoot.client import audit, listing
 from surefoot.client.base import BaseClient
 from surefoot.client.filters import RunFilter
 from surefoot.client.run import Run
@@ -14,6 +14,7 @@ from surefoot.client.schedules import Schedules, make_spec
 from surefoot.client.start import Earlier, check_id, make_start
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
+from surefoot.records.audit import AuditRow
 from surefoot.records.limits import Limits
 from surefoot.records.requests import Request
 from surefoot.records.results import RunSummary, State
@@ -126,6 +127,22 @@ class Client(BaseClient):
         waiting = await self.runs(state="waiting", caller=caller, limit=None)
         requests = [request for run in waiting for request in run.pending]
         return sorted(requests, key=lambda request: request.requested_at)
+
+    def audit(
+        self,
+        name: str | None = None,
+        *,
+        caller: Mapping[str, Any] | None = None,
+        since: datetime | timedelta | None = None,
+        until: datetime | timedelta | None = None,
+    ) -> AsyncGenerator[AuditRow, None]:
+        """The audit trail, run by run: a row for each write and each request.
+
+        The filters are those of `runs`, but `since` and `until` go by a row's `updated_at`. If a
+        run cannot be read, `Unavailable` is raised after the rows of all the others.
+        """
+        wanted = RunFilter.of(name, None, caller, since, until, None)
+        return audit.trail(self.session.temporal, self.task_queue, wanted)
 
     async def schedule(
         self,

@@ -81,8 +81,11 @@ class RunFilter:
         return (
             run.state in self.states
             and (not self.reasons or run.stop_reason in self.reasons)
-            and all(item in (run.caller or {}).items() for item in self.caller.items())
+            and self.matches_caller(run.caller)
         )
+
+    def matches_caller(self, caller: JsonObject | None) -> bool:
+        return all(item in (caller or {}).items() for item in self.caller.items())
 
 
 def _moment(given: object, what: str) -> datetime | None:

@@ -22,9 +22,11 @@ from surefoot.client.notify import notify
 from surefoot.client.retry import retry
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
+from surefoot.history.audit import read_audit
 from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
 from surefoot.history.summaries import trajectory_of
+from surefoot.records.audit import AuditRow
 from surefoot.records.base import Json, canonical, valid_text
 from surefoot.records.events import Event, TextDelta, ToolProgress
 from surefoot.records.forks import fork_id
@@ -105,6 +107,10 @@ class Run(Generic[T_co]):
 
     async def trajectory(self) -> Trajectory:
         return trajectory_of(await self._read())
+
+    async def audit(self) -> list[AuditRow]:
+        """A row for each write and each request, with every decision and signature."""
+        return await read_audit(self._temporal, self.id)
 
     async def approve(
         self,

@@ -73,7 +73,9 @@ class Approval:
         waits = {"remind": self.remind, "escalate": self.escalate and self.escalate.after}
         for name, wait in waits.items():
             if wait and self.timeout and wait >= self.timeout:
-                raise UsageError(f"The request would expire first. Make {name}= less than timeout=.")
+                raise UsageError(
+                    f"The request would expire first. Make {name}= less than timeout=."
+                )
         check_notifier(self.on_request)
         later = self.escalate.approvers if self.escalate else None
         if not callable(self.approvers):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, StrictBool
 
-from surefoot.records.base import Json, JsonObject, Record
+from surefoot.records.base import Json, JsonObject, Record, parse_json
 
 RequestKind = Literal["approval", "in_doubt", "question"]
 
@@ -82,6 +82,21 @@ class Decision(Record):
     @property
     def has_answer(self) -> bool:
         return "answer" in self.model_fields_set
+
+
+def unwrapped(sent: Json) -> Json:
+    """The input of a `decide` signal, which may be JSON inside a string."""
+    return (parse_json(sent) or (sent,))[0] if isinstance(sent, str) else sent
+
+
+def sender_of(sent: Json) -> dict[str, str | None]:
+    """What identifies a decision, however malformed it is."""
+    fields = {"request_id": "id", "by": "by", "decision_id": "decision_id"}
+    said = sent if isinstance(sent, dict) else {}
+    return {
+        to: said[key][:200] if isinstance(said.get(key), str) else None
+        for to, key in fields.items()
+    }
 
 
 EXPIRED = "Nobody decided in time."

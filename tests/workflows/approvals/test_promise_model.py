@@ -19,10 +19,11 @@ from hypothesis.stateful import (
 )
 from pydantic import AfterValidator
 
-from surefoot import Approval, ToolError, tool
+from surefoot import Approval, Escalation, ToolError, tool
 from tests.workflows.approvals.simulation import Simulation
 
 TIMEOUT, EXPIRY = timedelta(seconds=60), timedelta(hours=1)
+ESCALATION = TIMEOUT * 1.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Deploy:
     unasked_up_to: int
     quorum: int
     approvers: tuple[str, ...]
+    two_above: int | None = None
+    editable: bool | tuple[str, ...] = True
+    escalates: bool = False
+
+    def needs(self, cents):
+        return 2 if self.two_above is not None and cents > self.two_above else self.quorum
 
     def read(self, args):
         accounts = sorted(args["accounts"]) if self.sorts else args["accounts"]
@@ -62,6 +69,7 @@ class Open:
 
 amounts = st.sampled_from([1, 9])
 picks = st.integers(0, 3)
+people = st.sampled_from(["ana", "ana", "ben", "cy", "cfo"])
 deploys = st.builds(
     Deploy,
     st.booleans(),
@@ -69,6 +77,9 @@ deploys = st.builds(
     st.sampled_from([0, 5]),
     st.sampled_from([1, 1, 2]),
     st.sampled_from([("ana", "ben"), ("ana", "cy")]),
+    st.sampled_from([None, 5]),
+    st.sampled_from([True, True, ("cents",), ("accounts",), False]),
+    st.booleans(),
 )
 
 
@@ -102,8 +113,16 @@ class Promise(RuleBasedStateMachine):
             self.demand(payment.landed and not payment.undone, "an undo of nothing")
             payment.undone = True
 
+        async def quorum(cents):
+            return deploy.needs(cents)
+
         approval = Approval(
-            when=when, quorum=deploy.quorum, approvers=deploy.approvers, timeout=EXPIRY
+            when=when,
+            quorum=deploy.quorum if deploy.two_above is None else quorum,
+            approvers=deploy.approvers,
+            timeout=EXPIRY,
+            editable=deploy.editable,
+            escalate=Escalation(ESCALATION, ["cfo"]) if deploy.escalates else None,
         )
         made = tool(
             effect="irreversible", name="pay", approval=approval, undo=undo, timeout=TIMEOUT
@@ -155,7 +174,7 @@ class Promise(RuleBasedStateMachine):
         self.sim.settle(start)
 
     @precondition(lambda self: self.waiting("approval"))
-    @rule(pick=picks, by=st.sampled_from(["ana", "ana", "ben", "cy"]), edit=st.none() | amounts)
+    @rule(pick=picks, by=people, edit=st.none() | amounts)
     def approve(self, pick, by, edit):
         asked = (found := self.waiting("approval"))[pick % len(found)]
         id, today = (asked.request.run_id, asked.request.step), self.today
@@ -163,14 +182,17 @@ class Promise(RuleBasedStateMachine):
         decision = {"by": by, "approved": True} | ({"args": {"cents": edit}} if edits else {})
         args = asked.args | {"cents": edit} if edits else asked.args
         unreadable = today.fee != ("fee" in args) or today.read(args) != args
-        if by not in today.approvers or (unreadable if edits else by in asked.votes):
+        locked = today.editable not in (True, ("cents",))
+        due = asked.request.escalates_at
+        approvers = {*today.approvers, *["cfo"] * bool(today.escalates and due and self.sim.now >= due)}
+        if by not in approvers or (unreadable or locked if edits else by in asked.votes):
             return self.send(asked, "decision_ignored", **decision)
         if edits:
-            asked.args, asked.votes = args, set()
+            asked.args, asked.votes, asked.quorum = args, set(), 1
             as_given = self.given[id] | {"cents": edit}
             self.given[id] = as_given if today.read(as_given) == args else args
-        asked.votes = {each for each in asked.votes if each in today.approvers} | {by}
-        asked.quorum = max(asked.quorum, today.quorum)
+        asked.votes = {each for each in asked.votes if each in approvers} | {by}
+        asked.quorum = max(asked.quorum, today.needs(args["cents"]))
         if len(asked.votes) < asked.quorum:
             return self.send(asked, "decision_counted", **decision)
         self.approved[id] = self.open.pop(asked.request.id)
@@ -290,6 +312,8 @@ def test_the_promise_holds_in_any_order_of_events():
         ("approvals.policy.same", lambda *_: True),
         ("workflows.approvals.repeats.in_ledger", lambda *_: []),
         ("approvals.decisions._under", lambda _, request: request),
+        ("approvals.policy._check_editable", lambda *_: None),
+        ("approvals.terms.Panel.members", lambda self, **_: (*self.first, *self.later)),
     ],
 )
 def test_the_model_notices_a_protection_that_is_off(name, broken):
