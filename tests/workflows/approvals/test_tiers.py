@@ -90,7 +90,7 @@ async def test_with_no_worker_up_escalation_goes_by_when_temporal_took_the_decis
     keys = {name: make_key(tmp_path / name) for name in ("ana", "cfo")}
     policy = Approval(
         approvers={"ana": keys["ana"]},
-        escalate=Escalation(timedelta(seconds=4), {"cfo": keys["cfo"]}),
+        escalate=Escalation(timedelta(seconds=6), {"cfo": keys["cfo"]}),
         on_request=teller(ledger),
     )
     _, paying = payer(ledger, approval=policy)
@@ -123,7 +123,7 @@ async def test_reminders_are_numbered_and_bounded(ledger, monkeypatch):
 
     @flow
     async def many(ctx: Context) -> None:
-        await ctx.gather(*(ctx.call(pay, to="bo", cents=n) for n in (1, 2, 3)))
+        await asyncio.gather(*(ctx.call(pay, to="bo", cents=n) for n in (1, 2, 3)))
 
     async def timers(run):
         """How many have been started, once all have fired."""
