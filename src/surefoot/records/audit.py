@@ -57,6 +57,7 @@ class AuditRow(Record):
     path: tuple[str, ...] = ()
     tool: str | None = None
     effect: Effect | None = None
+    """Of a write."""
     args: JsonObject = {}
     question: str | None = None
     outcome: str

@@ -69,7 +69,7 @@ class Open:
 
 amounts = st.sampled_from([1, 9])
 picks = st.integers(0, 3)
-people = st.sampled_from(["ana", "ana", "ben", "cy", "cfo"])
+people = st.sampled_from(["ana", "ana", "ana", "ben", "cy", "cfo"])
 deploys = st.builds(
     Deploy,
     st.booleans(),
@@ -199,6 +199,14 @@ class Promise(RuleBasedStateMachine):
         self.send(asked, "approved", **decision)
         return self.send(asked, "decision_ignored", by="ana", approved=False)
 
+    @precondition(lambda self: any(each.request.escalates_at for each in self.waiting("approval")))
+    @rule(pick=picks, edit=st.none() | amounts)
+    def go_over_their_heads(self, pick, edit):
+        """A random search seldom comes upon these two in this order."""
+        self.wait(ESCALATION)
+        if self.waiting("approval"):
+            self.approve(pick, "cfo", edit)
+
     @precondition(lambda self: self.waiting("approval"))
     @rule(pick=picks)
     def reject(self, pick):
@@ -314,6 +322,7 @@ def test_the_promise_holds_in_any_order_of_events():
         ("approvals.decisions._under", lambda _, request: request),
         ("approvals.policy._check_editable", lambda *_: None),
         ("approvals.terms.Panel.members", lambda self, **_: (*self.first, *self.later)),
+        ("workflows.approvals.inbox.escalated", lambda request: request),
     ],
 )
 def test_the_model_notices_a_protection_that_is_off(name, broken):

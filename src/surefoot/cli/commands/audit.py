@@ -26,7 +26,9 @@ _FILE = click.Path(path_type=Path)
 @click.option("--name", metavar="NAME", help="Of this agent or flow.")
 @options.caller_option
 @click.option("--run", metavar="ID", help="All the rows of this one run.")
-@click.option("--format", "form", type=click.Choice(["jsonl", "csv"]), default="jsonl")
+@click.option(
+    "--format", "form", type=click.Choice(["jsonl", "csv"]), default="jsonl", show_default=True
+)
 @click.pass_context
 def audit(ctx: click.Context, /, run: str | None, form: str, **filters: Any) -> None:
     """Print a row for each write and each request, with every decision and signature."""
@@ -69,7 +71,7 @@ def _csv_writer() -> Callable[[AuditRow], object]:
     "--keys", type=_FILE, metavar="FILE", help="The keys to trust: lines of NAME ssh-ed25519 KEY."
 )
 def verify(files: tuple[Path, ...], keys: Path | None) -> None:
-    """Check an export's signatures, and that its rows say what was signed. Needs no Temporal."""
+    """Check that an export's rows say what was signed."""
     from surefoot.approvals.verification import problems
     from surefoot.cli.render.terminal import Screen
     from surefoot.cli.audit_files import read_keys, read_rows
