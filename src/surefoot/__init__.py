@@ -17,7 +17,7 @@ _MODULES = {
     "runner": "run run_sync serve serve_tools",
     "client.run": "Run",
     "definitions.agent": "Agent Strategy",
-    "definitions.approval": "Approval",
+    "definitions.approval": "Approval Escalation",
     "definitions.context": "ChildRun Context Reply",
     "definitions.flow": "Flow ask_person flow",
     "definitions.hooks": "Hooks NextTurn",
@@ -27,6 +27,8 @@ _MODULES = {
     "definitions.tool_definition": "ToolContext",
     "errors": "AlreadyDone DecisionError GaveUp InDoubt ModelError QuotaExceeded Rejected "
     "RunConflict RunError RunNotFound SurefootError ToolError TryLater Unavailable UsageError",
+    "history.audit": "audit_rows",
+    "records.audit": "AuditDecision AuditRow",
     "records.children": "ChildStep",
     "records.controls": "KeyStatus Pause QuotaUsage",
     "records.events": "Event",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, overload
 
 from surefoot.approvals.keys import key_text
-from surefoot.client import listing, pauses
+from surefoot.client import audit, listing, pauses
 from surefoot.client.base import BaseClient
 from surefoot.client.filters import RunFilter
 from surefoot.client.run import Run
@@ -20,6 +20,7 @@ from surefoot.definitions.quota import Quota
 from surefoot.definitions.starts import check_id
 from surefoot.definitions.tool import Tool
 from surefoot.errors import UsageError
+from surefoot.records.audit import AuditRow
 from surefoot.records.controls import KeyStatus, Pause, QuotaUsage
 from surefoot.records.limits import Limits
 from surefoot.records.requests import Request
@@ -135,6 +136,22 @@ class Client(BaseClient):
         waiting = await self.runs(state="waiting", caller=caller, limit=None)
         requests = [request for run in waiting for request in run.pending]
         return sorted(requests, key=lambda request: request.requested_at)
+
+    def audit(
+        self,
+        name: str | None = None,
+        *,
+        caller: Mapping[str, Any] | None = None,
+        since: datetime | timedelta | None = None,
+        until: datetime | timedelta | None = None,
+    ) -> AsyncGenerator[AuditRow, None]:
+        """The audit trail, run by run: a row for each write and each request.
+
+        The filters are those of `runs`, but `since` and `until` go by a row's `updated_at`. If a
+        run cannot be read, `Unavailable` is raised after the rows of all the others.
+        """
+        wanted = RunFilter.of(name, None, caller, since, until, None)
+        return audit.trail(self.session.temporal, self.task_queue, wanted)
 
     async def schedule(
         self,

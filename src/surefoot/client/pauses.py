@@ -7,12 +7,12 @@ from contextlib import suppress
 from temporalio.service import RPCError
 
 from surefoot.client.base import Session
-from surefoot.client.memos import listed
 from surefoot.controls.wake import wake
 from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import check_name
 from surefoot.errors import UsageError
+from surefoot.history.memos import listed
 from surefoot.history.reader import HistoryReader, is_open
 from surefoot.records.base import valid_text
 from surefoot.records.controls import Intervention, Pause

@@ -22,10 +22,12 @@ from surefoot.client.pauses import intervention, pause_run, resume_run
 from surefoot.client.retry import retry
 from surefoot.definitions.shapes import Shape
 from surefoot.errors import Unavailable, UsageError
+from surefoot.history.audit import read_audit
 from surefoot.history.memos import retry_of
 from surefoot.history.projection import Projection
 from surefoot.history.reader import HistoryReader
 from surefoot.history.summaries import trajectory_of
+from surefoot.records.audit import AuditRow
 from surefoot.records.base import Json, canonical, valid_text
 from surefoot.records.controls import Pause
 from surefoot.records.events import Event, TextDelta, ToolProgress
@@ -107,6 +109,10 @@ class Run(Generic[T_co]):
 
     async def trajectory(self) -> Trajectory:
         return trajectory_of(await self._read())
+
+    async def audit(self) -> list[AuditRow]:
+        """A row for each write and each request, with every decision and signature."""
+        return await read_audit(self._temporal, self.id)
 
     async def approve(
         self,

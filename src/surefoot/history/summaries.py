@@ -29,6 +29,8 @@ _NOTES = (
     ev.WaitForFinished,
     ev.ChildrenStarted,
     ev.ChildrenEnded,
+    ev.ApprovalEscalated,
+    ev.OnFinishCalled,
 )
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, StrictBool
 
-from surefoot.records.base import Json, JsonObject, Record
+from surefoot.records.base import Json, JsonObject, Record, parse_json
 
 RequestKind = Literal["approval", "in_doubt", "question"]
 
@@ -44,6 +44,19 @@ class Request(Record):
     """Who has approved these arguments so far."""
     revision: int = 0
     """How often the arguments have been edited."""
+    editable: bool | tuple[str, ...] = True
+    """Whether an approver may edit the arguments, or which of them."""
+    tiered: bool = False
+    """Whether the quorum depends on the arguments, so that an edit may change it."""
+    escalates_at: datetime | None = None
+    escalates_to: tuple[str, ...] = ()
+    """Who joins the `approvers` at `escalates_at`."""
+    escalated: bool = False
+    reminder: int = 0
+    """For `on_request`: which reminder this is, from 1. It is 0 if this is no reminder."""
+
+    def may_edit(self, name: str) -> bool:
+        return self.editable if isinstance(self.editable, bool) else name in self.editable
 
 
 class Decision(Record):
@@ -69,6 +82,21 @@ class Decision(Record):
     @property
     def has_answer(self) -> bool:
         return "answer" in self.model_fields_set
+
+
+def unwrapped(sent: Json) -> Json:
+    """The input of a `decide` signal, which may be JSON inside a string."""
+    return (parse_json(sent) or (sent,))[0] if isinstance(sent, str) else sent
+
+
+def sender_of(sent: Json) -> dict[str, str | None]:
+    """What identifies a decision, however malformed it is."""
+    fields = {"request_id": "id", "by": "by", "decision_id": "decision_id"}
+    said = sent if isinstance(sent, dict) else {}
+    return {
+        to: said[key][:200] if isinstance(said.get(key), str) else None
+        for to, key in fields.items()
+    }
 
 
 EXPIRED = "Nobody decided in time."

@@ -13,6 +13,7 @@ from surefoot.records.base import FORMAT, Json, JsonObject, Known, Record
 from surefoot.records.children import ChildStep
 from surefoot.records.events import (
     ApprovalDecided,
+    ApprovalEscalated,
     CallStatus,
     ChildrenEnded,
     ChildrenStarted,
@@ -22,6 +23,7 @@ from surefoot.records.events import (
     EventReceived,
     MessageReceived,
     Note,
+    OnFinishCalled,
     PlanMade,
     PlanProgress,
     StatusSet,
@@ -144,7 +146,9 @@ class Trajectory(Record):
             | EventIgnored
             | WaitForFinished
             | ChildrenStarted
-            | ChildrenEnded,
+            | ChildrenEnded
+            | ApprovalEscalated
+            | OnFinishCalled,
             Field(discriminator="type"),
         ]
     ] = ()
