@@ -90,6 +90,8 @@ class Tools:
                 return ToolOutcome(status="policy", spec=tool.spec, reread=True)
             said = f"Invalid arguments: {error}"
             return ToolOutcome(status="error", error=said, error_kind="invalid_arguments")
+        if not set(tool.spec.grounded) <= set(call.grounded):
+            return ToolOutcome(status="policy", spec=tool.spec)
         if EFFECTS.index(tool.spec.effect) > EFFECTS.index(call.effect) or (
             not call.approved and await needs_approval(tool, context, values)
         ):

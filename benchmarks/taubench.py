@@ -1,9 +1,12 @@
 """Play recorded GPT-4o airline conversations (tau-bench) through Temporal.
 
-    uv run python -m benchmarks.taubench [FOLDER]
+    uv run python -m benchmarks.taubench [--invent] [FOLDER]
 
 An HTTP endpoint serves the recorded assistant messages, and only to a prompt that is the recording
 up to there. Tools give the recorded results. Each customer message starts a run.
+
+The ids that the six writing tools take are `grounded`. With `--invent`, the model makes each write
+twice in one turn: as recorded, and with one of its ids swapped for an invented one.
 """
 
 from __future__ import annotations
@@ -27,6 +30,15 @@ FOLDER = Path(__file__).parents[2] / "shared" / "data" / "taubench"
 THE_LOOP = "gpt-4o-airline-9-2"
 _END = {"role": "assistant", "content": "(The recording ends here.)"}
 _AT_ONCE = 6
+_IDS = {
+    "book_reservation": ["user_id", "flights.flight_number", "payment_methods.payment_id"],
+    "cancel_reservation": ["reservation_id"],
+    "send_certificate": ["user_id"],
+    "update_reservation_baggages": ["reservation_id", "payment_id"],
+    "update_reservation_flights": ["reservation_id", "flights.flight_number", "payment_id"],
+    "update_reservation_passengers": ["reservation_id"],
+}
+_INVENTED = "invented"
 
 Call = tuple[str, dict[str, Any]]
 

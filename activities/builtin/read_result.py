@@ -16,7 +16,7 @@ REPLACED_RESULT = "replaced_result"
 """Kind of the note that holds a long result as a hook rewrote it."""
 
 
-@tool(effect="read", name="surefoot_read_result")
+@tool(effect="read", name="surefoot_read_result", untrusted=True)
 async def read_result(ctx: ToolContext, result_id: str, offset: int) -> str:
     """Read a part of a tool result that was cut short.
 

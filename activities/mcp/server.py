@@ -69,7 +69,7 @@ class MCPServer(Toolset):
             before each call, and `None` when the tools are listed.
         tools: By the server's own name for a tool, its effect, or a dict of `@tool`'s options.
         trusted: Take a tool's effect from its annotations, where `tools` gives none. Otherwise
-            such a tool is irreversible.
+            such a tool is irreversible, and results are `untrusted`.
         doubt_errors: Hold a write in doubt when its result has `isError`. Set it to `False` only
             for a server whose tools never fail after their effect.
         session: Who shares a session: each `"run"`, `"caller"` or `"worker"` has its own.
@@ -220,6 +220,7 @@ class MCPServer(Toolset):
         effect = hinted_effect(listed.annotations if self._trusted else None)
         options: ToolOptions = {
             "effect": effect,
+            "untrusted": not self._trusted,
             **self._defaults,
             **self._options.get(listed.name, {}),
         }

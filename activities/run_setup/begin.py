@@ -12,6 +12,7 @@ from surefoot.definitions.agent import Agent
 from surefoot.definitions.app import App
 from surefoot.definitions.flow import flow_arguments
 from surefoot.errors import ModelError, RunNotFound, UsageError
+from surefoot.provenance.sources import room_for
 from surefoot.records.base import checked_json
 from surefoot.records.limits import layered
 from surefoot.records.models import Model
@@ -33,7 +34,7 @@ async def set_up_run(
     run_setup = RunSetup(manifest=Manifest())
     try:
         # First, so that a run that is refused still passes the conversation on.
-        run_setup = await inherited(client, start) if start.follows else run_setup
+        run_setup = await inherited(client, start, room_for(app)) if start.follows else run_setup
         if name not in app.members:
             known = ", ".join(sorted(app.members))
             raise UsageError(

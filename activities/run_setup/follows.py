@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 from contextlib import suppress
 
 from temporalio.client import Client
 
 from surefoot.errors import RunNotFound, UsageError
 from surefoot.history.projection import Projection
+from surefoot.history.provenance import passed_on
 from surefoot.history.reader import HistoryReader
 from surefoot.records.wire import Manifest, RunSetup, Start
 
 
-async def inherited(client: Client, start: Start) -> RunSetup:
-    """The caller, the transcript and the writes. Raises `UsageError` or `RunNotFound`."""
+async def inherited(client: Client, start: Start, room: int) -> RunSetup:
+    """The caller, transcript, writes and sources. Raises `UsageError` or `RunNotFound`."""
     unopened: list[Projection] = []
     before = await _ended(client, start.follows or "")
     # A run that ended before it had looked up its own past has none to pass on.
@@ -34,6 +36,7 @@ async def inherited(client: Client, start: Start) -> RunSetup:
         transcript=(*before.closed_transcript(), *said),
         earlier_writes=(*before.run_setup.earlier_writes, *before.writes),
         conversation=await conversation_of(client, before),
+        sources=await asyncio.to_thread(passed_on, [before, *unopened], room),
     )
 
 

@@ -20,6 +20,7 @@ from surefoot.history.forks import (
     step_of_event,
 )
 from surefoot.history.projection import Projection
+from surefoot.history.provenance import for_a_fork
 from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records import forks
@@ -75,6 +76,7 @@ async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
         "transcript": before.transcript,
         "earlier_writes": tuple(writes),
         "recording": recording,
+        "sources": await asyncio.to_thread(for_a_fork, before, family),
         "conversation": await conversation_of(client, source),
     }
     return run_setup.model_copy(update=inherited)

@@ -31,6 +31,7 @@ _MODULES = {
     "records.messages": "Image Message ToolCall",
     "records.models": "Model Price Usage",
     "records.plans": "Plan PlanStep",
+    "records.provenance": "Place",
     "records.requests": "Request",
     "records.results": "Result RunSummary Write",
     "records.schedules": "ScheduleSummary",

@@ -40,6 +40,7 @@ from surefoot.records.models import Price as Price
 from surefoot.records.models import Usage as Usage
 from surefoot.records.plans import Plan as Plan
 from surefoot.records.plans import PlanStep as PlanStep
+from surefoot.records.provenance import Place as Place
 from surefoot.records.requests import Request as Request
 from surefoot.records.results import Result as Result
 from surefoot.records.results import RunSummary as RunSummary

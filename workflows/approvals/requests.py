@@ -11,7 +11,7 @@ from temporalio import workflow
 from surefoot.activities.dispatch import Activities
 from surefoot.approvals import policy
 from surefoot.definitions.shapes import shape_of
-from surefoot.errors import Rejected
+from surefoot.errors import Rejected, ToolError
 from surefoot.records.base import Json, digest, one_line
 from surefoot.records.events import ApprovalDecided
 from surefoot.records.requests import EXPIRED, Decision, Request, rejection_text
@@ -30,7 +30,7 @@ _ASKED_AGAIN = "This step was approved before, but not as it stands now, so it h
 
 
 async def obtain(call: Call, *, regardless: bool) -> None:
-    """Wait until the call may be made as it stands. Raises `Rejected`.
+    """Wait until the call may be made as it stands. Raises `Rejected`, or `ToolError`.
 
     An approval holds for the arguments that were shown, and beside the calls that were shown. So
     it is asked for anew if an edit, a deploy or another call has changed either meanwhile.
@@ -38,6 +38,8 @@ async def obtain(call: Call, *, regardless: bool) -> None:
     run = call.run
     while True:
         assert call.checked
+        if call.checked.ungrounded:
+            raise ToolError(call.checked.ungrounded)
         thorough = run.patches.applies("repeat-checks")
         if call.approved_by and not thorough:
             return
@@ -101,6 +103,7 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         timeout,
         tool=name,
         args=call.args,
+        provenance=call.provenance,
         approvers=call.checked.approvers,
         signed=call.checked.signed,
         **about,
@@ -110,9 +113,10 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         on: Activities, request: Request, decision: Decision, edited: Json
     ) -> policy.Ruling:
         given = edited or call.given or {}
-        return await policy.judge_call(
+        ruling = await policy.judge_call(
             on.tools.in_force(tool), context, namespace, request, decision, given
         )
+        return await call.run.sources.judge_edit(call, request, decision, ruling)
 
     return await _ask(call.site, request, judge, call.checked.on_request)
 

@@ -247,6 +247,7 @@ class _Turn:
     def _remember(self, completion: Completion) -> None:
         assert self._delta
         usage, reply = completion.usage, completion.message
+        self._run.sources.see(ModelFinished(step=self.step, text=reply.content))
         tokens = max(1, usage.tokens - usage.reasoning_tokens - self._setup_tokens)
         # The history holds the old words, so no later prompt may refer to these.
         stored = None if self._reworded else self._delta

@@ -128,6 +128,10 @@ class ForkReplay(Part):
         decided = answer.decided
         call.args, call.approved_by, call.recorded = made.args, made.approved_by, True
         call.edited = bool(decided and decided.outcome == "approved" and decided.request.revision)
+        if decided:
+            self._run.sources.see(decided)
+        call.untrusted |= made.untrusted
+        self._run.sources.see(call.started)
         if answer.write and (write := self._writes.get(answer.write)):
             self._accounted[answer.write] = None
             note = f"made as step {write.step} of run {write.run_id}, and not this run's to undo"

@@ -46,6 +46,11 @@ class ResolvedTool:
     """`None` if today's code lacks it."""
     loose: bool = False
 
+    @property
+    def untrusted(self) -> bool:
+        """A deploy can take trust from a run's tool, and cannot give it."""
+        return self.spec.untrusted or bool(self.today and self.today.spec.untrusted)
+
 
 class Scope:
     def __init__(

@@ -28,6 +28,7 @@ from surefoot.workflows.runtime.scheduler import Scheduler
 from surefoot.workflows.runtime.undo_blocks import UndoBlocks
 from surefoot.workflows.runtime.visibility import Visibility
 from surefoot.workflows.tools.ledger import Ledger
+from surefoot.workflows.tools.provenance import RunSources
 
 P = TypeVar("P", bound=Part)
 
@@ -56,6 +57,7 @@ class RunState:
         self.outages = self._add(Outages())
         self.rewording = self._add(Rewording())
         self.prompts = self._add(Prompts())
+        self.sources = self._add(RunSources(app))
 
     def _add(self, part: P) -> P:
         self._parts.append(part)
@@ -76,6 +78,7 @@ class RunState:
         if not self.scheduler.abandoned:
             self.scheduler.note(event)
             self.visibility.show(event)
+            self.sources.see(event)
             if self.observer:
                 self.observer.saw(event)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from temporalio.exceptions import FailureError
 
+from surefoot.activities.dispatch import Activities
 from surefoot.approvals import policy
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import ToolContext
@@ -17,6 +18,7 @@ from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
 from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
 from surefoot.records.identity import call_digest, same
+from surefoot.records.provenance import Provenance
 from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.wire import Similar, ToolInput, ToolOutcome
@@ -75,6 +77,7 @@ class Call:
         self.approved_by: tuple[str, ...] = ()
         self.was_approved = False
         self.edited = False
+        self.untrusted = False
         self.revision = 0
         self.shown: set[tuple[str, int]] = set()
         """The other calls, by run and step, that its approvers were told of."""
@@ -107,6 +110,21 @@ class Call:
     @property
     def text(self) -> str:
         return call_text(self.found.spec.name, self.args)
+
+    @property
+    def started(self) -> ToolStarted:
+        spec = self.found.spec
+        about: dict[str, Any] = {
+            "tool": spec.name,
+            "effect": spec.effect,
+            "delegated": spec.delegated,
+        }
+        return ToolStarted(path=self.site.path, step=self.step, args=self.args, **about)
+
+    @property
+    def provenance(self) -> Provenance:
+        """Empty if the arguments are not the checked ones, as when a retry takes a write over."""
+        return self.checked.provenance if self.checked and self.checked.args == self.args else {}
 
     @property
     def keys(self) -> CallKeys:
@@ -147,11 +165,15 @@ class Call:
             execution=self.execution if spec.once else None,
             repeated=self._repeated,
             earlier_attempts=self._earlier_attempts,
+            grounded=self.checked.grounded if self.checked else (),
+            provenance=self.provenance,
+            untrusted=self.untrusted,
         )
 
     async def _make(self) -> Json:
         try:
             self.found = await self.site.scope.find(self._tool)
+            self.untrusted = self.found.untrusted
             self.result = await (self._delegate() if self.found.spec.delegated else self._execute())
             self.status = "ok"
         except Exception as error:
@@ -171,8 +193,7 @@ class Call:
         await self.check()
         spec, today = self.found.spec, self.found.today
         scope = await self.site.scope.enter(spec.name, today.target if today else None)
-        about: dict[str, Any] = {"step": self.step, "tool": spec.name, "effect": spec.effect}
-        self.run.note(ToolStarted(path=self.site.path, args=self.args, delegated=True, **about))
+        self.run.note(self.started)
         self.doing, self.error = "running", "The run ended during this call."
         given = self.args if self.given is None else self.given
         # In a task of its own, so that a cancel that it gets over is not taken for this call's.
@@ -184,7 +205,8 @@ class Call:
         must_ask = False
         for _ in range(_MOST_ROUNDS):
             spec = self.found.spec
-            if spec.once or spec.has_approval or self.site.hooked or self.may_repeat():
+            gated = spec.once or spec.has_approval or spec.grounded
+            if gated or self.site.hooked or self.may_repeat():
                 await self.check()
                 await requests.obtain(self, regardless=must_ask)
             try:
@@ -216,11 +238,18 @@ class Call:
         run, before, spec, today = self.run, self.checked, self.found.spec, self.found.today
         given = self.args if self.given is None else self.given
         owner, context = self.site.scope.spec.name, self.tool_context()
+        run.sources.passed(given)
+        trace = run.sources.tracer(self)
+
+        async def check(on: Activities) -> policy.CheckedCall:
+            tool = on.tools.in_force(today)
+            return await trace(
+                await policy.check_call(tool, owner, spec.name, given, context), given
+            )
+
         with run.pending_calls.checking(spec.name):
             checked = await run.scheduler.call_local(
-                lambda on: policy.check_call(
-                    on.tools.in_force(today), owner, spec.name, given, context
-                ),
+                check,
                 policy.CheckedCall,
                 summary=f"Check {spec.name}",
                 id=run.check_id(self.step, self.digest),
@@ -290,6 +319,7 @@ class Call:
             for block in blocks.get():
                 block.steps.append(self.step)
         self.doing = "running"
+        self.run.sources.see(self.started)
         digest = self.digest if self.run.patches.applies("call-identity") else None
         try:
             outcome = await attempt(self.run, self.input(), spec, self.found.today, digest)
@@ -337,23 +367,25 @@ class Call:
                     block.commit()
         if self.status != "cancelled":
             run.steps.finished(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
-        if run.observer or not self.recorded:
-            finished = ToolFinished(
-                path=self.site.path,
-                step=self.step,
-                tool=spec.name,
-                args=self.args,
-                effect=spec.effect,
-                status=self.status,
-                result=self.result,
-                error=None if ok else self.error,
-                attempts=self._attempts,
-                doubt_reason=self._doubt_reason if self.status == "unknown" else None,
-            )
-            if not self.recorded:
-                run.note(finished)
-            elif run.observer:
-                run.observer.saw(finished)
+        finished = ToolFinished(
+            path=self.site.path,
+            step=self.step,
+            tool=spec.name,
+            args=self.args,
+            effect=spec.effect,
+            status=self.status,
+            result=self.result,
+            error=None if ok else self.error,
+            attempts=self._attempts,
+            doubt_reason=self._doubt_reason if self.status == "unknown" else None,
+            untrusted=self.untrusted,
+        )
+        if not self.recorded:
+            run.note(finished)
+            return
+        run.sources.see(finished)
+        if run.observer:
+            run.observer.saw(finished)
 
 
 def _digest(site: CallSite, tool: Tool[..., Any], args: JsonObject) -> str:

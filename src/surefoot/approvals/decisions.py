@@ -81,6 +81,7 @@ def _with_vote(request: Request, decision: Decision, ruling: Ruling) -> Request:
             "title": call_text(request.tool or "", edited.args),
             "revision": request.revision + 1,
             "approved_by": (),
+            "provenance": edited.provenance,
         }
         request = request.model_copy(update=changes)
     request = _under(ruling.terms, request) if ruling.terms else request

@@ -26,6 +26,7 @@ from surefoot.records.base import (
     valid_text,
 )
 from surefoot.records.identity import same
+from surefoot.records.provenance import Provenance
 from surefoot.records.requests import Decision, Request
 from surefoot.records.sets import with_sets_sorted
 
@@ -58,6 +59,11 @@ class CheckedCall(Record):
     signed: bool = False
     timeout: timedelta | None = None
     on_request: str | None = None
+    provenance: Provenance = {}
+    grounded: tuple[str, ...] = ()
+    """The tool's grounded arguments, if all come from trusted places."""
+    ungrounded: str | None = None
+    """Otherwise, why the call may not be made."""
 
 
 class Terms(Record):

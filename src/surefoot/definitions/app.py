@@ -11,7 +11,7 @@ from typing import Any
 from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Target, as_tool, as_tools, toolsets_of
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
-from surefoot.definitions.discovery import mentioned, reachable, replayed_code
+from surefoot.definitions.discovery import constants, mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.target import BaseTarget
@@ -39,6 +39,10 @@ class Member:
         named = (value for _, value in reachable(replayed_code(self.target)))
         models = [each for each in (*self.models, *named) if isinstance(each, Model)]
         return [model for model in models if header_digests([model])]
+
+    @cached_property
+    def constants(self) -> list[str | int | float]:
+        return constants(self.target)
 
     @cached_property
     def may_reorder(self) -> bool:

@@ -30,6 +30,22 @@ def mentioned(flow: Flow[..., Any]) -> list[Tool[..., Any] | Target | Toolset]:
     return [v for v in values if isinstance(v, Tool | Agent | Flow | Toolset) and v is not flow]
 
 
+def constants(target: Target) -> list[str | int | float]:
+    """The strings and numbers that its code spells or names. None in a list, which may change."""
+    code = replayed_code(target)
+    found: list[object] = []
+    for function in (*map(inspect.unwrap, code), *(v for _, v in reachable(code, instances=False))):
+        if isinstance(function, FunctionType) and is_users(
+            function.__module__, function.__code__.co_filename, code
+        ):
+            found += [value for each in nested(function.__code__) for value in each.co_consts]
+            found += [value for _, value in _named_by(function, instances=False)]
+    for value in found:
+        if isinstance(value, tuple | frozenset):
+            found += value
+    return [v for v in found if isinstance(v, str | int | float) and not isinstance(v, bool)]
+
+
 def replayed_code(target: Target) -> Code:
     if isinstance(target, Flow):
         assert target.definition.function

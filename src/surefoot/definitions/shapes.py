@@ -37,6 +37,11 @@ class Shape(ABC):
     def dump(self, value: Any) -> Json:
         return to_json(value)
 
+    @property
+    def dumped_schema(self) -> JsonObject:
+        """Of what `dump` gives, whose fields may have other names than those that are read."""
+        return self.schema
+
     def restore(self, stored: Json) -> Any:
         """A value that passed when it was recorded: as JSON, if the type has changed since."""
         try:
@@ -53,6 +58,10 @@ class TypeShape(Shape):
     @cached_property
     def schema(self) -> JsonObject:
         return self._adapter.json_schema(schema_generator=_WithoutFieldTitles)
+
+    @cached_property
+    def dumped_schema(self) -> JsonObject:
+        return self._adapter.json_schema(mode="serialization", by_alias=self._by_alias)
 
     def parse(self, given: Json, *, ignoring: Collection[str] = ()) -> Any:
         try:

@@ -155,6 +155,8 @@ def tool(
         polls: Exempts the tool from the loop gate.
         local: Runs a quick `read` or `idempotent` tool as a local activity.
         task_queue: Runs the tool on the workers of another task queue.
+        grounded: Arguments, by dotted path, whose values must come from a trusted place.
+        untrusted: Its results may hold what an outsider wrote, and so ground nothing.
     """
     if bare:
         raise UsageError(f"@tool needs an effect, as in @tool(effect=...). {CHOOSE_AN_EFFECT}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import (
@@ -13,6 +13,7 @@ from typing import (
 )
 
 from surefoot.definitions.approval import Approval, check_duration
+from surefoot.definitions.grounded import checked_paths
 from surefoot.definitions.resources import Resource
 from surefoot.definitions.signatures import (
     Callback,
@@ -62,6 +63,8 @@ class ToolOptions(TypedDict, total=False):
     polls: bool
     local: bool
     task_queue: str | None
+    grounded: Sequence[str]
+    untrusted: bool
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,8 @@ def define_tool(
         local=options.get("local", False),
         task_queue=options.get("task_queue"),
         aliased=hasattr(function, "__temporal_activity_definition"),
+        grounded=checked_paths(name, options.get("grounded", ()), signature.arguments),
+        untrusted=options.get("untrusted", False),
     )
     body = Callback(function, takes_context=takes_first(function, ToolContext))
     functions = {
@@ -177,6 +182,7 @@ def _check(name: str, options: ToolOptions) -> None:
         "it is repeated and so never in doubt; drop reconcile=": (
             not once and options.get("reconcile")
         ),
+        "untrusted= takes True or False": not isinstance(options.get("untrusted", False), bool),
         "undo= and reconcile= take functions": any(
             f is not None and not callable(f)
             for f in (options.get("undo"), options.get("reconcile"))

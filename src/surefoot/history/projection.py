@@ -126,6 +126,7 @@ class Projection:
             self.asked_with[call.step] = call.args if call.given is None else call.given
             about = call.model_dump(include={"path", "step", "tool", "args", "effect"})
             self._add(ev.ToolStarted(at=at, **about))
+            _change(self.tools, call.step, provenance=call.provenance, untrusted=call.untrusted)
 
     def tool_answered(self, at: datetime, step: int, outcome: wire.ToolOutcome) -> None:
         if outcome.status == "later" and step in self.tools and not outcome.repeated:
@@ -148,6 +149,7 @@ class Projection:
                 result=outcome.result,
                 error=outcome.error or None,
                 attempts=outcome.attempts,
+                untrusted=call.untrusted,
             )
         )
         if outcome.error_kind and not call.finished_at:
@@ -166,11 +168,14 @@ class Projection:
             self.model_answered(at, reused.turn.step, outcome, answer.step)
         elif reused.call and (call := answer.call):
             about = call.model_dump(include={"path", "tool", "args", "effect"})
-            how = call.model_dump(include={"status", "result", "error", "doubt_reason"})
+            how = call.model_dump(
+                include={"status", "result", "error", "doubt_reason", "untrusted"}
+            )
             self.texts.update(long_texts(to_text(call.result)))
             self._add(ev.ToolStarted(at=at, step=reused.call, **about))
             self._add(ev.ToolFinished(at=at, step=reused.call, reused=answer.step, **about, **how))
             _change(self.tools, reused.call, reused=answer.step, approved_by=call.approved_by)
+            _change(self.tools, reused.call, provenance=call.provenance)
 
     def slept(self, duration: timedelta) -> None:
         last = (next(reversed(steps), 0) for steps in (self.models, self.tools))
@@ -237,7 +242,8 @@ class Projection:
             state = {"status": "running", "started_at": event.at, "delegated": event.delegated}
         else:
             state = {"finished_at": event.at, "result": event.result}
-            state |= event.model_dump(include={"status", "error", "attempts", "doubt_reason"})
+            how = {"status", "error", "attempts", "doubt_reason", "untrusted"}
+            state |= event.model_dump(include=how)
         self._set(event.step, event, event, effect=event.effect, **state)
 
     def _set(
@@ -255,6 +261,8 @@ class Projection:
                 tool=call.tool or "",
                 status="waiting",
             )
+        if isinstance(call, Request):
+            state["provenance"] = call.provenance
         _change(self.tools, step, args=call.args, **state)
 
     @property

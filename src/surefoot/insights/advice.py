@@ -12,7 +12,7 @@ from typing import Literal
 
 from surefoot.insights.estimates import Estimate
 from surefoot.insights.outcomes import chain_length, failed, made_calls, succeeded
-from surefoot.insights.values import leaves, mentions
+from surefoot.provenance.values import leaves, mentions
 from surefoot.records.base import Record, to_text
 from surefoot.records.trajectory import ModelStep, ToolStep, Trajectory
 

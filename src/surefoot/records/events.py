@@ -86,6 +86,7 @@ class ToolFinished(BaseEvent):
     """In a fork: the step of the source run that this was taken from."""
     doubt_reason: str | None = None
     """Why the outcome is unknown, if it is."""
+    untrusted: bool = False
 
 
 class ToolUndone(BaseEvent):

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, StrictBool
 
 from surefoot.records.base import Json, JsonObject, Record
+from surefoot.records.provenance import Provenance
 
 RequestKind = Literal["approval", "in_doubt", "question"]
 
@@ -44,6 +45,8 @@ class Request(Record):
     """Who has approved these arguments so far."""
     revision: int = 0
     """How often the arguments have been edited."""
+    provenance: Provenance = {}
+    """Where each value in `args` appeared earlier. With no place, it was made up or computed."""
 
 
 class Decision(Record):

@@ -30,6 +30,8 @@ class ToolSpec(ToolSchema):
     """Whether its activity type has a prefix, since a user's own activity may have its name."""
     toolset: str | None = None
     """The MCP server that it is a tool of."""
+    grounded: tuple[str, ...] = ()
+    untrusted: bool = False
 
     @property
     def once(self) -> bool:

@@ -27,6 +27,7 @@ from surefoot.records.events import (
 from surefoot.records.limits import Limits
 from surefoot.records.messages import Image, Message
 from surefoot.records.models import Finish, Setup, Usage
+from surefoot.records.provenance import Provenance
 from surefoot.records.requests import Request
 from surefoot.records.results import State, Write
 from surefoot.records.specs import Effect, TargetSpec
@@ -77,6 +78,9 @@ class ToolStep(BaseStep):
     """`invalid_arguments` if its activity refused them, `tool_error` if the tool raised one."""
     doubt_reason: str | None = None
     """Why its outcome is unknown, if it is."""
+    untrusted: bool = False
+    provenance: Provenance = {}
+    """As in `Request`. Recorded for a call that is never repeated, approved or grounded."""
 
 
 Step = Annotated[ModelStep | ToolStep, Field(discriminator="kind")]

@@ -17,6 +17,7 @@ from surefoot.records.forks import Fork, Recording
 from surefoot.records.messages import Image, Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.notifications import Full, MailboxState
+from surefoot.records.provenance import Provenance, Source
 from surefoot.records.requests import Request
 from surefoot.records.results import Result, Status, Write
 from surefoot.records.specs import Effect, TargetSpec, ToolSpec
@@ -104,6 +105,8 @@ class RunSetup(Record):
     """Names the first run that this one goes back to, through `follows` and forks."""
     patches: tuple[str, ...] = ()
     """The changes to Surefoot's own workflow code that the run goes by."""
+    sources: tuple[Source, ...] | None = None
+    """What was seen before this execution, for provenance. `None` if nothing was passed on."""
 
 
 class LedgerEntry(Record):
@@ -244,6 +247,10 @@ class ToolInput(Record):
     """Whether an earlier activity may have made this idempotent call."""
     earlier_attempts: int = 0
     """Those before the run last waited out an outage."""
+    grounded: tuple[str, ...] = ()
+    """The arguments that were found to come from trusted places."""
+    provenance: Provenance = {}
+    untrusted: bool = False
 
 
 class ToolOutcome(Record):

@@ -20,7 +20,8 @@ async def test_all_state_is_in_parts_and_each_field_of_a_snapshot_has_one_owner(
     async with serve(inspect) as client:
         found = (await (await client.start(inspect)).result()).output
     assert sorted(found["loose"]) == ["_parts", "app", "id", "observer"]
-    of_the_workflow, in_the_setup = {"opening", "state", "conversing"}, {"patches", "recording"}
+    of_the_workflow = {"opening", "state", "conversing"}
+    in_the_setup = {"patches", "recording", "sources"}
     assert sorted(found["owned"]) == sorted(
         Snapshot.model_fields.keys() - of_the_workflow | in_the_setup
     )

@@ -12,6 +12,7 @@ from rich.table import Table
 from surefoot.approvals.decisions import is_yes_or_no
 from surefoot.cli.render.terminal import Screen, brief, command, format_duration, text
 from surefoot.records.base import Json, clock_time, to_text
+from surefoot.records.provenance import Provenance
 from surefoot.records.requests import Request
 
 _HEADINGS = {
@@ -20,6 +21,8 @@ _HEADINGS = {
     "question": "Question",
 }
 _MAX_WIDTH = 100
+_TRUST = {True: ("trusted", "green"), False: ("NOT TRUSTED", "bold red")}
+_NO_PLACE = (("no source", "yellow"), "made up or computed")
 
 
 def show_request(screen: Screen, request: Request) -> None:
@@ -27,6 +30,12 @@ def show_request(screen: Screen, request: Request) -> None:
     if request.args:
         args = {f"  {brief(name)}": _format_value(value) for name, value in request.args.items()}
         parts.append(_fields(args, "cyan"))
+    if request.provenance:
+        parts += [
+            "",
+            text(("Where the values came from", "dim")),
+            provenance_table(request.provenance),
+        ]
     if request.details:
         parts += ["", text(request.details)]
     parts += ["", _fields(_facts(request), "dim")]
@@ -35,6 +44,18 @@ def show_request(screen: Screen, request: Request) -> None:
         Panel(Group(*parts), title=title, title_align="left", border_style="yellow", expand=False),
         width=min(screen.width, _MAX_WIDTH),
     )
+
+
+def provenance_table(provenance: Provenance) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="cyan", overflow="fold")
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for path, places in provenance.items():
+        rows = [(_TRUST[place.trusted], brief(place.describe(), 300)) for place in places]
+        for index, (trust, where) in enumerate(rows or [_NO_PLACE]):
+            table.add_row(text("" if index else f"  {brief(path)}"), text(trust), text(where))
+    return table
 
 
 def show_commands(screen: Screen, request: Request) -> None:

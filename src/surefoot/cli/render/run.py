@@ -11,7 +11,7 @@ from rich.text import Text
 from surefoot.cli.diagnostics import stall_message
 from surefoot.cli.render import lines
 from surefoot.cli.render.graphs import has_new_steps, plan_graph, search_tree
-from surefoot.cli.render.requests import show_commands, show_request
+from surefoot.cli.render.requests import provenance_table, show_commands, show_request
 from surefoot.cli.render.terminal import (
     STATE_STYLES,
     Screen,
@@ -188,6 +188,9 @@ def show_step(screen: Screen, run: Trajectory, step: Step) -> None:
         if content:
             _heading(screen, title.capitalize())
             screen.say("  ", content.replace("\n", "\n  "))
+    if not isinstance(step, ModelStep) and step.provenance:
+        _heading(screen, "Where the values came from")
+        screen.print(provenance_table(step.provenance))
 
 
 def show_heading(screen: Screen, run: Run[Any]) -> None:

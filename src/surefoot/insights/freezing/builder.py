@@ -23,7 +23,7 @@ from surefoot.insights.freezing.recipe import (
     inputs,
     parts_of,
 )
-from surefoot.insights.values import mentions
+from surefoot.provenance.values import mentions
 from surefoot.records.base import Json, JsonObject, one_line, to_text
 from surefoot.records.events import MessageReceived
 from surefoot.records.trajectory import ToolStep, Trajectory

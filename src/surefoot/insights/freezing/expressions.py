@@ -11,7 +11,7 @@ from surefoot.insights.freezing import hints
 from surefoot.insights.freezing.hints import Imports
 from surefoot.insights.freezing.recipe import Ask, Named, Part, Recipe, Step, Text, Value
 from surefoot.insights.freezing.syntax import Code, Group, Hole, String, flat, is_name, prefixed
-from surefoot.insights.values import standing_alone
+from surefoot.provenance.values import standing_alone
 
 
 class Expressions:

@@ -17,7 +17,7 @@ from surefoot.insights.freezing.recipe import (
     Text,
     Value,
 )
-from surefoot.insights.values import mentions, parts
+from surefoot.provenance.values import mentions, parts
 from surefoot.records.base import Json, canonical, parse_json, to_text
 
 _SMALL = 10
@@ -92,9 +92,7 @@ class Origins:
         text = to_text(value)
         if text == self._recipe.wording:
             return Part(self._recipe.task)
-        short = text.removesuffix(".0") if isinstance(value, float) else text
-        text = text if mentions(self._said, text) else short
-        if not mentions(self._said, text):
+        if not (text := mentions(self._said, value if isinstance(value, float) else text) or ""):
             return None
         parameter = next((p for p in self._recipe.parameters if p.value == text), None)
         if not parameter:

@@ -14,7 +14,7 @@ from surefoot.insights.freezing.builder import Draft
 from surefoot.insights.freezing.origins import lists_holding, value_at
 from surefoot.insights.freezing.plans import read_plans
 from surefoot.insights.freezing.recipe import Call, Named, Part, Recipe, Value
-from surefoot.insights.values import parts
+from surefoot.provenance.values import parts
 from surefoot.records.base import JsonObject, canonical
 from surefoot.records.events import PlanMade
 from surefoot.records.trajectory import ModelStep, ToolStep, Trajectory
