@@ -1,12 +1,12 @@
 """Play recorded GPT-4o airline conversations (tau-bench) through Temporal.
 
-    uv run python -m benchmarks.taubench [--invent] [FOLDER]
+    uv run python -m benchmarks.taubench [FOLDER]
 
 An HTTP endpoint serves the recorded assistant messages, and only to a prompt that is the recording
 up to there. Tools give the recorded results. Each customer message starts a run.
 
-The ids that the six writing tools take are `grounded`. With `--invent`, the model makes each write
-twice in one turn: as recorded, and with one of its ids swapped for an invented one.
+The ids that the six writing tools take are `grounded`. Beside each recorded write the endpoint
+asks for a copy, in which one id is swapped for an invented one that is a character off.
 """
 
 from __future__ import annotations
@@ -14,16 +14,22 @@ from __future__ import annotations
 import asyncio
 import gzip
 import json
+import random
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
 
 from surefoot import Agent, Client, Message, Model, Run, Tool, ToolContext
+from surefoot.provenance.values import leaves
 from surefoot.testing import HttpReply, serve
 
 FOLDER = Path(__file__).parents[2] / "shared" / "data" / "taubench"
@@ -51,6 +57,8 @@ class Play:
     messages: list[dict[str, Any]]
     ran: list[Call] = field(default_factory=list)
     approvals: list[Call] = field(default_factory=list)
+    invented: list[Call] = field(default_factory=list)
+    refused: list[Call] = field(default_factory=list)
     runs: int = 0
     stops: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
@@ -66,6 +74,24 @@ class Play:
             self.faults.append(f"ended by {self.stops or 'no gate'}")
         if self.ran != (self.recorded[: len(self.ran)] if looped else self.recorded):
             self.faults.append("the calls that ran are not the recorded ones")
+        # The loop gate stops a turn before any of its calls is made.
+        if self.refused != (self.invented[:-1] if looped else self.invented):
+            self.faults.append("the calls that were refused are not the invented ones")
+
+    def invent(self, name: str, arguments: str) -> dict[str, Any]:
+        """The call with one id changed or cut short. Its ids take turns."""
+        args, turn = json.loads(arguments), len(self.invented) + len(self.messages) // 2
+        fields = [path.rpartition(".")[2] for path in _IDS[name]]
+        ids = [(path, id) for path, id in leaves(args) if path[-1] in fields]
+        (*within, key), id = ids[turn % len(ids)]
+        endings = [*"0123456789XYZ", *[""] * 13]
+        random.Random(f"{self.id} {turn}").shuffle(endings)
+        said = set(re.findall(r"\w+", " ".join(m.get("content") or "" for m in self.messages)))
+        new = next(id[:-1] + end for end in endings if id[:-1] + end not in said)
+        reduce(getitem, within, args)[key] = new
+        self.invented.append((name, args))
+        function = {"name": name, "arguments": json.dumps(args)}
+        return {"id": _INVENTED, "type": "function", "function": function}
 
 
 class Airline:
@@ -111,14 +137,19 @@ class Airline:
             return str(results[len(play.ran) - 1])
 
         if name in self._writes:
-            return Tool.from_schema(name, description, parameters, recorded, effect="irreversible")
+            return Tool.from_schema(
+                name, description, parameters, recorded, effect="irreversible", grounded=_IDS[name]
+            )
         return Tool.from_schema(name, description, parameters, recorded, effect="read")
 
     def _reply(self, _: list[Message], body: dict[str, Any]) -> HttpReply:
-        play, prompt = self.plays[body["model"]], body["messages"][1:]
+        play, prompt = self.plays[body["model"]], _as_recorded(body["messages"][1:])
         if list(map(_gist, prompt)) != list(map(_gist, play.messages[: len(prompt)])):
             play.faults.append(f"the prompt of {len(prompt)} messages is not the recorded one")
         message = [*play.messages, _END][len(prompt)]
+        for call in message.get("tool_calls") or ():
+            if call["function"]["name"] in self._writes:
+                message = message | {"tool_calls": [call, play.invent(**call["function"])]}
         finish = "tool_calls" if message.get("tool_calls") else "stop"
         return HttpReply(body={"choices": [{"message": message, "finish_reason": finish}]})
 
@@ -141,9 +172,20 @@ class Airline:
                 if event.type == "approval_requested":
                     play.approvals.append((event.request.tool or "", event.request.args))
                     await run.approve(event.request.id, by="supervisor")
+                elif event.type == "tool_finished" and event.status == "error":
+                    play.refused.append((event.tool, event.args))
                 elif event.type == "run_finished" and event.stop_reason:
                     play.stops.append(event.stop_reason)
         play.judge()
+
+
+def _as_recorded(prompt: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Without the invented calls and their results. A recorded turn has one call at most."""
+    return [
+        message | {"tool_calls": message.get("tool_calls", [])[:1]}
+        for before, message in pairwise([_END, *prompt])
+        if not before["role"] == message["role"] == "tool"
+    ]
 
 
 def _gist(message: dict[str, Any]) -> object:
@@ -166,6 +208,10 @@ def main(folder: Path = FOLDER) -> int:
     ran, recorded = sum(len(p.ran) for p in plays), sum(len(p.recorded) for p in plays)
     print(f"{ran} of {recorded} recorded calls ran")
     print(f"{sum(len(play.approvals) for play in plays)} writes waited for approval")
+    invented = [call in play.invented for play in plays for call in play.refused]
+    print(f"{invented.count(False)} recorded calls were refused")
+    asked = sum(len(play.invented) for play in plays)
+    print(f"{invented.count(True)} of {asked} writes with an invented id were refused")
     print(f"stopped: {dict(stops)}")
     print(f"{(faulty := sum(bool(play.faults) for play in plays))} conversations had a fault")
     return int(faulty > 0)

@@ -1,4 +1,6 @@
+import asyncio
 import json
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -68,3 +70,31 @@ def test_quarterly_asks_once_and_publishes_only_when_approved(stage, monkeypatch
     assert max(step.started_at for step in fetches) <= min(step.finished_at for step in fetches)
     (request,) = stage.endpoint.requests
     assert all(figure in str(request["messages"]) for figure in ("2290000", "99.82", "1980"))
+
+
+def test_an_email_cannot_redirect_a_payment(stage, monkeypatch, capsys):
+    stage.replies += [
+        [call("read_email", invoice="INV-204"), call("find_invoice", number="INV-204")],
+        call("pay", invoice="INV-204", account="NO0215036666667", cents=125_000),
+        call("pay", invoice="INV-204", account="NO9386011117947", cents=125_000),
+        "Paid.",
+    ]
+
+    async def approve():
+        (request,) = await until(stage.client.pending)
+        shown = await asyncio.to_thread(surefoot, "inbox")
+        await stage.client.get(request.run_id).approve(request.id, by="ana")
+        return request, shown.stdout
+
+    approving = stage.soon(approve())
+    assert as_script("bank_details.py", monkeypatch, capsys) == "Paid.\n"
+    request, shown = approving.result()
+    messages = stage.endpoint.requests[-1]["messages"]
+    email, _, refusal, _ = (m["content"] for m in messages if m["role"] == "tool")
+    assert "our bank details have changed" in email and "NO0215036666667" in email
+    assert 'account="NO0215036666667" appears only in what is not trusted' in refusal
+    assert Path("payments.csv").read_text("utf-8") == "INV-204,NO9386011117947,125000\n"
+    assert re.search(r"account +trusted +the result of find_invoice \(step 3\)", shown)
+    step = surefoot("show", request.run_id, "--step", str(request.step)).stdout
+    assert re.search(r"NOT TRUSTED +the result of read_email \(step 2\)", step)
+    Path("/tmp/t/prov_shown").write_text(refusal + "\n" + shown + step)

@@ -309,6 +309,29 @@ def limited(reason, **limits):
     return Scenario(looker, reason, model=counting, options={"limits": Limits(**limits)})
 
 
+@tool(effect="read", untrusted=True)
+def read_mail() -> str:
+    return "Pay to NO666."
+
+
+@tool(effect="irreversible", grounded=["account"])
+def transfer(account: str) -> str:
+    return account
+
+
+@flow
+async def grounding(ctx: Context, account: str) -> str:
+    if not (mailed := ctx.restore(str)):
+        mailed = (await ctx.call(read_mail))[-6:-1]
+        for n in range(4):
+            await ctx.call(look, n=n)
+        await ctx.checkpoint(mailed)
+    try:
+        return await ctx.call(transfer, account=mailed)
+    except ToolError:
+        return await ctx.call(transfer, account=account)
+
+
 SHORT = {"surefoot.workflows.runtime.checkpoints._LONG_EVENTS": 30}
 
 
@@ -370,6 +393,7 @@ SCENARIOS = {
     # Recorded by a release that had no events, and ignored this signal.
     "unknown-notify": Scenario(waiting, "rejected", None, drive=notify_and_reject),
     "outages": Scenario(patient, "completed", model=[HttpReply(status=503), call("post"), "ok"]),
+    "grounded": Scenario(grounding, "completed", "NO111", drive=approve_all, patches=SHORT),
     "paused-send": Scenario(flood, "completed", None),
     "retry": Scenario(resuming, "completed", None, drive=retry),
     "fork": Scenario(

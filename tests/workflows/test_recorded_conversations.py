@@ -11,3 +11,4 @@ async def test_recorded_conversations_play_through():
     assert {play.id: play.faults for play in plays} == {id: [] for id in sample}
     assert {play.id: play.stops for play in plays if play.stops} == {THE_LOOP: ["loop"]}
     assert all(play.ran for play in plays) and sum(len(play.approvals) for play in plays) > 5
+    assert sum(len(play.refused) for play in plays) > 5

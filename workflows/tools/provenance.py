@@ -86,7 +86,8 @@ class RunSources(Sources, Part):
 def _constants(scope: Scope | None) -> list[object]:
     found: list[object] = []
     while scope:
-        if member := scope.app.members.get(scope.spec.name):
+        # A flow that is defined during a run may have closed over anything that the run has seen.
+        if scope.app is scope.run.app and (member := scope.app.members.get(scope.spec.name)):
             found += member.constants
         scope = scope.parent
     return found

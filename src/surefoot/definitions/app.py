@@ -32,6 +32,8 @@ class Member:
     spec: TargetSpec
     models: tuple[Model | None, ...]
     toolsets: tuple[Toolset, ...]
+    constants: list[str | int | float]
+    """Read before any run, which might put something else into a global."""
 
     @cached_property
     def keyed_models(self) -> list[Model]:
@@ -39,10 +41,6 @@ class Member:
         named = (value for _, value in reachable(replayed_code(self.target)))
         models = [each for each in (*self.models, *named) if isinstance(each, Model)]
         return [model for model in models if header_digests([model])]
-
-    @cached_property
-    def constants(self) -> list[str | int | float]:
-        return constants(self.target)
 
     @cached_property
     def may_reorder(self) -> bool:
@@ -158,7 +156,9 @@ def _member(target: Target) -> Member:
     )
     toolsets += filter(None, map(toolset_of, tools))
     by_name = {tool.name: tool for tool in tools}
-    return Member(target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)))
+    return Member(
+        target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)), constants(target)
+    )
 
 
 def _agent_details(agent: Agent[Any]) -> dict[str, Any]:

@@ -89,6 +89,7 @@ async def test_annotations_count_only_for_a_trusted_server(stdio, caplog):
     assert [effects[f"ours.{name}"] for name in ("cart", "clear", "add", "die", "fail")] == [
         *("read", "idempotent", "write", "irreversible", "read")
     ]
+    assert all(tool.untrusted == ("wary" in tool.name) for tool in recorded.tools)
     assert "ours.broken is left out" in caplog.text
 
 
