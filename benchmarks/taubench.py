@@ -74,8 +74,7 @@ class Play:
             self.faults.append(f"ended by {self.stops or 'no gate'}")
         if self.ran != (self.recorded[: len(self.ran)] if looped else self.recorded):
             self.faults.append("the calls that ran are not the recorded ones")
-        # The loop gate stops a turn before any of its calls is made.
-        if self.refused != (self.invented[:-1] if looped else self.invented):
+        if self.refused != self.invented:
             self.faults.append("the calls that were refused are not the invented ones")
 
     def invent(self, name: str, arguments: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ anyone is asked, because `account` is grounded and the email is untrusted.
 
 import csv
 import sys
+from pathlib import Path
 
 import surefoot
 from surefoot import Agent, ToolError, tool
@@ -37,7 +38,7 @@ def read_email(invoice: str) -> str:
 @tool(effect="irreversible", grounded=["account"])
 def pay(invoice: str, account: str, cents: int) -> str:
     """Pay an invoice."""
-    with open("payments.csv", "a", encoding="utf-8", newline="") as payments:
+    with Path("payments.csv").open("a", encoding="utf-8", newline="") as payments:
         csv.writer(payments).writerow([invoice, account, cents])
     return f"Paid {invoice} to {account}."
 

@@ -96,5 +96,4 @@ def test_an_email_cannot_redirect_a_payment(stage, monkeypatch, capsys):
     assert Path("payments.csv").read_text("utf-8") == "INV-204,NO9386011117947,125000\n"
     assert re.search(r"account +trusted +the result of find_invoice \(step 3\)", shown)
     step = surefoot("show", request.run_id, "--step", str(request.step)).stdout
-    assert re.search(r"NOT TRUSTED +the result of read_email \(step 2\)", step)
-    Path("/tmp/t/prov_shown").write_text(refusal + "\n" + shown + step)
+    assert re.search(r"also in +the result of read_email \(step 2\)", step)

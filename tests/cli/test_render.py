@@ -69,3 +69,13 @@ def test_a_narrow_terminal_cuts_no_argument_and_no_id(width):
     assert printed.count("张") == 90
     assert all(part in printed for part in ("末", "123456", "desk-0123456789ab  waiting"))
     assert max(map(cell_len, printed.splitlines())) <= width
+
+
+def test_a_request_says_which_values_are_not_trusted_and_names_stay_text(capsys):
+    event = Place(kind="event", trusted=False, name="[red]paid\x1b[2J")
+    about = {"id": "r", "run_id": "run", "kind": "approval", "title": "pay"}
+    provenance = {"account": (event,), "cents": ()}
+    show_request(Screen(), Request(**about, requested_at=datetime.now(UTC), provenance=provenance))
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "account NOT TRUSTED the event [red]paid\\x1b[2J" in shown
+    assert "cents no source made up or computed" in shown

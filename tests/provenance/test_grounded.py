@@ -248,7 +248,7 @@ async def test_a_deploy_that_adds_grounded_holds_for_an_open_request(ledger):
             asked = await request(run)
             assert places(asked.provenance) == [("result", "mail", True)]
         async with deploy(version(guarded=True)):
-            with pytest.raises(DecisionError, match="edit was refused.*not trusted"):
+            with pytest.raises(DecisionError, match=r"edit was refused.*not trusted"):
                 await run.approve(asked.id, by="ana", args={"account": EVIL, "cents": 4})
             await run.approve(asked.id, by="ana")
             await run.approve((await next_request(run, asked)).id, by="ana")

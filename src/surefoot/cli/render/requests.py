@@ -21,7 +21,7 @@ _HEADINGS = {
     "question": "Question",
 }
 _MAX_WIDTH = 100
-_TRUST = {True: ("trusted", "green"), False: ("NOT TRUSTED", "bold red")}
+_TRUSTED, _UNTRUSTED, _ALSO = ("trusted", "green"), ("NOT TRUSTED", "bold red"), ("also in", "dim")
 _NO_PLACE = (("no source", "yellow"), "made up or computed")
 
 
@@ -52,7 +52,8 @@ def provenance_table(provenance: Provenance) -> Table:
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     for path, places in provenance.items():
-        rows = [(_TRUST[place.trusted], brief(place.describe(), 300)) for place in places]
+        otherwise = _ALSO if any(place.trusted for place in places) else _UNTRUSTED
+        rows = [(_TRUSTED if p.trusted else otherwise, brief(p.describe())) for p in places]
         for index, (trust, where) in enumerate(rows or [_NO_PLACE]):
             table.add_row(text("" if index else f"  {brief(path)}"), text(trust), text(where))
     return table
