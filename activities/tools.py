@@ -96,7 +96,7 @@ class Tools:
         run = partial(_run, Admission(controls, tool, call, context), tool, function, call, context)
         try:
             if call.action == "on_finish":
-                return await _run(tool, function, call, context, {"result": self._result(call)})
+                return await run({"result": self._result(call)})
             if call.action != "call":
                 return await run(_as_made(tool, function, call))
             values = _values(tool, call)
@@ -105,6 +105,8 @@ class Tools:
                 return ToolOutcome(status="policy", spec=tool.spec, reread=True)
             said = f"Invalid arguments: {error}"
             return ToolOutcome(status="error", error=said, error_kind="invalid_arguments")
+        if not set(tool.spec.grounded) <= set(call.grounded):
+            return ToolOutcome(status="policy", spec=tool.spec)
         if EFFECTS.index(tool.spec.effect) > EFFECTS.index(call.effect) or (
             not call.approved and await needs_approval(tool, context, values)
         ):

@@ -40,7 +40,8 @@ async def test_a_stored_run_replays_and_reads_as_it_did(name):
             await replayer.replay_workflow(execution)
         for entry in execution.events:
             await reader.take(entry)
-    assert trajectory_of(reader.projection) == (run := Trajectory.model_validate(exported))
+    run = Trajectory.model_validate(exported)
+    assert trajectory_of(reader.projection) == run
     rows = reader.rows()
     assert {row.step: row.outcome for row in rows if row.kind == "write"} == {
         write.step: write.state for write in run.writes if not write.reused

@@ -11,6 +11,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
+from surefoot.activities.dispatch import Activities
 from surefoot.approvals import policy
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import ToolContext
@@ -20,6 +21,7 @@ from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_t
 from surefoot.records.children import Caution
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
 from surefoot.records.identity import CallKeys, call_digest, same
+from surefoot.records.provenance import Provenance
 from surefoot.records.requests import Request
 from surefoot.records.results import Write
 from surefoot.records.wire import Similar, ToolInput, ToolOutcome
@@ -77,6 +79,7 @@ class Call:
         self.approved_by: tuple[str, ...] = ()
         self.was_approved = False
         self.edited = False
+        self.untrusted = False
         self.revision = 0
         self.shown: set[tuple[str, int]] = set()
         """The other calls, by run and step, that its approvers were told of."""
@@ -111,6 +114,21 @@ class Call:
     @property
     def text(self) -> str:
         return call_text(self.found.spec.name, self.args)
+
+    @property
+    def started(self) -> ToolStarted:
+        spec = self.found.spec
+        about: dict[str, Any] = {
+            "tool": spec.name,
+            "effect": spec.effect,
+            "delegated": spec.delegated,
+        }
+        return ToolStarted(path=self.site.path, step=self.step, args=self.args, **about)
+
+    @property
+    def provenance(self) -> Provenance:
+        """Empty if the arguments are not the checked ones, as when a retry takes a write over."""
+        return self.checked.provenance if self.checked and self.checked.args == self.args else {}
 
     @property
     def keys(self) -> CallKeys:
@@ -157,6 +175,11 @@ class Call:
             earlier_attempts=self._earlier_attempts,
             business_key=self.controls.key.text if self.controls.key else None,
             run_queue=spec.task_queue and workflow.info().task_queue,
+            ancestors=self.run.info.ancestors,
+            ancestor_names=self.run.info.ancestor_names,
+            grounded=self.checked.grounded if self.checked else (),
+            provenance=self.provenance,
+            untrusted=self.untrusted,
         )
 
     def failure(self, message: str, kind: str | None, about: Json) -> ToolError:
@@ -170,6 +193,7 @@ class Call:
     async def _make(self) -> Json:
         try:
             self.found = await self.site.scope.find(self._tool)
+            self.untrusted = self.found.untrusted
             self.result = await (self._delegate() if self.found.spec.delegated else self._execute())
             self.status = "ok"
         except Exception as error:
@@ -189,8 +213,7 @@ class Call:
         await self.check()
         spec, today = self.found.spec, self.found.today
         scope = await self.site.scope.enter(spec.name, today.target if today else None)
-        about: dict[str, Any] = {"step": self.step, "tool": spec.name, "effect": spec.effect}
-        self.run.note(ToolStarted(path=self.site.path, args=self.args, delegated=True, **about))
+        self.run.note(self.started)
         self.doing, self.error = "running", "The run ended during this call."
         given = self.args if self.given is None else self.given
         # In a task of its own, so that a cancel that it gets over is not taken for this call's.
@@ -212,8 +235,8 @@ class Call:
         must_ask = False
         for _ in range(_MOST_ROUNDS):
             spec = self.found.spec
-            may_repeat = self.may_repeat() or self.cautions()
-            if spec.once or spec.has_approval or self.site.hooked or may_repeat:
+            gated = spec.once or spec.has_approval or spec.grounded
+            if gated or self.site.hooked or self.may_repeat() or self.cautions():
                 await self.check()
                 await self.controls.claim(anew=True)
                 await requests.obtain(self, regardless=must_ask)
@@ -246,11 +269,18 @@ class Call:
         run, before, spec, today = self.run, self.checked, self.found.spec, self.found.today
         given = self.args if self.given is None else self.given
         owner, context = self.site.scope.spec.name, self.tool_context()
+        run.sources.passed(given)
+        trace = run.sources.tracer(self)
+
+        async def check(on: Activities) -> policy.CheckedCall:
+            tool = on.tools.in_force(today)
+            return await trace(
+                await policy.check_call(tool, owner, spec.name, given, context), given
+            )
+
         with run.pending_calls.checking(spec.name):
             checked = await run.scheduler.call_local(
-                lambda on: policy.check_call(
-                    on.tools.in_force(today), owner, spec.name, given, context
-                ),
+                check,
                 policy.CheckedCall,
                 summary=f"Check {spec.name}",
                 id=run.check_id(self.step, self.digest),
@@ -321,6 +351,7 @@ class Call:
             for block in blocks.get():
                 block.steps.append(self.step)
         self.doing = "running"
+        self.run.sources.see(self.started)
         digest = self.digest if self.run.patches.applies("call-identity") else None
         try:
             outcome = await attempt(self.run, self.input(), spec, self.found.today, digest)
@@ -368,24 +399,26 @@ class Call:
                     block.commit()
         if self.status != "cancelled":
             run.steps.finished(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
-        if run.observer or not self.recorded:
-            finished = ToolFinished(
-                path=self.site.path,
-                step=self.step,
-                tool=spec.name,
-                args=self.args,
-                effect=spec.effect,
-                status=self.status,
-                result=self.result,
-                error=None if ok else self.error,
-                error_kind=self.error_kind,
-                attempts=self._attempts,
-                doubt_reason=self._doubt_reason if self.status == "unknown" else None,
-            )
-            if not self.recorded:
-                run.note(finished)
-            elif run.observer:
-                run.observer.saw(finished)
+        finished = ToolFinished(
+            path=self.site.path,
+            step=self.step,
+            tool=spec.name,
+            args=self.args,
+            effect=spec.effect,
+            status=self.status,
+            result=self.result,
+            error=None if ok else self.error,
+            error_kind=self.error_kind,
+            attempts=self._attempts,
+            doubt_reason=self._doubt_reason if self.status == "unknown" else None,
+            untrusted=self.untrusted,
+        )
+        if not self.recorded:
+            run.note(finished)
+            return
+        run.sources.see(finished)
+        if run.observer:
+            run.observer.saw(finished)
 
 
 def _digest(site: CallSite, tool: Tool[..., Any], args: JsonObject) -> str:

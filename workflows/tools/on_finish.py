@@ -18,7 +18,7 @@ from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import NO_STEP, Ending, Notes, ToolInput
 from surefoot.workflows.runtime.outages import Retry
 from surefoot.workflows.runtime.state import RunState
-from surefoot.workflows.tools.activity import as_later, attempt, explain, retry_for
+from surefoot.workflows.tools.activity import as_later, attempt, explain
 
 
 def declared(app: App, name: str) -> ToolSpec | None:
@@ -41,6 +41,9 @@ async def call(run: RunState, spec: ToolSpec, ending: Ending) -> None:
         caller=run.info.caller,
         key=run.stable_id("on_finish"),
         execution=run.info.execution if spec.once else None,
+        run_queue=spec.task_queue and workflow.info().task_queue,
+        ancestors=run.info.ancestors,
+        ancestor_names=run.info.ancestor_names,
     )
     run.note(OnFinishCalled(tool=spec.name, error=await _error_of(run, asked, spec)))
 
@@ -56,9 +59,7 @@ async def _error_of(run: RunState, asked: ToolInput, spec: ToolSpec) -> str | No
                 outcome = later
             except asyncio.CancelledError:
                 return "Temporal cancelled the call."
-            if outcome.status != "later" or not await retry.wait(
-                outcome.error, retry_for(spec), outcome.after
-            ):
+            if outcome.status != "later" or not await retry.wait_after(asked, outcome, spec):
                 break
             asked = asked.model_copy(update={"earlier_attempts": outcome.attempts})
     if outcome.status == "reset":

@@ -94,6 +94,7 @@ def _with_vote(request: Request, decision: Decision, ruling: Ruling) -> Request:
             "revision": request.revision + 1,
             "approved_by": (),
             "quorum": 1 if ruling.resets_quorum else request.quorum,
+            "provenance": edited.provenance,
         }
         request = request.model_copy(update=changes)
     request = _under(ruling.terms, request) if ruling.terms else request

@@ -29,6 +29,7 @@ from surefoot.records.base import (
 )
 from surefoot.records.controls import Key
 from surefoot.records.identity import same
+from surefoot.records.provenance import Provenance
 from surefoot.records.requests import Decision, Request
 from surefoot.records.sets import with_sets_sorted
 
@@ -62,6 +63,11 @@ class CheckedCall(Terms):
     business_key: Key | None = None
     quota_keys: dict[str, str | None] = {}
     """By the name of each quota."""
+    provenance: Provenance = {}
+    grounded: tuple[str, ...] = ()
+    """The tool's grounded arguments, if all come from trusted places."""
+    ungrounded: str | None = None
+    """Otherwise, why the call may not be made."""
 
 
 class Ruling(Record):

@@ -150,7 +150,7 @@ class Client(BaseClient):
         The filters are those of `runs`, but `since` and `until` go by a row's `updated_at`. If a
         run cannot be read, `Unavailable` is raised after the rows of all the others.
         """
-        wanted = RunFilter.of(name, None, caller, since, until, None)
+        wanted = RunFilter.of(name, None, caller, since, until, None, None)
         return audit.trail(self.session.temporal, self.task_queue, wanted)
 
     async def schedule(

@@ -38,8 +38,8 @@ class Subject(Record):
     def of(cls, call: ToolInput, task_queue: str, run_id: str, name: str | None) -> Subject:
         return cls(
             task_queue=call.run_queue or task_queue,
-            run_ids=(run_id,),
-            names=(name or call.owner, call.owner, *call.path),
+            run_ids=(run_id, *call.ancestors),
+            names=(name or call.owner, call.owner, *call.path, *call.ancestor_names),
             tool=call.tool,
         )
 

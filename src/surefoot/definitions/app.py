@@ -11,7 +11,7 @@ from typing import Any
 from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Target, as_tool, as_tools, toolsets_of
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
-from surefoot.definitions.discovery import mentioned, reachable, replayed_code
+from surefoot.definitions.discovery import constants, mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.target import BaseTarget
@@ -32,6 +32,8 @@ class Member:
     spec: TargetSpec
     models: tuple[Model | None, ...]
     toolsets: tuple[Toolset, ...]
+    constants: list[str | int | float]
+    """Read before any run, which might put something else into a global."""
 
     @cached_property
     def keyed_models(self) -> list[Model]:
@@ -175,7 +177,9 @@ def _member(target: Target) -> Member:
     )
     toolsets += filter(None, map(toolset_of, tools))
     by_name = {tool.name: tool for tool in tools}
-    return Member(target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)))
+    return Member(
+        target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)), constants(target)
+    )
 
 
 def _agent_details(agent: Agent[Any]) -> dict[str, Any]:

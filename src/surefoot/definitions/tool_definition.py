@@ -13,6 +13,7 @@ from typing import (
 )
 
 from surefoot.definitions.approval import Approval, check_duration, check_editable
+from surefoot.definitions.grounded import checked_paths
 from surefoot.definitions.quota import Quota
 from surefoot.definitions.resources import Resource
 from surefoot.definitions.signatures import (
@@ -68,6 +69,8 @@ class ToolOptions(TypedDict, total=False):
     polls: bool
     local: bool
     task_queue: str | None
+    grounded: Sequence[str]
+    untrusted: bool
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,8 @@ def define_tool(
         local=options.get("local", False),
         task_queue=options.get("task_queue"),
         aliased=hasattr(function, "__temporal_activity_definition"),
+        grounded=checked_paths(name, options.get("grounded", ()), signature.arguments),
+        untrusted=options.get("untrusted", False),
     )
     body = Callback(function, takes_context=takes_first(function, ToolContext))
     functions = {
@@ -230,6 +235,7 @@ def _check(name: str, options: ToolOptions) -> None:
         ),
         'it may be repeated; drop once=, or make it effect="write"': keyed and not once,
         "once_for= needs once=": options.get("once_for") and not keyed,
+        "untrusted= takes True or False": not isinstance(options.get("untrusted", False), bool),
         "undo= and reconcile= take functions": any(
             f is not None and not callable(f)
             for f in (options.get("undo"), options.get("reconcile"))

@@ -131,6 +131,7 @@ class Projection:
             self.asked_with[call.step] = call.args if call.given is None else call.given
             about = call.model_dump(include={"path", "step", "tool", "args", "effect"})
             self._add(ev.ToolStarted(at=at, **about))
+            _change(self.tools, call.step, provenance=call.provenance, untrusted=call.untrusted)
 
     def tool_answered(self, at: datetime, step: int, outcome: wire.ToolOutcome) -> None:
         if outcome.status == "later" and step in self.tools and not outcome.repeated:
@@ -154,6 +155,7 @@ class Projection:
                 error=outcome.error or None,
                 error_kind=outcome.error_kind,
                 attempts=outcome.attempts,
+                untrusted=call.untrusted,
             )
         )
 
@@ -170,11 +172,12 @@ class Projection:
             self.model_answered(at, reused.turn.step, outcome, answer.step)
         elif reused.call and (call := answer.call):
             about = call.model_dump(include={"path", "tool", "args", "effect"})
-            how = call.model_dump(include={"status", "result", *_FAILURE})
+            how = call.model_dump(include={"status", "result", "untrusted", *_FAILURE})
             self.texts.update(long_texts(to_text(call.result)))
             self._add(ev.ToolStarted(at=at, step=reused.call, **about))
             self._add(ev.ToolFinished(at=at, step=reused.call, reused=answer.step, **about, **how))
             _change(self.tools, reused.call, reused=answer.step, approved_by=call.approved_by)
+            _change(self.tools, reused.call, provenance=call.provenance)
 
     def slept(self, duration: timedelta) -> None:
         last = (next(reversed(steps), 0) for steps in (self.models, self.tools, self.children))
@@ -250,7 +253,7 @@ class Projection:
             state = {"status": "running", "started_at": event.at, "delegated": event.delegated}
         else:
             state = {"finished_at": event.at, "result": event.result}
-            state |= event.model_dump(include={"status", "attempts", *_FAILURE})
+            state |= event.model_dump(include={"status", "attempts", "untrusted", *_FAILURE})
         self._set(event.step, event, event, effect=event.effect, **state)
 
     def _set(
@@ -268,6 +271,8 @@ class Projection:
                 tool=call.tool or "",
                 status="waiting",
             )
+        if isinstance(call, Request):
+            state["provenance"] = call.provenance
         _change(self.tools, step, args=call.args, **state)
 
     @property

@@ -89,6 +89,7 @@ class ToolFinished(BaseEvent):
     """Why the outcome is unknown, if it is."""
     error_kind: str | None = None
     """As in `ToolStep`."""
+    untrusted: bool = False
 
 
 class ToolUndone(BaseEvent):

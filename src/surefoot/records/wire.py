@@ -18,6 +18,7 @@ from surefoot.records.forks import Fork, Recording
 from surefoot.records.messages import Image, Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.notifications import Full, MailboxState
+from surefoot.records.provenance import Provenance, Source
 from surefoot.records.requests import Request
 from surefoot.records.results import Result, Status, Write
 from surefoot.records.specs import Effect, TargetSpec, ToolSpec
@@ -117,6 +118,8 @@ class RunSetup(Record):
     """The changes to Surefoot's own workflow code that the run goes by."""
     on_finish: ToolSpec | None = None
     """Beside the manifest, since a run that is refused has none."""
+    sources: tuple[Source, ...] | None = None
+    """What was seen before this execution, for provenance. `None` if nothing was passed on."""
 
 
 class LedgerEntry(Record):
@@ -307,10 +310,17 @@ class ToolInput(Record):
     """Whether an earlier activity may have made this idempotent call."""
     earlier_attempts: int = 0
     """Those before the run last waited out an outage."""
+    grounded: tuple[str, ...] = ()
+    """The arguments that were found to come from trusted places."""
+    provenance: Provenance = {}
+    untrusted: bool = False
     business_key: str | None = None
     """The one that the call holds."""
     run_queue: str | None = None
     """The run's task queue, if the tool has another."""
+    ancestors: tuple[str, ...] = ()
+    ancestor_names: tuple[str, ...] = ()
+    """As in `Start`. A pause of any of them holds this call."""
 
     @property
     def writes(self) -> bool:

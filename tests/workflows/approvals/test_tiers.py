@@ -38,7 +38,7 @@ async def test_an_edit_is_judged_anew_by_the_quorum_and_what_is_editable(ledger)
         raised, lowered = await client.start(paying, 5), await client.start(paying, 900)
         small, large = await request(raised), await request(lowered)
         assert (small.quorum, large.quorum, small.editable) == (1, 2, ("cents",))
-        with pytest.raises(DecisionError, match="to may not be edited. Only cents may"):
+        with pytest.raises(DecisionError, match=r"to may not be edited\. Only cents may"):
             await raised.approve(small.id, by="ana", args={"to": "me", "cents": 6})
         await raised.approve(small.id, by="ana", args={"to": "bo", "cents": 500})
         edited = await request(raised)
@@ -72,7 +72,7 @@ async def test_a_policy_that_fails_lets_nothing_through_and_the_caller_may_not_a
             with pytest.raises(DecisionError, match=said):
                 await run.approve(id, by="ben")
         quorums.append(2)
-        with pytest.raises(DecisionError, match="ana is not an approver. Ask ben, cy"):
+        with pytest.raises(DecisionError, match=r"ana is not an approver\. Ask ben, cy"):
             await run.approve(id, by="ana")
         with pytest.raises(DecisionError, match="No argument may"):
             await run.approve(id, by="ben", args={"cents": 3})

@@ -12,7 +12,7 @@ from surefoot.cli.diagnostics import stall_message
 from surefoot.cli.render import lines
 from surefoot.cli.render.children import children_line, show_children
 from surefoot.cli.render.graphs import has_new_steps, plan_graph, search_tree
-from surefoot.cli.render.requests import show_commands, show_request
+from surefoot.cli.render.requests import provenance_table, show_commands, show_request
 from surefoot.cli.render.terminal import (
     STATE_STYLES,
     Screen,
@@ -199,6 +199,9 @@ def show_step(screen: Screen, run: Trajectory, step: Step) -> None:
         if content:
             _heading(screen, title.capitalize())
             screen.say("  ", content.replace("\n", "\n  "))
+    if not isinstance(step, ModelStep) and step.provenance:
+        _heading(screen, "Where the values came from")
+        screen.print(provenance_table(step.provenance))
 
 
 def show_heading(screen: Screen, run: Run[Any]) -> None:
