@@ -8,23 +8,22 @@ from collections.abc import Awaitable, Callable, Collection
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic_core import to_json as to_json_bytes
-from pydantic_core import to_jsonable_python
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surefoot.activities.heartbeat import Heartbeat
 from surefoot.activities.in_process import shared
+from surefoot.activities.tool_results import outcome_of
 from surefoot.approvals.policy import MISSING, as_shown, needs_approval
 from surefoot.definitions.app import App
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import Callback
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
 from surefoot.errors import ToolError, TryLater
-from surefoot.records.base import TOO_DEEP, Json, to_json, to_text, too_deep, valid_text
+from surefoot.records.base import valid_text
 from surefoot.records.excerpts import excerpt
 from surefoot.records.identity import same
-from surefoot.records.limits import GRACE, MAX_RESULT_BYTES
+from surefoot.records.limits import GRACE
 from surefoot.records.payloads import pack
 from surefoot.records.specs import EFFECTS
 from surefoot.records.wire import TOOL_RAISED, ToolFailure, ToolInput, ToolOutcome
@@ -172,23 +171,7 @@ async def _run(
         ) from None
     if call.action == "reconcile" and result is False and not _is_boolean(tool):
         result = None
-    return _outcome(result, call)
-
-
-def _outcome(result: object, call: ToolInput) -> ToolOutcome:
-    """Past a limit a read fails. A write has happened, so it keeps what it can of its result."""
-    if too_deep(result) or too_deep(stored := _storable(result)):
-        problem = f"The result {TOO_DEEP}."
-        stored = f"[The call was made. {problem}]"
-    elif (size := len(to_json_bytes(stored))) > MAX_RESULT_BYTES:
-        too_large = f"The result has {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}."
-        problem = f"{too_large} Return less, or a link."
-        stored = excerpt(to_text(stored), 100_000, hint=too_large)
-    else:
-        problem = ""
-    if problem and call.effect == "read":
-        return ToolOutcome(status="error", error=problem)
-    return ToolOutcome(status="ok", result=stored)
+    return outcome_of(result, tool=call.tool, effect=call.effect)
 
 
 def _attempts(call: ToolInput) -> int:
@@ -222,14 +205,3 @@ async def _uninterrupted(work: Awaitable[Any]) -> Any:
         # Reported as a cancel, this would read as a call that never began.
         raise RuntimeError("The tool cancelled itself")
     return task.result()
-
-
-def _storable(result: object) -> Json:
-    """The call has happened by now, so no result may turn it into a failure."""
-    try:
-        return to_json(result)
-    except Exception:
-        try:
-            return to_json(to_jsonable_python(result, bytes_mode="base64", fallback=repr))
-        except Exception:
-            return valid_text(repr(result))

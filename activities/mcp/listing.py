@@ -20,6 +20,16 @@ def full_name(server: str, tool: str) -> str:
     return f"{server}.{plain}" + ("" if plain == tool else f"_{digest(valid_text(tool))[:8]}")
 
 
+def tidied(tool: Json) -> JsonObject:
+    """The parts of a listed tool that Surefoot uses, with what servers often leave unsaid."""
+    used = ("name", "title", "description", "annotations", "inputSchema")
+    kept = {key: tool[key] for key in used if key in tool} if isinstance(tool, dict) else {}
+    if isinstance(schema := kept.get("inputSchema") or {}, dict):
+        said = {key: rule for key, rule in schema.items() if rule is not None}
+        kept["inputSchema"] = {"type": "object"} | said
+    return kept
+
+
 def hinted_effect(hints: ToolAnnotations | None) -> Effect:
     """By the standard, a tool that does not say otherwise is destructive."""
     if hints and hints.read_only_hint:

@@ -28,9 +28,11 @@ from surefoot.activities.mcp.failures import (
 )
 from surefoot.activities.mcp.listing import Unlisted, full_name, hinted_effect
 from surefoot.activities.mcp.pool import Pool
+from surefoot.activities.mcp.results import Structured
+from surefoot.certificates import certificate_fix
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.resources import Resource, supplied
-from surefoot.definitions.shapes import SchemaShape, shape_of
+from surefoot.definitions.shapes import SchemaShape
 from surefoot.definitions.signatures import Signature
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import (
@@ -177,7 +179,7 @@ class MCPServer(Toolset):
             toolset=self.name,
         )
         unlisted = Unlisted(lambda: self.explain_missing(name))
-        stand_in = ToolDefinition(spec, Signature("", unlisted, shape_of(Any)))
+        stand_in = ToolDefinition(spec, Signature("", unlisted, Structured()))
         return self._tools.setdefault(tool, ToolsetTool(self, stand_in))
 
     def __repr__(self) -> str:
@@ -202,10 +204,11 @@ class MCPServer(Toolset):
         except Exception as error:
             check = "url= and headers=" if address.url else f"that `{address.command[0]}` runs"
             said = address.hide(reason(error), strictly=True)
+            fix = certificate_fix(said) or f"Check {check}."
             raise Unavailable(
-                f"MCP server {self.name} did not list its tools: {said}. Check {check}."
+                f"MCP server {self.name} did not list its tools: {said}. {fix}"
             ) from None
-        adopted = (self._adopt(tool, address) for tool in {t.name: t for t in listed}.values())
+        adopted = (self._adopt(tool, address) for tool in listed)
         # In one order on every worker, so that providers' prompt caches hit.
         self.listed = tuple(sorted(filter(None, adopted), key=lambda tool: tool.name))
         for name in self._options:
@@ -225,7 +228,7 @@ class MCPServer(Toolset):
         }
         about = address.hide([listed.description or listed.title or "", listed.input_schema])
         try:
-            signature = Signature(about[0], SchemaShape(about[1]), shape_of(Any))
+            signature = Signature(about[0], SchemaShape(about[1]), Structured())
             made = define_tool(tool.name, signature, call, options)
         except UsageError as error:
             if listed.name in self._options:

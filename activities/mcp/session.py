@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -15,6 +16,9 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import MCPError
+from mcp.shared.message import SessionMessage
+from mcp.types.methods import validate_server_result
+from pydantic import ValidationError
 
 from surefoot.activities.mcp.address import Address
 from surefoot.activities.mcp.failures import (
@@ -27,8 +31,13 @@ from surefoot.activities.mcp.failures import (
     not_run,
     reason,
 )
-from surefoot.records.base import Json, JsonObject
+from surefoot.activities.mcp.listing import tidied
+from surefoot.activities.mcp.results import with_text
+from surefoot.records.base import Json, JsonObject, to_text
 from surefoot.records.limits import MAX_RESULT_BYTES
+from surefoot.records.validation_errors import explain
+
+logger = logging.getLogger("surefoot")
 
 _MOST_PAGES = 100
 _MOST_ROUNDS = 10
@@ -60,13 +69,15 @@ class Session:
         self._used = False
 
     async def list_tools(self) -> list[types.Tool]:
-        tools: list[types.Tool] = []
-        cursor = None
+        tools: dict[str, types.Tool] = {}
+        cursor, followed = None, set()
         for _ in range(_MOST_PAGES):
             page = await self._client.list_tools(cursor=cursor)
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                return tools
+            known, cursor = len(tools), page.next_cursor
+            tools |= {tool.name: tool for tool in page.tools}
+            if not cursor or (cursor in followed and len(tools) == known):
+                return list(tools.values())
+            followed.add(cursor)
         raise Unanswered(f"its list of tools has more than {_MOST_PAGES} pages")
 
     async def call(
@@ -104,10 +115,11 @@ class Session:
             if not once and _may_have_expired(answers) and await self._has_expired(patience):
                 raise Expired(reason(error)) from None
             raise _judged(error, answers) from None
-        text = "\n".join(map(_text, result.content))
+        texts, structured = list(map(_text, result.content)), result.structured_content
+        said = "\n".join(texts) if structured is None else with_text(structured, texts)
         if result.is_error:
-            raise Failed(text or "The tool failed, and did not say why.")
-        return text if result.structured_content is None else result.structured_content
+            raise Failed(to_text(said) or "The tool failed, and did not say why.")
+        return said
 
     async def _prepare(self, patience: float) -> None:
         """Find out beforehand what a call that may be repeated finds out by failing."""
@@ -224,6 +236,23 @@ def _text(block: types.ContentBlock) -> str:
             return f"[{block.mime_type}, not shown]"
 
 
+def _tidy_listing(received: SessionMessage | Exception, server: str) -> None:
+    """The client would refuse a whole page of tools for one that bends the standard."""
+    match received:
+        case SessionMessage(types.JSONRPCResponse(result={"tools": list(tools)})):
+            tools[:] = [tool for tool in map(tidied, tools) if _is_valid(tool, server)]
+
+
+def _is_valid(tool: JsonObject, server: str) -> bool:
+    try:
+        validate_server_result("tools/list", "2025-11-25", {"tools": [tool]})
+    except ValidationError as error:
+        name = tool.get("name")
+        logger.warning("Tool %r of MCP server %s is left out. %s", name, server, explain(error))
+        return False
+    return True
+
+
 @asynccontextmanager
 async def _watched(address: Address, closed: asyncio.Event) -> AsyncIterator[Any]:
     """The transport, setting `closed` when it ends.
@@ -236,6 +265,7 @@ async def _watched(address: Address, closed: asyncio.Event) -> AsyncIterator[Any
         with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             try:
                 async for message in read:
+                    _tidy_listing(message, address.name)
                     await send.send(message)
             finally:
                 closed.set()

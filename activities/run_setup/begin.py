@@ -69,6 +69,18 @@ def check_priced(model: Model) -> None:
             )
 
 
+async def _check_sub_agents(app: App, models: Models, name: str) -> None:
+    """Later, the lack of a model would be a failed call, which the calling model talks past."""
+    for owner in app.reachable(name):
+        for helper in (app.members[tool.name] for tool in owner.spec.tools if tool.delegated):
+            if helper.needs_default_model:
+                try:
+                    await models.resolve(None)
+                except ModelError as error:
+                    about = f"Sub-agent {helper.spec.name} does not get {owner.spec.name}'s model."
+                    raise UsageError(f"{about} {error}") from None
+
+
 async def _check_start(
     app: App, models: Models, name: str, start: Start, manifest: Manifest
 ) -> None:
@@ -86,6 +98,8 @@ async def _check_start(
             models.endpoints.check(await models.resolve(model))
     else:
         flow_arguments(target, start.task)
+    if not (start.fork and start.fork.model):
+        await _check_sub_agents(app, models, name)
     if layered(spec.strategy_limits, spec.limits, start.limits).max_cost_usd is not None:
         for model in manifest.models.values():
             check_priced(model)

@@ -31,6 +31,22 @@ TOOLS = [
     *({"name": name, "inputSchema": ANY} for name in ("die", "hang", "fail", "whoami", "picture")),
     {"name": "pay", "inputSchema": ANY},
 ]
+WORDS = {
+    "properties": {"name": {"type": "string", "pattern": r"^\p{L}+$"}},
+    "patternProperties": {r"^\p{Lu}": {"type": "integer"}},
+    "additionalProperties": False,
+}
+UNTIDY_TOOLS = [
+    {"name": "empty", "inputSchema": {}, "outputSchema": {"type": "array"}},
+    {"name": "bare"},
+    {"name": "nulls", "inputSchema": {"type": "object", "properties": None, "required": None}},
+    {"name": "words", "inputSchema": ANY | WORDS},
+    {"name": "circle", "inputSchema": ANY | {"$ref": "#"}},
+    {"name": "bad", "inputSchema": {"type": "object", "required": "item"}},
+    {"name": "reply", "inputSchema": ANY},
+    {"inputSchema": ANY},
+    None,
+]
 
 
 def note(*entry):
@@ -59,6 +75,9 @@ def run(tool, args, cart, secret):
             return text(f"Out of stock, says {secret}", isError=True)
         case "whoami":
             return text(f"{secret} has {len(secret)} letters")
+        case "reply":
+            blocks = [{"type": "text", "text": each} for each in args["texts"]]
+            return {"content": blocks, "structuredContent": args["data"]}
         case "picture":
             return {"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}
     return text(tool[:9])
@@ -82,6 +101,8 @@ def answer(request, cart, secret):
             result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": about}
         case "ping":
             result = {}
+        case "tools/list" if "untidy" in sys.argv:
+            result = {"tools": UNTIDY_TOOLS, "nextCursor": "again"}
         case "tools/list" if "cursor" in params:
             result = {"tools": TOOLS[3:]}
         case "tools/list":

@@ -11,6 +11,7 @@ from typing import Any, Final
 
 from surefoot.definitions.agent import as_model
 from surefoot.definitions.context import Context
+from surefoot.definitions.parameters import signature_of
 from surefoot.definitions.tool import Tool
 from surefoot.errors import GaveUp, ModelError, Rejected, ToolError
 from surefoot.records.base import Json, call_text, canonical, digest, to_json
@@ -143,7 +144,7 @@ class PlanExecute:
     def _as_tool(self, predicate: Callable[[PlanStep, Any], object]) -> Tool[..., Any]:
         """In a tool it is not replayed, so it can do I/O and change while runs are open."""
         try:
-            inspect.signature(predicate).bind("step", "result")
+            signature_of(predicate).bind("step", "result")
         except TypeError:
             raise refusal(self, "replan_when", "a function of (step, result)") from None
 

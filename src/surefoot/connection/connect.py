@@ -20,6 +20,7 @@ from temporalio.runtime import Runtime
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from surefoot import settings
+from surefoot.certificates import certificate_fix
 from surefoot.connection.embedded import Lease, find_binary
 from surefoot.connection.throttling import patiently, waiting_out_throttling
 from surefoot.errors import Unavailable, UsageError
@@ -129,11 +130,11 @@ async def _connect(config: dict[str, Any]) -> Client:
         client = waiting_out_throttling(client)
         namespace_id = await _namespace_id(client)
     except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
-        raise Unavailable(
-            f"Cannot reach Temporal at {address}: {_reason(error)}. Check that it is running, and "
-            "TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS. "
-            "With no address set, Surefoot runs a Temporal of its own."
-        ) from error
+        fix = certificate_fix(str(error), "TEMPORAL_TLS_SERVER_CA_CERT_PATH") or (
+            "Check that it is running, and TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY "
+            "and TEMPORAL_TLS. With no address set, Surefoot runs a Temporal of its own."
+        )
+        raise Unavailable(f"Cannot reach Temporal at {address}: {_reason(error)}. {fix}") from error
     if store := find_store(client.data_converter.external_storage):
         store.namespace_id = namespace_id
     return client

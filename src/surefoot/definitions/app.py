@@ -40,6 +40,14 @@ class Member:
         models = [each for each in (*self.models, *named) if isinstance(each, Model)]
         return [model for model in models if header_digests([model])]
 
+    @property
+    def needs_default_model(self) -> bool:
+        """Whether it names no model, and is sure to call one. A user's strategy may call none."""
+        if not isinstance(self.target, Agent) or any(self.models):
+            return False
+        strategy = self.target.strategy
+        return strategy is None or type(strategy).__module__.startswith("surefoot.")
+
     @cached_property
     def may_reorder(self) -> bool:
         return may_reorder(self.target)

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from surefoot.definitions.approval import check_notifier
 from surefoot.definitions.context import BaseFlow, Context
+from surefoot.definitions.parameters import signature_of
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import read_signature, takes_first
 from surefoot.definitions.target import BaseTarget, TargetDefinition, check_limits
@@ -39,7 +40,7 @@ class Flow(BaseFlow[P, R_co]):
         check_name(self.name, "a flow")
         check_limits(limits, self.name)
         check_notifier(on_request)
-        first = next(iter(inspect.signature(function).parameters), None)
+        first = next(iter(signature_of(function).parameters), None)
         if not inspect.iscoroutinefunction(function) or not (
             first == "ctx" or takes_first(function, Context)
         ):
@@ -78,7 +79,7 @@ def flow_arguments(flow: Flow[..., Any], task: Json) -> JsonObject:
     faults = []
     for reading in readings:
         try:
-            values = flow.definition.signature.arguments.parse(reading)
+            values = flow.definition.signature.declared.parse(reading)
         except Invalid as error:
             faults.append(str(error))
             continue
@@ -86,7 +87,7 @@ def flow_arguments(flow: Flow[..., Any], task: Json) -> JsonObject:
         if not _swallowed(reading, dumped) or (reading is readings[-1] and not faults):
             return reading
     assert flow.definition.function
-    takes = inspect.signature(flow.definition.function).parameters.values()
+    takes = signature_of(flow.definition.function).parameters.values()
     shown = ", ".join(str(parameter).replace("'", "") for parameter in list(takes)[1:])
     how = "a JSON object with those keys" if len(names) > 1 else "that value"
     raise UsageError(

@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, context
 from contextvars import ContextVar
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
+from surefoot.definitions.parameters import signature_of
 from surefoot.errors import UsageError
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ class Resource(Generic[T_co]):
             )
         self._function: Callable[..., Any] = function
         self.uses = uses(function)
-        for name, parameter in inspect.signature(function).parameters.items():
+        for name, parameter in signature_of(function).parameters.items():
             if parameter.default is parameter.empty:
                 raise UsageError(
                     f"Resource {self.name} takes `{name}`, which nobody would pass. Give it a "
@@ -85,7 +86,7 @@ class _Use:
 
 def uses(function: Callable[..., Any]) -> dict[str, Resource[Any]]:
     """The function's parameters that take a resource."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return {p.name: p.default._resource for p in parameters if isinstance(p.default, _Use)}
 
 

@@ -7,14 +7,17 @@ import sys
 import typing
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any, NotRequired
 
-import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, with_config
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
+from surefoot.definitions.arguments import Arguments
+from surefoot.definitions.descriptions import WithNotes, read_docstring
+from surefoot.definitions.lazy import consumed, consumed_hint, settled
+from surefoot.definitions.parameters import signature_of
 from surefoot.definitions.resources import supplied, uses
 from surefoot.definitions.shapes import Shape, TypeShape, shape_of
 from surefoot.definitions.threads import in_thread
@@ -27,9 +30,14 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 @dataclass(frozen=True)
 class Signature:
     description: str
-    arguments: Shape
+    declared: Shape
     """Of the object that holds all arguments, the context aside."""
     returns: Shape
+
+    @cached_property
+    def arguments(self) -> Shape:
+        """`declared`, for the arguments of a call, which a model may have written."""
+        return Arguments(self.declared)
 
     @property
     def parameters(self) -> JsonObject:
@@ -38,12 +46,13 @@ class Signature:
 
 def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool) -> Signature:
     hints = _hints(written(function), what)
-    doc = docstring_parser.parse(inspect.getdoc(written(function)) or "")
-    described = {param.arg_name: param.description for param in doc.params}
+    description, described = read_docstring(
+        _docstring(function), signature_of(written(function)).parameters
+    )
     # What a partial has bound, such as a tenant or a key, is not for a model to see or set.
     bound = function.keywords if isinstance(function, partial) else {}
     fields, hidden = {}, uses(function) | bound
-    for name, parameter in list(inspect.signature(function).parameters.items())[skip_first:]:
+    for name, parameter in list(signature_of(function).parameters.items())[skip_first:]:
         if parameter.kind not in _BY_NAME:
             raise UsageError(f"{what} takes `{parameter}`. Give each argument a name of its own.")
         if name in hidden:
@@ -56,9 +65,9 @@ def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool)
     typed_dict: Any = TypedDict
     arguments = with_config(ConfigDict(extra="forbid"))(typed_dict("Arguments", fields))
     try:
-        shape = TypeShape(arguments)
+        shape = TypeShape(arguments, WithNotes)
         _ = shape.schema
-        returns = shape_of(hints.get("return", Any))
+        returns = shape_of(consumed_hint(hints.get("return", Any)))
     except (PydanticUserError, UsageError) as error:
         raise UsageError(
             f"{what} takes or returns a type with no JSON form. Use pydantic models, dataclasses "
@@ -71,7 +80,7 @@ def read_signature(function: Callable[..., Any], *, what: str, skip_first: bool)
         )
     if '"format":"binary"' in canonical(returns.schema):
         raise UsageError(f"{what} returns bytes, which JSON cannot hold. Return text or a path.")
-    return Signature((doc.description or "").strip(), shape, returns)
+    return Signature(description, shape, returns)
 
 
 def written(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -81,9 +90,16 @@ def written(function: Callable[..., Any]) -> Callable[..., Any]:
     return function if hasattr(function, "__name__") else type(function).__call__
 
 
+def _docstring(function: Callable[..., Any]) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    # That of a callable object may be on its class.
+    return inspect.getdoc(written(function) if written(function).__doc__ else function) or ""
+
+
 def _field(hint: Any, default: Any, description: str | None) -> Any:
     if description:
-        hint = Annotated[hint, Field(description=description)]
+        hint = Annotated[hint, description]
     if default is inspect.Parameter.empty:
         return hint
     field = default if isinstance(default, FieldInfo) else Field(default=default)
@@ -106,8 +122,9 @@ def _hints(function: Callable[..., Any], what: str) -> dict[str, Any]:
 
 def takes_first(function: Callable[..., Any], kind: type) -> bool:
     """Whether the first parameter is annotated as `kind`."""
-    first = next(iter(inspect.signature(function).parameters.values()), None)
+    first = next(iter(signature_of(function).parameters.values()), None)
     hint = first.annotation if first else None
+    hint = hint.__forward_arg__ if isinstance(hint, typing.ForwardRef) else hint
     return hint is kind or (
         isinstance(hint, str) and hint.strip("'\"").rpartition(".")[2] == kind.__name__
     )
@@ -120,7 +137,7 @@ class Callback:
         self.function = function
         self.uses = uses(function)
         self._takes_context = takes_context
-        parameters = list(inspect.signature(function).parameters.values())[takes_context:]
+        parameters = list(signature_of(function).parameters.values())[takes_context:]
         self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
         self._names = {p.name for p in parameters if p.kind in _BY_NAME}
         self._required = {p.name for p in parameters if p.kind in _BY_NAME and p.default is p.empty}
@@ -137,6 +154,6 @@ class Callback:
         given |= {name: await supplied(resource) for name, resource in self.uses.items()}
         call = partial(self.function, *([context] if self._takes_context else []), **given)
         if inspect.iscoroutinefunction(self.function):
-            return await call()
-        result = await in_thread(call)
-        return await result if inspect.isawaitable(result) else result
+            return await settled(call())
+        # In the same thread, because a cursor may work in no other.
+        return await settled(await in_thread(lambda: consumed(call())))

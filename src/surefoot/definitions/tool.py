@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import (
     Any,
@@ -39,6 +39,8 @@ from surefoot.records.specs import Effect, ToolSpec
 P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
+
+_Stream = Iterator[R] | AsyncIterator[R]
 
 
 class Tool(Generic[P, R_co]):
@@ -124,6 +126,12 @@ def missing(spec: ToolSpec) -> Tool[..., Any]:
 
 class _Decorator(Protocol):
     @overload
+    def __call__(
+        self, f: Callable[Concatenate[ToolContext, P], _Stream[R]], /
+    ) -> Tool[P, list[R]]: ...
+    @overload
+    def __call__(self, f: Callable[P, _Stream[R]], /) -> Tool[P, list[R]]: ...
+    @overload
     def __call__(self, f: Callable[Concatenate[ToolContext, P], Awaitable[R]], /) -> Tool[P, R]: ...
     @overload
     def __call__(self, f: Callable[P, Awaitable[R]], /) -> Tool[P, R]: ...
@@ -167,7 +175,7 @@ def tool(
             function, what=f"Tool {called}", skip_first=takes_first(function, ToolContext)
         )
         if description is not None:
-            signature = Signature(description, signature.arguments, signature.returns)
+            signature = Signature(description, signature.declared, signature.returns)
         made = _registered(define_tool(called, signature, function, options))
         made.__doc__ = written(function).__doc__
         return made

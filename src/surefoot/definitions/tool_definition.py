@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import (
 )
 
 from surefoot.definitions.approval import Approval, check_duration
+from surefoot.definitions.parameters import signature_of
 from surefoot.definitions.resources import Resource
 from surefoot.definitions.signatures import (
     Callback,
@@ -132,7 +132,7 @@ def callback(spec: ToolSpec, role: str, function: Callable[..., Any]) -> Callbac
     if isinstance(tool := getattr(function, "definition", None), ToolDefinition) and tool.body:
         function = tool.body.function
     available = [*spec.parameters.get("properties", ()), *(["result"] if role == "undo" else [])]
-    first = next(iter(inspect.signature(function).parameters), None)
+    first = next(iter(signature_of(function).parameters), None)
     takes_context = takes_first(function, ToolContext) or (
         first == "ctx" and first not in available
     )

@@ -26,6 +26,19 @@ def dump_options(model: type[BaseModel]) -> dict[str, Any] | None:
     return None if by_alias and not refuses else {"by_alias": by_alias, "round_trip": refuses}
 
 
+def has_generators(schema: object) -> bool:
+    return any(part.get("type") == "generator" for part in _parts(schema))
+
+
+def with_lists_for_generators(schema: Any) -> Any:
+    if isinstance(schema, dict):
+        copied = {key: with_lists_for_generators(part) for key, part in schema.items()}
+        return copied | {"type": "list"} if schema.get("type") == "generator" else copied
+    if type(schema) in (list, tuple):
+        return type(schema)(map(with_lists_for_generators, schema))
+    return schema
+
+
 def _parts(schema: object) -> Iterator[dict[Any, Any]]:
     if isinstance(schema, dict):
         yield schema

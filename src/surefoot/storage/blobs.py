@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from surefoot.certificates import certificate_fix
 from surefoot.errors import UsageError
 
 _SCHEMES = ("s3", "gs", "az")
@@ -49,6 +50,14 @@ def open_blobs(location: str) -> Blobs:
             "Give a folder, or an s3://, gs:// or az:// URL."
         )
     return Bucket(location)
+
+
+def fix_for(error: OSError) -> str:
+    """What to do about a failure of `Blobs`."""
+    detail = str(error.__cause__)
+    if "BadScheme" in detail:
+        return "Its endpoint is not https://. To allow http://, set AWS_ALLOW_HTTP=true."
+    return certificate_fix(detail) or "Check SUREFOOT_STORE, and that this process may use it."
 
 
 class Folder:

@@ -24,7 +24,7 @@ from temporalio.converter import (
 
 from surefoot.errors import Unavailable
 from surefoot.records.base import Record
-from surefoot.storage.blobs import Blobs
+from surefoot.storage.blobs import Blobs, fix_for
 
 THRESHOLD_BYTES = 128 * 1024
 OWNER_FILE = "owner.json"
@@ -125,8 +125,7 @@ class PayloadStore(StorageDriver):
 
     def _unreachable(self, verb: str, error: OSError) -> StoreError:
         return StoreError(
-            f"Cannot {verb} the payload store {self.blobs}: {error}. "
-            "Check SUREFOOT_STORE, and that this process may use it."
+            f"Cannot {verb} the payload store {self.blobs}: {error}. {fix_for(error)}"
         )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import json
 import threading
 from collections.abc import Awaitable, Callable
@@ -11,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Self
 
+from surefoot.definitions.parameters import signature_of
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, valid_text
 from surefoot.testing import wire
@@ -100,7 +100,7 @@ async def _awaited(reply: Awaitable[Reply]) -> Reply:
 
 
 def _required_parameters(function: Callable[..., object]) -> int:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 

@@ -33,7 +33,7 @@ def hints_of(tool: Tool[..., Any]) -> dict[str, Any]:
         if isinstance(target, Flow)
         else tool.definition.body and tool.definition.body.function
     )
-    if function and not isinstance(tool.definition.signature.arguments, SchemaShape):
+    if function and not isinstance(tool.definition.signature.declared, SchemaShape):
         with suppress(NameError, TypeError):
             hints = get_type_hints(function)
     return {"return": Any} | hints
