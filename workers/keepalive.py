@@ -15,35 +15,32 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
-from temporalio.bridge.proto import ActivityHeartbeat, ActivityTaskCompletion
-from temporalio.bridge.proto.activity_task import ActivityTask
 from temporalio.worker import Worker
 
 from surefoot.activities.heartbeat import longest_gap
+from surefoot.temporal_private import (
+    ActivityHeartbeat,
+    ActivityTask,
+    ActivityTaskCompletion,
+    wrap_bridge,
+)
 from surefoot.workers.blocking import CHECK_INTERVAL, BlockingDetector
 
 logger = logging.getLogger("surefoot")
 
-_WRAPPED = ("poll_activity_task", "record_activity_heartbeat", "complete_activity_task")
-
 
 def keep_alive(worker: Worker, *, leave: Collection[str | None] = ()) -> None:
     """Call this on the worker's loop before it runs. `leave` has the user's own activity types."""
-    bridge = getattr(worker, "_bridge_worker", None)
-    if not all(hasattr(bridge, name) for name in _WRAPPED):
+    if not wrap_bridge(worker, partial(_Keepalive, leave=leave)):
         logger.warning(
             "With this version of temporalio, a worker whose event loop is blocked for ten "
             "seconds counts as dead. Upgrade Surefoot, or install temporalio 1.38."
         )
-        return
-    keepalive = _Keepalive(bridge, leave)
-    for name in _WRAPPED:
-        setattr(bridge, name, getattr(keepalive, name))
 
 
 @dataclass
@@ -54,10 +51,14 @@ class _Call:
 
 
 class _Keepalive:
-    def __init__(self, bridge: Any, leave: Collection[str | None]) -> None:
-        self._poll = bridge.poll_activity_task
-        self._record = bridge.record_activity_heartbeat
-        self._complete = bridge.complete_activity_task
+    def __init__(
+        self,
+        poll: Callable[[], Awaitable[ActivityTask]],
+        record: Callable[[ActivityHeartbeat], None],
+        complete: Callable[[ActivityTaskCompletion], Awaitable[None]],
+        leave: Collection[str | None],
+    ) -> None:
+        self._poll, self._record, self._complete = poll, record, complete
         self._leave = leave
         self._loop = asyncio.get_running_loop()
         self._detector = BlockingDetector()

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from datetime import timedelta
 from typing import Any
 
-from temporalio import activity, client, worker, workflow
+from temporalio import client, worker, workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import (
     DataConverter,
@@ -27,6 +27,7 @@ from surefoot.definitions.app import App
 from surefoot.errors import RunConflict, RunError, UsageError
 from surefoot.storage.converter import with_storage
 from surefoot.storage.store import find_store
+from surefoot.temporal_private import activity_name, mark_as_shut_down, workflow_name
 from surefoot.workers.keepalive import keep_alive
 from surefoot.workers.worker import WorkerComponents
 from surefoot.workflows.run import workflow_for
@@ -102,11 +103,10 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
                             each.opened(worker.client, worker.task_queue)
                         )
                         self._check_activities(config)  # MCP tools have names only now.
-                        named = map(activity._Definition.must_from_callable, config["activities"])
-                        keep_alive(worker, leave={definition.name for definition in named})
+                        keep_alive(worker, leave=set(map(activity_name, config["activities"])))
             except BaseException:
                 # `async with worker` would wait for ever for a worker that never ran to stop.
-                worker._shutdown_complete_event.set()
+                mark_as_shut_down(worker)
                 raise
             await next(worker)
 
@@ -146,7 +146,7 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
 
     def _check_workflows(self, config: worker.WorkerConfig | worker.ReplayerConfig) -> None:
         for each in config.get("workflows", ()):
-            name = workflow._Definition.must_from_class(each).name
+            name = workflow_name(each)
             if name is None:
                 raise UsageError(
                     f"{each.__name__} is a dynamic workflow, and so is Surefoot's. A worker can "
@@ -174,7 +174,7 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
             each.activity for each in config["interceptors"] if isinstance(each, WorkerComponents)
         ]
         for each in config.get("activities", ()):
-            name = activity._Definition.must_from_callable(each).name
+            name = activity_name(each)
             if name is None and each not in ours:
                 raise UsageError(
                     "This worker has a dynamic activity, and Surefoot's is dynamic too. A worker "

@@ -142,7 +142,7 @@ async def test_a_models_arguments_arrive_as_it_meant_them(ledger):
     ]
     assert steps[1].args["to"] == {"city": "Oslo", "lines": ["a"]}
     assert [step.result for step in steps[2:4]] == ["Oslo", {"where": {"ids": [1]}, "note": "[1]"}]
-    assert "items: Input should be a valid array; to: Input should be an object" in steps[4].error
+    assert "items: 'tea' is not of type 'array'; to: " in steps[4].error
     assert "items.0: Input should be a valid string; to.city: Field required" in steps[5].error
 
 

@@ -7,10 +7,12 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode, ServiceClient
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.temporal_private import WrappedService
 
 T = TypeVar("T")
 
@@ -25,30 +27,14 @@ _TOO_LARGE = "larger than max"
 
 def waiting_out_throttling(client: Client) -> Client:
     """The same connection, for as long as `PATIENCE_SECONDS`. The SDK gives up after ten."""
-    if isinstance(client.service_client, _Patient):
+    if isinstance(client.service_client, WrappedService):
         return client
     config = client.config(active_config=True)
-    config["service_client"], config["plugins"] = _Patient(client.service_client), []
+    config["service_client"], config["plugins"] = (
+        WrappedService(client.service_client, patiently),
+        [],
+    )
     return Client(**config)
-
-
-class _Patient(ServiceClient):
-    def __init__(self, inner: ServiceClient) -> None:
-        super().__init__(inner.config)
-        self._inner = inner
-
-    @property
-    def worker_service_client(self) -> Any:
-        return self._inner.worker_service_client
-
-    def update_rpc_metadata(self, metadata: Any) -> None:
-        self._inner.update_rpc_metadata(metadata)
-
-    def update_api_key(self, api_key: str | None) -> None:
-        self._inner.update_api_key(api_key)
-
-    async def _rpc_call(self, *args: Any, **kwargs: Any) -> Any:
-        return await patiently(lambda: self._inner._rpc_call(*args, **kwargs))
 
 
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:

@@ -85,6 +85,8 @@ class TypeShape(Shape):
         return self._adapter.json_schema(schema_generator=self._generator)
 
     def parse(self, given: Json, *, ignoring: Collection[str] = ()) -> Any:
+        if self._lazy:
+            self._refuse_strings_for_lists(given, ignoring)
         try:
             value = self._adapter.validate_json(json.dumps(given), by_alias=True, by_name=True)
             # A pydantic model keeps its own validator, and so its iterators.
@@ -104,6 +106,18 @@ class TypeShape(Shape):
             return given
         except Exception as error:
             raise Invalid([f"a validator raised {type(error).__name__}: {error}"]) from None
+
+    def _refuse_strings_for_lists(self, given: Json, ignoring: Collection[str]) -> None:
+        """A pydantic model would take a string for an `Iterable` of its letters."""
+        try:
+            self._as_json_schema.parse(given, ignoring=ignoring)
+        except Invalid as error:
+            if error.misplaced_strings:
+                raise
+
+    @cached_property
+    def _as_json_schema(self) -> SchemaShape:
+        return SchemaShape(self.schema)
 
     def dump(self, value: Any) -> Json:
         plain = self._adapter.dump_python(

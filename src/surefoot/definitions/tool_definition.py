@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -114,7 +115,7 @@ def define_tool(
         polls=options.get("polls", False),
         local=options.get("local", False),
         task_queue=options.get("task_queue"),
-        aliased=hasattr(function, "__temporal_activity_definition"),
+        aliased=_is_activity(function),
     )
     body = Callback(function, takes_context=takes_first(function, ToolContext))
     functions = {
@@ -125,6 +126,15 @@ def define_tool(
     }
     callbacks = {role: callback(spec, role, f) for role, f in functions.items() if callable(f)}
     return ToolDefinition(spec, signature, body, approval or None, callbacks)
+
+
+def _is_activity(function: Callable[..., Any]) -> bool:
+    """Defining a tool does not import Temporal. Whoever has defined an activity has done so."""
+    if "temporalio.activity" not in sys.modules:
+        return False
+    from surefoot.temporal_private import is_activity
+
+    return is_activity(function)
 
 
 def callback(spec: ToolSpec, role: str, function: Callable[..., Any]) -> Callback:

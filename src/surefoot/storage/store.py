@@ -8,9 +8,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
-import temporalio.converter
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import (
@@ -25,6 +23,7 @@ from temporalio.converter import (
 from surefoot.errors import Unavailable
 from surefoot.records.base import Record
 from surefoot.storage.blobs import Blobs, fix_for
+from surefoot.temporal_private import ExternalStorageError
 
 THRESHOLD_BYTES = 128 * 1024
 OWNER_FILE = "owner.json"
@@ -32,16 +31,7 @@ OWNER_FILE = "owner.json"
 _KEY = re.compile(r"[0-9a-f]{32}/[0-9]{10}-(?P<sha256>[0-9a-f]{64})")
 
 
-# The SDK hides the message of every error but one of its own, which it does not export. Should
-# that move, our message is still there as the cause.
-if TYPE_CHECKING:
-    _PassedOn = Exception
-else:
-    _module = getattr(temporalio.converter, "_extstore", None)
-    _PassedOn = getattr(_module, "ExternalStorageError", Exception)
-
-
-class StoreError(Unavailable, _PassedOn):
+class StoreError(Unavailable, ExternalStorageError):
     """A stored payload cannot be written, or cannot be read back as it was written."""
 
 

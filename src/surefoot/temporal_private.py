@@ -1,0 +1,82 @@
+"""Every use of a private part of temporalio. Look here first when a new version breaks a test."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import temporalio.converter
+from temporalio import activity, workflow
+from temporalio.bridge.proto import ActivityHeartbeat as ActivityHeartbeat
+from temporalio.bridge.proto import ActivityTaskCompletion as ActivityTaskCompletion
+from temporalio.bridge.proto.activity_task import ActivityTask as ActivityTask
+from temporalio.service import ServiceClient
+
+if TYPE_CHECKING:
+    from temporalio.worker import Worker
+
+# The SDK hides the message of every error in a payload store but this one, which it does not
+# export. Should that move, our message is still there as the cause.
+if TYPE_CHECKING:
+    ExternalStorageError = Exception
+else:
+    _module = getattr(temporalio.converter, "_extstore", None)
+    ExternalStorageError = getattr(_module, "ExternalStorageError", Exception)
+
+_BRIDGE_METHODS = ("poll_activity_task", "record_activity_heartbeat", "complete_activity_task")
+
+
+def is_activity(function: Callable[..., Any]) -> bool:
+    return hasattr(function, "__temporal_activity_definition")
+
+
+def activity_name(function: Callable[..., Any]) -> str | None:
+    """`None` for a dynamic activity."""
+    return activity._Definition.must_from_callable(function).name
+
+
+def workflow_name(kind: type) -> str | None:
+    """`None` for a dynamic workflow."""
+    return workflow._Definition.must_from_class(kind).name
+
+
+def mark_as_shut_down(worker: Worker) -> None:
+    worker._shutdown_complete_event.set()
+
+
+def wrap_bridge(worker: Worker, wrap: Callable[..., object]) -> bool:
+    """Take over how a worker polls for, heartbeats and completes activities, if that can be done.
+
+    `wrap` gets those three methods of the bridge to the core, and returns an object with its own.
+    """
+    bridge = getattr(worker, "_bridge_worker", None)
+    if not all(hasattr(bridge, name) for name in _BRIDGE_METHODS):
+        return False
+    wrapper = wrap(*(getattr(bridge, name) for name in _BRIDGE_METHODS))
+    for name in _BRIDGE_METHODS:
+        setattr(bridge, name, getattr(wrapper, name))
+    return True
+
+
+class WrappedService(ServiceClient):
+    """A connection whose every call to Temporal is made by `around`."""
+
+    def __init__(
+        self, inner: ServiceClient, around: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
+    ) -> None:
+        super().__init__(inner.config)
+        self._inner = inner
+        self._around = around
+
+    @property
+    def worker_service_client(self) -> Any:
+        return self._inner.worker_service_client
+
+    def update_rpc_metadata(self, metadata: Any) -> None:
+        self._inner.update_rpc_metadata(metadata)
+
+    def update_api_key(self, api_key: str | None) -> None:
+        self._inner.update_api_key(api_key)
+
+    async def _rpc_call(self, *args: Any, **kwargs: Any) -> Any:
+        return await self._around(lambda: self._inner._rpc_call(*args, **kwargs))

@@ -1,0 +1,59 @@
+"""The private parts of temporalio that Surefoot uses are in one file, and are still there."""
+
+import re
+from types import SimpleNamespace
+
+import temporalio
+from temporalio import activity, workflow
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from surefoot import temporal_private as private
+from surefoot.connection.connect import open_throwaway
+from tests.support import ROOT
+
+
+@activity.defn(name="Charge")
+async def charge() -> None: ...
+
+
+@workflow.defn(name="Order")
+class Order:
+    @workflow.run
+    async def run(self) -> None: ...
+
+
+async def test_each_is_still_there():
+    assert private.is_activity(charge) and not private.is_activity(print)
+    assert (private.activity_name(charge), private.workflow_name(Order)) == ("Charge", "Order")
+    assert private.ExternalStorageError.__module__.startswith(temporalio.__name__)
+
+    client, calls = (await open_throwaway()).temporal, []
+    service = private.WrappedService(client.service_client, lambda c: calls.append(c) or c())
+    assert await service.check_health() and len(calls) == 1
+
+    def wrap(*methods):
+        calls.extend(methods)
+        return SimpleNamespace(**{method.__name__: method for method in methods})
+
+    runner = UnsandboxedWorkflowRunner()
+    worker = Worker(client, task_queue="private", workflows=[Order], workflow_runner=runner)
+    assert private.wrap_bridge(worker, wrap) and len(calls) == 4
+    async with worker:
+        private.mark_as_shut_down(worker)
+        assert worker.is_shutdown
+
+
+def test_no_other_file_uses_one():
+    use = re.compile(
+        r"temporalio\.bridge|temporalio[\w.]*\._[a-z]|from temporalio\S* import (\(\s*)?([\w\s]+,\s*)*_"
+        r"|\b(activity|workflow|worker|client|handle|temporal)\._[A-Za-z]"
+        r"|getattr\((temporalio[\w.]*|worker|client), \"_|__temporal_|_rpc_call"
+    )
+    files = [
+        path
+        for folder in ("src", "activities", "workers", "workflows")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
+    assert {path.name for path in files if use.search(path.read_text("utf-8"))} == {
+        "temporal_private.py"
+    }
