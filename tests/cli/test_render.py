@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from rich.cells import cell_len
 
-from surefoot import PlanStep, Request, RunSummary
+from surefoot import Place, PlanStep, Request, RunSummary
 from surefoot.cli.render.graphs import plan_graph, search_tree
 from surefoot.cli.render.requests import show_request
 from surefoot.cli.render.run import show_runs

@@ -7,12 +7,12 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.connection.wrapping import ServiceWrapper, with_service
+from surefoot.temporal_private import is_wrapped, wrap_calls
 
 T = TypeVar("T")
 
@@ -27,14 +27,9 @@ _TOO_LARGE = "larger than max"
 
 def waiting_out_throttling(client: Client) -> Client:
     """The same connection, for as long as `PATIENCE_SECONDS`. The SDK gives up after ten."""
-    if isinstance(client.service_client, _Patient):
+    if is_wrapped(client):
         return client
-    return with_service(client, _Patient(client.service_client))
-
-
-class _Patient(ServiceWrapper):
-    async def _rpc_call(self, *args: Any, **kwargs: Any) -> Any:
-        return await patiently(lambda: self._inner._rpc_call(*args, **kwargs))
+    return wrap_calls(client, lambda rpc, request, call: patiently(call))
 
 
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -14,6 +14,7 @@ from typing import (
 
 from surefoot.definitions.approval import Approval, check_duration, check_editable
 from surefoot.definitions.grounded import checked_paths
+from surefoot.definitions.parameters import signature_of
 from surefoot.definitions.quota import Quota
 from surefoot.definitions.resources import Resource
 from surefoot.definitions.signatures import (
@@ -136,7 +137,7 @@ def define_tool(
         polls=options.get("polls", False),
         local=options.get("local", False),
         task_queue=options.get("task_queue"),
-        aliased=hasattr(function, "__temporal_activity_definition"),
+        aliased=_is_activity(function),
         grounded=checked_paths(name, options.get("grounded", ()), signature.arguments),
         untrusted=options.get("untrusted", False),
     )
@@ -179,12 +180,21 @@ def _quotas(spec: ToolSpec, given: Quota | Sequence[Quota]) -> tuple[ToolQuota, 
     )
 
 
+def _is_activity(function: Callable[..., Any]) -> bool:
+    """Defining a tool does not import Temporal. Whoever has defined an activity has done so."""
+    if "temporalio.activity" not in sys.modules:
+        return False
+    from surefoot.temporal_private import is_activity
+
+    return is_activity(function)
+
+
 def callback(spec: ToolSpec, role: str, function: Callable[..., Any]) -> Callback:
     """`function` as a callback on the calls of a tool, if it asks only for what they have."""
     if isinstance(tool := getattr(function, "definition", None), ToolDefinition) and tool.body:
         function = tool.body.function
     available = [*spec.parameters.get("properties", ()), *(["result"] if role == "undo" else [])]
-    first = next(iter(inspect.signature(function).parameters), None)
+    first = next(iter(signature_of(function).parameters), None)
     takes_context = takes_first(function, ToolContext) or (
         first == "ctx" and first not in available
     )

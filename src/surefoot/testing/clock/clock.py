@@ -12,10 +12,10 @@ from temporalio.client import Client
 from temporalio.worker import WorkflowRunner
 
 from surefoot.client.run import Run
-from surefoot.connection.wrapping import with_service
 from surefoot.definitions.approval import check_duration
 from surefoot.errors import UsageError
 from surefoot.records.results import Result
+from surefoot.temporal_private import wrap_calls
 from surefoot.testing.clock.runner import SkippingRunner
 from surefoot.testing.clock.runs import Runs
 from surefoot.testing.clock.schedules import Schedules
@@ -84,11 +84,9 @@ class Clock:
         self._skipper = skipper = _Skipper(self._timeline, client, task_queue)
         ticking = asyncio.create_task(skipper.tick())
         try:
-            service = SkippingService(
-                client.service_client, self._timeline, skipper.runs, skipper.schedules
-            )
+            service = SkippingService(self._timeline, skipper.runs, skipper.schedules)
             yield (
-                with_service(client, service),
+                wrap_calls(client, service),
                 SkippingRunner(runner, self._timeline, skipper.runs),
             )
         finally:

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.service import ServiceClient
 
-from surefoot.connection.wrapping import ServiceWrapper
 from surefoot.testing.clock.runs import Runs
 from surefoot.testing.clock.schedules import Schedules
 from surefoot.testing.clock.timeline import Timeline
 
 
-class SkippingService(ServiceWrapper):
-    def __init__(
-        self, inner: ServiceClient, timeline: Timeline, runs: Runs, schedules: Schedules
-    ) -> None:
-        super().__init__(inner)
+class SkippingService:
+    def __init__(self, timeline: Timeline, runs: Runs, schedules: Schedules) -> None:
         self._timeline, self._runs, self._schedules = timeline, runs, schedules
 
-    async def _rpc_call(self, rpc: str, req: Any, *args: Any, **kwargs: Any) -> Any:
-        response = await self._inner._rpc_call(rpc, req, *args, **kwargs)
+    async def __call__(self, rpc: str, req: Any, call: Callable[[], Awaitable[Any]]) -> Any:
+        response = await call()
         match rpc:
             case "start_workflow_execution" | "signal_with_start_workflow_execution":
                 self._runs.track(req.workflow_id)
