@@ -6,6 +6,7 @@ import copy
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -25,12 +26,14 @@ from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import GaveUp, ModelError, ToolError, UsageError
 from surefoot.records import events as ev
+from surefoot.records.attachments import split_task
 from surefoot.records.base import Json, JsonObject, checked_json, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.notifications import check_name
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
+from surefoot.records.transcripts import leading
 from surefoot.records.wire import AgentChange, Snapshot
 from surefoot.workflows import strategies
 from surefoot.workflows.approvals import requests
@@ -113,10 +116,21 @@ class RunContext(Context):
         if len(names) < len(args) or kwargs.keys() & names:
             raise UsageError(f"Pass the arguments of {tool.name} by name, each once.")
         given = checked_json(dict(zip(names, args, strict=True)) | kwargs, f"A call of {tool.name}")
+        return await self._call(tool, given)
+
+    async def _call(
+        self, tool: Tool[..., Any], given: JsonObject, opening: Sequence[Message] = ()
+    ) -> Any:
+        """`opening` begins a sub-agent's transcript: in `given`, files would be stored again."""
         self._run.lifecycle.check_open()
         asked = ToolCall(id="", name=tool.name)
         offered = any(each.name == tool.name for each in self.agent.tools)
-        call = Call(self._site(asked) if offered else self._plain_site(), tool, given)
+        site = self._site(asked) if offered else self._plain_site()
+        if opening:
+            site = replace(
+                site, delegate=partial(self._delegate, hears=self._hears, opening=opening)
+            )
+        call = Call(site, tool, given)
         await call.start()
         result = await self._after(call, asked) if offered else call.result
         return tool.definition.signature.returns.restore(result)
@@ -125,8 +139,12 @@ class RunContext(Context):
         if not isinstance(target, Agent | Flow):
             raise UsageError(f"ctx.run takes an agent or a flow. Use ctx.call for {target!r}.")
         given = checked_json(task, f"The task of {target.name}")
-        args = flow_arguments(target, given) if isinstance(target, Flow) else {"task": given}
-        return await self.call(as_tool(target), **args)
+        if isinstance(target, Flow):
+            return await self.call(as_tool(target), **flow_arguments(target, given))
+        text, attached = split_task(given)
+        if attached and not self._run.patches.applies("attachments"):
+            text, attached = given, ()
+        return await self._call(as_tool(target), {"task": text}, leading(attached))
 
     async def turn(
         self,
@@ -418,13 +436,14 @@ class RunContext(Context):
         result = hook(unhooked, *args)
         return await result if inspect.isawaitable(result) else result
 
-    async def _delegate(self, scope: Scope, args: JsonObject, *, hears: bool) -> Json:
+    async def _delegate(
+        self, scope: Scope, args: JsonObject, *, hears: bool, opening: Sequence[Message] = ()
+    ) -> Json:
         name, deadline = scope.spec.name, scope.limits.deadline
         timer = spawn(self._halt_after(deadline, name)) if deadline else None
         try:
-            return await RunContext(scope, scope.agent(), (*self._path, name), hears=hears).work(
-                args
-            )
+            context = RunContext(scope, scope.agent(), (*self._path, name), opening, hears=hears)
+            return await context.work(args)
         except Unreplayable as error:
             self._run.lifecycle.stall_with(error)
         finally:

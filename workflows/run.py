@@ -22,7 +22,7 @@ from surefoot.records.events import MessageReceived
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.payloads import pack, read_start, unpack_json
 from surefoot.records.report import write_report
-from surefoot.records.transcripts import closed, no_result
+from surefoot.records.transcripts import closed, leading, no_result
 from surefoot.workflows.context import RunContext
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
@@ -149,8 +149,8 @@ class SurefootRun:
         run, start, carry = self._run, self._start, self._start.carry
         name = workflow.info().workflow_type
         scope = Scope(run, run.app, run_setup.manifest, name, overrides=start.limits)
-        pictures = [Message.user("", images=start.images)] if start.images else []
-        transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *pictures]
+        attached = leading(start.attachments)
+        transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *attached]
         checkpoints = Checkpoints(run, carry)
         self._root = root = RunContext(
             scope, scope.agent(), (), transcript, checkpoints=checkpoints
@@ -202,7 +202,8 @@ class SurefootRun:
         assert root and checkpoints.taken
         own = {"state": checkpoints.taken[0], "conversing": root.transcript != self._opening}
         carry = run.snapshot(run_setup, root.snapshot_root() | own)
-        start = self._start.model_copy(update={"carry": carry, "history": (), "images": ()})
+        in_transcript = {"history": (), "images": (), "files": ()}
+        start = self._start.model_copy(update={"carry": carry, **in_transcript})
         if run.observer:
             run.observer.closed(run.info.started_at, None)
         workflow.continue_as_new(pack(start))

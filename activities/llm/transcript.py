@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 
 from surefoot.activities.llm.names import PLAIN_CALL_ID, SHORT_CALL_ID, fresh_call_id
 from surefoot.activities.llm.profiles import Profile
+from surefoot.records.attachments import Attachment
 from surefoot.records.base import JsonObject
-from surefoot.records.messages import Image, Message, ToolCall
+from surefoot.records.messages import Message, ToolCall
 
 _NO_RESULT = "No result was recorded for this call."
 _NO_TEXT = "(no reply)"
@@ -22,7 +23,7 @@ _NO_TEXT = "(no reply)"
 class Entry:
     role: str
     text: str
-    images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
     calls: Sequence[tuple[str, ToolCall]] = ()
     """Each with the id that is sent."""
     answers: str = ""
@@ -59,7 +60,7 @@ class _Pairing:
                 yield from self._result(message)
             elif message.role != "custom" or message.content:
                 role = "system" if message.role == "system" else "user"
-                self._held.append(Entry(role, message.content, message.images))
+                self._held.append(Entry(role, message.content, message.attachments))
         yield from self._settled()
 
     def _reply(self, message: Message) -> Entry:
@@ -86,11 +87,11 @@ class _Pairing:
             if call.id == (message.tool_call_id or ""):
                 del self._unanswered[position]
                 yield Entry("tool", message.content, answers=sent)
-                if message.images:
-                    self._held.append(Entry("user", f"From {call.name}:", message.images))
+                if message.attachments:
+                    self._held.append(Entry("user", f"From {call.name}:", message.attachments))
                 return
         orphan = f"The result of an earlier tool call:\n{message.content}"
-        self._held.append(Entry("user", orphan, message.images))
+        self._held.append(Entry("user", orphan, message.attachments))
 
     def _settled(self) -> list[Entry]:
         missing = [Entry("tool", _NO_RESULT, answers=sent) for sent, _ in self._unanswered]
@@ -106,7 +107,7 @@ def _alternating(paired: list[Entry]) -> list[Entry]:
             entry.role = "user"
         if turns and entry.role == last and last in ("system", "user"):
             turns[-1].text += f"\n\n{entry.text}"
-            turns[-1].images += entry.images
+            turns[-1].attachments += entry.attachments
             continue
         if entry.role == "user" and last == "tool":
             turns.append(Entry("assistant", "I have the results."))

@@ -79,7 +79,7 @@ async def _check_start(
     if isinstance(target, Agent):
         if not isinstance(start.task, str):
             raise UsageError(f"The task of agent {name} must be a string.")
-        if start.task == "" and not start.images:
+        if start.task == "" and not start.attachments:
             raise UsageError(f"The task of agent {name} is empty. Say what it should do.")
         model = (start.fork and start.fork.model) or target.model
         if target.strategy is None or model:

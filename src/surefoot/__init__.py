@@ -28,7 +28,7 @@ _MODULES = {
     "SurefootError ToolError TryLater Unavailable UsageError",
     "records.events": "Event",
     "records.limits": "Limits",
-    "records.messages": "Image Message ToolCall",
+    "records.messages": "File Image Message ToolCall",
     "records.models": "Model Price Usage",
     "records.plans": "Plan PlanStep",
     "records.requests": "Request",

@@ -32,6 +32,7 @@ from surefoot.errors import Unavailable as Unavailable
 from surefoot.errors import UsageError as UsageError
 from surefoot.records.events import Event as Event
 from surefoot.records.limits import Limits as Limits
+from surefoot.records.messages import File as File
 from surefoot.records.messages import Image as Image
 from surefoot.records.messages import Message as Message
 from surefoot.records.messages import ToolCall as ToolCall

@@ -40,7 +40,7 @@ def limit_of(model: Model) -> int:
 def task_of(transcript: Sequence[Message], start: int) -> range:
     """The first user message from `start` on, with the two at most that lead up to it.
 
-    Those are a task's images, and for a step of a plan, the task that the plan is for.
+    Those are a task's attachments, and for a step of a plan, the task that the plan is for.
     """
     users = (i for i in range(start, len(transcript)) if transcript[i].role == "user")
     if (last := next(users, None)) is None:

@@ -14,6 +14,7 @@ from surefoot.approvals import policy
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import ToolContext
 from surefoot.errors import InDoubt, Rejected, SurefootError, ToolError
+from surefoot.records.attachments import attached_urls
 from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
 from surefoot.records.identity import call_digest, same
@@ -335,6 +336,8 @@ class Call:
             for block in blocks.get():
                 if spec.name in block.pivots:
                     block.commit()
+        if ok and self.recorded:
+            run.prompts.stored(attached_urls(self.result))
         if self.status != "cancelled":
             run.steps.finished(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
         if run.observer or not self.recorded:

@@ -11,6 +11,7 @@ from surefoot.activities.builtin.read_result import REPLACED_RESULT, read_result
 from surefoot.definitions.tool import Tool, as_recorded, missing
 from surefoot.definitions.tool_definition import DEFAULT_TIMEOUT
 from surefoot.errors import SurefootError
+from surefoot.records.attachments import split_result
 from surefoot.records.base import Json, call_text, digest, to_text
 from surefoot.records.events import Note
 from surefoot.records.excerpts import excerpt
@@ -99,6 +100,11 @@ class ToolTurn:
 
 
 def _tell(asked: ToolCall, call: Call, result: Json) -> Message:
+    shown, attached = split_result(result)
+    if attached and call.status == "ok" and call.run.patches.applies("attachments"):
+        result = shown
+    else:
+        attached = ()
     text = to_text(result) if call.status == "ok" else call.error
     text = f"Error: {text}" if call.status == "error" else text
     kind = None
@@ -119,7 +125,7 @@ def _tell(asked: ToolCall, call: Call, result: Json) -> Message:
             f"[A person changed this call before approving it. What ran was "
             f"{call_text(asked.name, call.args, 4_000)}. Do not try the original again.]\n{text}"
         )
-    return Message.result(asked, text).model_copy(update={"kind": kind})
+    return Message.result(asked, text).with_attachments(attached).model_copy(update={"kind": kind})
 
 
 def _unknown(name: str) -> Tool[..., Any]:

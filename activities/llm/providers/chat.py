@@ -8,9 +8,11 @@ from pydantic_core import to_json
 
 from surefoot.activities.llm.prompt import Prompt
 from surefoot.activities.llm.providers.chat_reply import ChatReply
-from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible
+from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible, as_text
 from surefoot.activities.llm.reply_builder import ReplyBuilder
 from surefoot.activities.llm.transcript import Entry
+from surefoot.errors import ModelError
+from surefoot.records.attachments import Attachment, Image
 from surefoot.records.base import Json, JsonObject
 
 # What Google documents for a call that Gemini did not make.
@@ -49,7 +51,7 @@ def _message(entry: Entry, prompt: Prompt) -> JsonObject:
     if entry.role == "tool":
         return {"role": "tool", "tool_call_id": entry.answers, "content": entry.text}
     if entry.role != "assistant":
-        return {"role": entry.role, "content": _content(entry)}
+        return {"role": entry.role, "content": _content(entry, prompt)}
     message = {"role": "assistant", "content": entry.text or None}
     message |= entry.carried.get("fields", {})
     if entry.calls:
@@ -59,11 +61,27 @@ def _message(entry: Entry, prompt: Prompt) -> JsonObject:
     return message
 
 
-def _content(entry: Entry) -> Json:
-    if not entry.images:
-        return entry.text
-    text = [{"type": "text", "text": entry.text}] if entry.text else []
-    return [*text, *({"type": "image_url", "image_url": {"url": i.url}} for i in entry.images)]
+def _content(entry: Entry, prompt: Prompt) -> Json:
+    parts = [{"type": "text", "text": entry.text}] if entry.text else []
+    parts += (_part(each, prompt) for each in entry.attachments)
+    # Servers of text-only models may take nothing but a string.
+    if all(part["type"] == "text" for part in parts):
+        return "\n\n".join(part["text"] for part in parts)
+    return parts
+
+
+def _part(attached: Attachment, prompt: Prompt) -> JsonObject:
+    if isinstance(attached, Image):
+        return {"type": "image_url", "image_url": {"url": attached.url}}
+    if attached.is_text:
+        return {"type": "text", "text": as_text(attached)}
+    if not attached.inline:
+        raise ModelError(
+            f"Model {prompt.model.name!r} uses Chat Completions, which cannot take a file by its "
+            'URL. Download it and use File.from_bytes, or pass api="responses".',
+            kind="bad_request",
+        )
+    return {"type": "file", "file": {"filename": attached.name, "file_data": attached.url}}
 
 
 def _calls(entry: Entry, prompt: Prompt) -> Json:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,15 @@ from surefoot.activities.llm.address import Service
 from surefoot.activities.llm.failures import Failure
 from surefoot.activities.llm.profiles import OPENAI_URL
 from surefoot.activities.llm.providers.base import Provider, Send
+from surefoot.records.attachments import File
 
 if TYPE_CHECKING:
     import httpx2
+
+
+def as_text(file: File) -> str:
+    """A text document as part of a message, so that any model can read it."""
+    return f"<document name={json.dumps(file.name, ensure_ascii=False)}>\n{file.text}\n</document>"
 
 
 class OpenAICompatible(Provider):

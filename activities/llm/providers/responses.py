@@ -12,9 +12,10 @@ from pydantic_core import to_json
 
 from surefoot.activities.llm import failures, lenient_json
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible
+from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible, as_text
 from surefoot.activities.llm.reply_builder import PartialCall, ReplyBuilder
 from surefoot.activities.llm.transcript import Entry
+from surefoot.records.attachments import Attachment, Image
 from surefoot.records.base import JsonObject
 
 _LOWEST_LIMIT = 16
@@ -55,13 +56,21 @@ def _items(entry: Entry, prompt: Prompt) -> Iterator[JsonObject]:
         yield {"type": "function_call_output", "call_id": entry.answers, "output": entry.text}
     elif entry.role == "assistant":
         yield from _reply_items(entry, prompt)
-    elif entry.images:
-        images = [
-            {"type": "input_image", "image_url": i.url, "detail": "auto"} for i in entry.images
-        ]
-        yield {"role": entry.role, "content": [{"type": "input_text", "text": entry.text}, *images]}
+    elif entry.attachments:
+        text = {"type": "input_text", "text": entry.text}
+        yield {"role": entry.role, "content": [text, *map(_part, entry.attachments)]}
     else:
         yield {"role": entry.role, "content": entry.text}
+
+
+def _part(attached: Attachment) -> JsonObject:
+    if isinstance(attached, Image):
+        return {"type": "input_image", "image_url": attached.url, "detail": "auto"}
+    if attached.is_text:
+        return {"type": "input_text", "text": as_text(attached)}
+    if attached.inline:
+        return {"type": "input_file", "filename": attached.name, "file_data": attached.url}
+    return {"type": "input_file", "file_url": attached.url}
 
 
 def _reply_items(entry: Entry, prompt: Prompt) -> Iterator[JsonObject]:

@@ -78,7 +78,7 @@ class BaseClient:
         differences = {
             "agent or flow": earlier_name != name,
             "task": earlier.task != start.task
-            or (not earlier.carry and earlier.images != start.images),
+            or (not earlier.carry and earlier.attachments != start.attachments),
             "caller": earlier.caller != start.caller,
             "fork": earlier.fork != start.fork,
         }

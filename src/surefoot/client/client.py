@@ -64,7 +64,7 @@ class Client(BaseClient):
 
         Args:
             target: An agent, a flow, or the name of one.
-            task: For an agent, a string or a list of strings and images. For a flow, its
+            task: For an agent, a string or a list of strings, images and files. For a flow, its
                 argument, or a dict of them.
             id: Makes starting safe to repeat.
             caller: A JSON object that says whom the run acts for. Models never see it.

@@ -172,7 +172,7 @@ class Schedules:
         name = found.raw_description.schedule.action.start_workflow.workflow_type.name
         differences = {
             "agent or flow": name != wanted.action.workflow,
-            "task": (earlier.task, earlier.images) != (start.task, start.images),
+            "task": (earlier.task, earlier.attachments) != (start.task, start.attachments),
             "caller": earlier.caller != start.caller,
             "set of limits": earlier.limits != start.limits,
             "time": _times(was.spec) != _times(wanted.spec),

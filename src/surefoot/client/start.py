@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from surefoot.definitions.agent import Agent, Target
@@ -10,9 +10,10 @@ from surefoot.definitions.flow import Flow, flow_arguments
 from surefoot.definitions.target import check_limits
 from surefoot.definitions.tool_definition import check_name
 from surefoot.errors import UsageError
+from surefoot.records.attachments import Attachment, File, Image, split_task
 from surefoot.records.base import FORMAT, Json, JsonObject, checked_json, to_text, visible
 from surefoot.records.limits import MAX_CALLER_BYTES, MAX_TASK_BYTES, Limits
-from surefoot.records.messages import Image, Message
+from surefoot.records.messages import Message
 from surefoot.records.transcripts import imported
 from surefoot.records.wire import Start
 
@@ -32,11 +33,12 @@ def make_start(
     check_limits(limits, "a run")
     if follows is not None and history is not None:
         raise UsageError("Pass follows= or history=, not both: each is the conversation so far.")
-    text, images = _task(target, task)
+    text, attached = _task(target, task)
     start = Start(
         surefoot=FORMAT,
         task=text,
-        images=images,
+        images=tuple(each for each in attached if isinstance(each, Image)),
+        files=tuple(each for each in attached if isinstance(each, File)),
         caller=_caller(caller),
         limits=limits.overrides() if limits else {},
         follows=None if follows is None else check_id(follows),
@@ -56,22 +58,17 @@ def check_id(id: object) -> str:
     return id
 
 
-def _task(target: Target | str, task: object) -> tuple[Json, tuple[Image, ...]]:
-    images: tuple[Image, ...] = ()
-    parts = [task] if isinstance(task, Image) else task if isinstance(task, list | tuple) else []
-    if not isinstance(target, Flow) and any(isinstance(part, Image) for part in parts):
-        images = tuple(part for part in parts if isinstance(part, Image))
-        words = [part for part in parts if not isinstance(part, Image)]
-        task = "\n\n".join(words) if all(isinstance(part, str) for part in words) else task
+def _task(target: Target | str, task: object) -> tuple[Json, Sequence[Attachment]]:
+    task, attached = (task, ()) if isinstance(target, Flow) else split_task(task)
     if isinstance(target, Agent) and not isinstance(task, str):
         raise UsageError(
-            f"The task of agent {target.name} must be a string, or a list of strings and Images, "
-            f"not {type(task).__name__}. For structured input, write a @flow."
+            f"The task of agent {target.name} must be a string, or a list of strings, Images and "
+            f"Files, not {type(task).__name__}. For structured input, write a @flow."
         )
     given = checked_json(task, "The task")
     if isinstance(target, Flow):
         flow_arguments(target, given)
-    return given, images
+    return given, attached
 
 
 def _caller(caller: object) -> JsonObject | None:

@@ -14,7 +14,7 @@ from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 from surefoot.records.base import JsonObject
-from surefoot.records.messages import Message, ToolCall
+from surefoot.records.messages import File, Image, Message, ToolCall
 from surefoot.records.models import Model, Usage
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Write
@@ -74,7 +74,7 @@ class Context(ABC):
     support: StrategySupport
     """For the built-in strategies. It is no part of the public API."""
     transcript: list[Message]
-    """The conversation: earlier runs' messages, the task's images, and what a strategy appends.
+    """The conversation: earlier runs' messages, the task's files, and what a strategy appends.
 
     A root run ends with it as `run.messages()`. If nothing was appended, the task and the output
     are.
@@ -194,7 +194,7 @@ class Context(ABC):
         """Whether someone has sent a message that no turn here has seen yet."""
 
     @overload
-    async def run(self, target: BaseAgent[T], task: str) -> T: ...
+    async def run(self, target: BaseAgent[T], task: str | Sequence[str | Image | File]) -> T: ...
     @overload
     async def run(self, target: BaseFlow[..., T], task: object = None) -> T: ...
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from surefoot.history.summaries import abrupt_ending
 from surefoot.records import events as ev
 from surefoot.records import wire
+from surefoot.records.attachments import attached_urls
 from surefoot.records.base import FORMAT, Json, JsonObject, to_text
 from surefoot.records.deltas import long_texts
 from surefoot.records.forks import Answer
@@ -134,7 +135,7 @@ class Projection:
             return
         if outcome.call:
             self.tool_asked(outcome.started_at or at, outcome.call)
-        self.texts.update(long_texts(to_text(outcome.result)))
+        self.texts.update(long_texts([to_text(outcome.result), attached_urls(outcome.result)]))
         call = self.tools[step]
         self._add(
             ev.ToolFinished(
@@ -167,7 +168,7 @@ class Projection:
         elif reused.call and (call := answer.call):
             about = call.model_dump(include={"path", "tool", "args", "effect"})
             how = call.model_dump(include={"status", "result", "error", "doubt_reason"})
-            self.texts.update(long_texts(to_text(call.result)))
+            self.texts.update(long_texts([to_text(call.result), attached_urls(call.result)]))
             self._add(ev.ToolStarted(at=at, step=reused.call, **about))
             self._add(ev.ToolFinished(at=at, step=reused.call, reused=answer.step, **about, **how))
             _change(self.tools, reused.call, reused=answer.step, approved_by=call.approved_by)
@@ -305,8 +306,8 @@ class Projection:
 
     def own_messages(self) -> list[Message]:
         """What the run was started with."""
-        task = Message.user(to_text(self.start.task), images=self.start.images)
-        return [*self.start.history, *([task] if task.content or task.images else [])]
+        task = Message.user(to_text(self.start.task)).with_attachments(self.start.attachments)
+        return [*self.start.history, *([task] if task.content or task.attachments else [])]
 
     def _exchange(self, step: int) -> list[Message]:
         reply = self.models[step].reply

@@ -37,6 +37,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         name=run.name,
         task=run.start.task,
         images=run.start.images,
+        files=run.start.files,
         caller=run.start.caller or run.run_setup.caller,
         follows=run.start.follows,
         forked_from=run.start.fork.source if run.start.fork else None,

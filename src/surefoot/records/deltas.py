@@ -11,6 +11,7 @@ from surefoot.records.tokens import message_tokens
 
 _LONG = 200
 _REFERENCE = "$text"
+_ATTACHED = ("images", "files")
 
 
 class Delta(Record):
@@ -26,9 +27,10 @@ class Delta(Record):
     def messages(self, texts: Mapping[str, str]) -> tuple[Message, ...]:
         messages = []
         for entry in self.new:
-            images = [{"url": _text(image["url"], texts)} for image in entry.get("images", ())]
-            content = _text(entry.get("content", ""), texts)
-            messages.append(Message.model_validate(entry | {"content": content, "images": images}))
+            whole: JsonObject = {"content": _text(entry.get("content", ""), texts)}
+            for key in _ATTACHED:
+                whole[key] = [it | {"url": _text(it["url"], texts)} for it in entry.get(key, ())]
+            messages.append(Message.model_validate(entry | whole))
         return tuple(messages)
 
 
@@ -124,8 +126,8 @@ class DeltaWriter:
         entry = message.model_dump(mode="json", exclude_defaults=True)
         if message.content:
             entry["content"] = self._shortened(message.content)
-        for image in entry.get("images", ()):
-            image["url"] = self._shortened(image["url"])
+        for attached in (each for key in _ATTACHED for each in entry.get(key, ())):
+            attached["url"] = self._shortened(attached["url"])
         return entry
 
     def _shortened(self, text: str) -> Json:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 
+from surefoot.records.attachments import IMAGE_TAG
 from surefoot.records.base import Json, JsonObject, canonical, digest
 
 # No leading zero and no bare "e", since "007" and "12e4" are more likely ids than amounts.
@@ -53,6 +54,8 @@ def _whole_numbers(value: Json) -> Json:
     match value:
         case float() if value.is_integer():
             return int(value)
+        case {"type": tag, "url": url} if tag == IMAGE_TAG and len(value) == 2:
+            return {"url": url}  # As 0.1.0 stored an Image.
         case dict():
             return {key: _whole_numbers(item) for key, item in value.items()}
         case list() | tuple():

@@ -2,31 +2,13 @@
 
 from __future__ import annotations
 
-import base64
-import mimetypes
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
-from surefoot.errors import UsageError
+from surefoot.records.attachments import Attachment
+from surefoot.records.attachments import File as File
+from surefoot.records.attachments import Image as Image
 from surefoot.records.base import Json, JsonObject, Record, valid_text
-
-
-class Image(Record):
-    """A picture in a task: an `https:` or `data:` URL."""
-
-    url: str
-
-    @classmethod
-    def from_file(cls, path: str | Path) -> Image:
-        media_type, _ = mimetypes.guess_type(path)
-        if not media_type or not media_type.startswith("image/"):
-            raise UsageError(f"{path} is not named like an image. Use a PNG, JPEG, GIF or WebP.")
-        return cls.from_bytes(Path(path).read_bytes(), media_type)
-
-    @classmethod
-    def from_bytes(cls, data: bytes, media_type: str) -> Image:
-        return cls(url=f"data:{media_type};base64,{base64.b64encode(data).decode()}")
 
 
 class ToolCall(Record):
@@ -49,6 +31,7 @@ class Message(Record):
     role: Literal["system", "user", "assistant", "tool", "custom"]
     content: str = ""
     images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     kind: str | None = None
@@ -56,9 +39,22 @@ class Message(Record):
     provider: JsonObject = {}
     """What an endpoint needs back on later turns, such as reasoning or thought signatures."""
 
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return (*self.images, *self.files)
+
+    def with_attachments(self, attached: Sequence[Attachment]) -> Message:
+        images = tuple(each for each in attached if isinstance(each, Image))
+        files = tuple(each for each in attached if isinstance(each, File))
+        return self.model_copy(update={"images": images, "files": files})
+
     @classmethod
-    def user(cls, content: str, *, images: Sequence[Image] = ()) -> Message:
-        return cls(role="user", content=valid_text(content), images=tuple(images))
+    def user(
+        cls, content: str, *, images: Sequence[Image] = (), files: Sequence[File] = ()
+    ) -> Message:
+        return cls(
+            role="user", content=valid_text(content), images=tuple(images), files=tuple(files)
+        )
 
     @classmethod
     def assistant(cls, content: str) -> Message:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from surefoot.records.base import to_text
-from surefoot.records.messages import Message
+from surefoot.records.messages import File, Message
 from surefoot.records.models import Model, Setup, Usage
 
 # English runs at about four bytes a token, JSON and Chinese at about three. A budget is safer
@@ -11,6 +11,9 @@ from surefoot.records.models import Model, Setup, Usage
 _BYTES_PER_TOKEN = 3
 _PER_MESSAGE = 4
 _PER_IMAGE = 1_600
+# A PDF is billed by its pages, of which its size says little: a scan has few.
+_PDF_BYTES_PER_TOKEN = 20
+_LEAST_PER_PDF, _MOST_PER_PDF = 3_000, 50_000
 
 
 def text_tokens(text: str) -> int:
@@ -20,7 +23,15 @@ def text_tokens(text: str) -> int:
 
 def message_tokens(message: Message) -> int:
     calls = sum(text_tokens(call.name + to_text(call.args)) for call in message.tool_calls)
-    return _PER_MESSAGE + text_tokens(message.content) + calls + _PER_IMAGE * len(message.images)
+    attached = _PER_IMAGE * len(message.images) + sum(map(_file_tokens, message.files))
+    return _PER_MESSAGE + text_tokens(message.content) + calls + attached
+
+
+def _file_tokens(file: File) -> int:
+    size = len(file.url) * 3 // 4
+    if file.is_text:
+        return size // _BYTES_PER_TOKEN
+    return min(max(size // _PDF_BYTES_PER_TOKEN, _LEAST_PER_PDF), _MOST_PER_PDF)
 
 
 def setup_tokens(setup: Setup) -> int:

@@ -25,7 +25,7 @@ from surefoot.records.events import (
     WaitForFinished,
 )
 from surefoot.records.limits import Limits
-from surefoot.records.messages import Image, Message
+from surefoot.records.messages import File, Image, Message
 from surefoot.records.models import Finish, Setup, Usage
 from surefoot.records.requests import Request
 from surefoot.records.results import State, Write
@@ -88,6 +88,7 @@ class Trajectory(Record):
     name: str
     task: Json = None
     images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
     caller: JsonObject | None = None
     follows: str | None = None
     forked_from: str | None = None

@@ -25,5 +25,6 @@ def transcript_text(messages: Sequence[Message], limit: int) -> str:
 
 def _entry(message: Message) -> str:
     said = [message.content] if message.content or message.role == "tool" else []
+    said += [f"attaches {file.name}" for file in message.files if message.role != "tool"]
     said += [f"calls {call.name}({to_text(call.args)})" for call in message.tool_calls]
     return f"[{_SPEAKERS.get(message.role, message.role)}] " + "\n".join(said) if said else ""

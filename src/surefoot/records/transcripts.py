@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from surefoot.errors import UsageError
+from surefoot.records.attachments import Attachment
 from surefoot.records.base import parse_json, to_json
 from surefoot.records.messages import Image, Message, ToolCall
 
@@ -24,6 +25,11 @@ def closed(messages: Sequence[Message], result_of: Callable[[ToolCall], Message]
             unanswered = list(message.tool_calls)
         whole.append(message)
     return [*whole, *map(result_of, unanswered)]
+
+
+def leading(attached: Sequence[Attachment]) -> list[Message]:
+    """A task's images and files, which go before the text that a strategy makes of it."""
+    return [Message.user("").with_attachments(attached)] if attached else []
 
 
 def no_result(call: ToolCall) -> Message:

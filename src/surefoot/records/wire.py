@@ -14,7 +14,7 @@ from surefoot.records.base import Json, JsonObject, Known, Record, digest, one_l
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
 from surefoot.records.forks import Fork, Recording
-from surefoot.records.messages import Image, Message
+from surefoot.records.messages import File, Image, Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.notifications import Full, MailboxState
 from surefoot.records.requests import Request
@@ -157,6 +157,7 @@ class Start(Record):
     surefoot: int
     task: Json = None
     images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
     caller: JsonObject | None = None
     limits: JsonObject = {}
     follows: str | None = None
@@ -165,6 +166,10 @@ class Start(Record):
     carry: Snapshot | None = None
     traceparent: str | None = None
     """The W3C trace context of whoever started the run."""
+
+    @property
+    def attachments(self) -> tuple[Image | File, ...]:
+        return (*self.images, *self.files)
 
 
 class Fingerprint(Record):

@@ -27,7 +27,7 @@ def turn_parts(setup: Setup, prompt: Sequence[Message]) -> Parts:
     parts.append(("the output's schema", canonical(setup.output_schema)))
     for number, message in enumerate(prompt, 1):
         calls = (f"{call.name}({canonical(call.args)})" for call in message.tool_calls)
-        said = " ".join([message.content, *calls, *(image.url for image in message.images)])
+        said = " ".join([message.content, *calls, *(each.url for each in message.attachments)])
         parts.append((f"message {number} of the prompt", f"{message.role}: {said}"))
     return parts
 

@@ -106,6 +106,7 @@ async def _play(
         surefoot=FORMAT,
         task=before.task,
         images=before.images,
+        files=before.files,
         caller=before.caller,
         limits=_limits_at_start(before),
         history=before.history,

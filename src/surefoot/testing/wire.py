@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from surefoot.records.base import Json, JsonObject, to_text
-from surefoot.records.messages import Image, Message, ToolCall
+from surefoot.records.messages import File, Image, Message, ToolCall
 
 _BYTES_PER_TOKEN = 4
 _LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
@@ -32,18 +32,25 @@ def messages_in(body: JsonObject) -> list[Message]:
 
 
 def _message(item: JsonObject) -> Message:
-    content, images = item.get("content") or "", []
+    content, attached = item.get("content") or "", []
     if isinstance(content, list):
-        urls = [part["image_url"] for part in content if "image_url" in part]
-        images = [Image(url=url if isinstance(url, str) else url["url"]) for url in urls]
+        attached = [_attachment(part) for part in content if "text" not in part]
         content = "".join(part.get("text", "") for part in content)
     return Message(
         role="system" if item["role"] == "developer" else item["role"],
         content=content,
-        images=tuple(images),
         tool_calls=tuple(_call(c["id"], c["function"]) for c in item.get("tool_calls") or ()),
         tool_call_id=item.get("tool_call_id"),
-    )
+    ).with_attachments(attached)
+
+
+def _attachment(part: JsonObject) -> Image | File:
+    if url := part.get("image_url"):
+        return Image(url=url if isinstance(url, str) else url["url"])
+    file = part.get("file", part)
+    if "file_url" in file:
+        return File(url=file["file_url"])
+    return File(url=file["file_data"], name=file["filename"])
 
 
 def _call(call_id: str, function: JsonObject) -> ToolCall:

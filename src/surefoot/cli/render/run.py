@@ -161,7 +161,8 @@ def _step_line(step: Step) -> Text:
 
 def _message_text(message: Message) -> str:
     calls = [call_text(call.name, call.args, 100_000) for call in message.tool_calls]
-    return "\n".join(filter(None, [message.content, *calls, *["(image)"] * len(message.images)]))
+    attached = ["(image)"] * len(message.images) + [f"({file.name})" for file in message.files]
+    return "\n".join(filter(None, [message.content, *calls, *attached]))
 
 
 def step_of(run: Trajectory, number: int) -> Step:

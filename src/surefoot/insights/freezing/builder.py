@@ -147,8 +147,10 @@ class Draft:
             answer = Ask(name="answer", prompt=prompt, shown=self._context(), hint=agent.output)
             recipe.steps.append(answer)
             recipe.output = Part(answer)
-        if self._besides or run.images:
-            recipe.guess("The flow can do without the earlier messages and the images of the run.")
+        if self._besides or run.images or run.files:
+            recipe.guess(
+                "The flow can do without the earlier messages and the attachments of the run."
+            )
         if any(vars(agent.hooks).values()):
             recipe.guess("The agent's hooks are not needed. A flow has none, so they do not run.")
         return recipe
