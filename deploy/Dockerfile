@@ -5,7 +5,7 @@ ARG PYTHON=python:3.11-slim-bookworm
 FROM ${PYTHON} AS build
 RUN pip install --no-cache-dir uv==0.13.15
 ENV UV_PROJECT_ENVIRONMENT=/opt/surefoot UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
-ARG EXTRAS="--extra console --extra mcp --extra otel --extra s3"
+ARG EXTRAS="--extra anthropic --extra console --extra mcp --extra otel --extra s3"
 WORKDIR /src
 # Dependencies come first, so that a change to the code does not install them again.
 COPY pyproject.toml uv.lock ./

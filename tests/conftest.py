@@ -24,7 +24,7 @@ os.environ["GOGC"] = "400"
 def clean_environment(monkeypatch, tmp_path):
     """No test may find a real model, cluster or collector through the developer's settings."""
     for name in list(os.environ):
-        ours = name.startswith(("OPENAI_", "TEMPORAL_", "SUREFOOT_", "OTEL_"))
+        ours = name.startswith(("OPENAI_", "ANTHROPIC_", "TEMPORAL_", "SUREFOOT_", "OTEL_"))
         if ours and name != "SUREFOOT_TEMPORAL_BIN":
             monkeypatch.delenv(name)
 

@@ -92,7 +92,8 @@ class WorkerComponents(Interceptor):
             stack.push_async_callback(self._endpoints.aclose)
             # It takes a second, which flows that may never ask a model should not pay for.
             if any(member.spec.kind == "agent" for member in self.app.members.values()):
-                warming = asyncio.create_task(self._endpoints.warm_up())
+                models = [m for member in self.app.members.values() for m in member.models if m]
+                warming = asyncio.create_task(self._endpoints.warm_up(models))
                 stack.push_async_callback(_settle, warming)
             if self._telemetry:
                 await stack.enter_async_context(

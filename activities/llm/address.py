@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
@@ -27,6 +27,17 @@ class Service:
     key_env: str
     paths: tuple[str, ...]
     """Request paths, which are dropped from a base URL that was copied with one."""
+    profile: Callable[[str, str], Profile] | None = None
+    """Of a URL and a model's name, if the API is not OpenAI-compatible."""
+
+    def profile_at(self, url: str, model_name: str) -> Profile:
+        return (self.profile or profile_of)(url, model_name)
+
+    def base_of(self, url: str) -> str:
+        url = url.rstrip("/")
+        for copied in self.paths:
+            url = url.removesuffix(copied)
+        return url
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +71,9 @@ class Address:
 
 def stand_in(model: Model, service: Service, path: str, url: str) -> Address:
     """`url`, spoken to as the model's own endpoint would be, but with none of its secrets."""
-    profile = profile_of(model.base_url or service.url, model.name)
+    profile = service.profile_at(model.base_url or service.url, model.name)
     setting = "base_url=" if model.base_url else service.url_env
-    return Address(url.rstrip("/") + path, url, setting, profile)
+    return Address(service.base_of(url) + path, url, setting, profile)
 
 
 def address_of(model: Model, service: Service, path: str) -> Address:
@@ -83,10 +94,8 @@ def address_of(model: Model, service: Service, path: str) -> Address:
             kind="not_found",
         )
     parts = urlsplit(given)
-    profile = profile_of(given, model.name)
-    base = parts.path.rstrip("/")
-    for copied in service.paths:
-        base = base.removesuffix(copied)
+    profile = service.profile_at(given, model.name)
+    base = service.base_of(parts.path)
     if profile.azure and not base:
         base = "/openai/v1"
     key, headers = _credentials(model, service, profile)
@@ -99,6 +108,12 @@ def address_of(model: Model, service: Service, path: str) -> Address:
         headers=headers,
         ambient=model.base_url is None or parts.hostname == urlsplit(service.url).hostname,
     )
+
+
+def api_hint(model: Model) -> str:
+    """For whoever named a Claude model, and so asked OpenAI for it."""
+    astray = model.name.startswith("claude") and model.api != "anthropic" and not model.base_url
+    return f' For Claude, use Model({model.name!r}, api="anthropic").' if astray else ""
 
 
 def _is_http(url: str) -> bool:
@@ -124,7 +139,7 @@ def _credentials(model: Model, service: Service, profile: Profile) -> tuple[str,
     if not key and expected and _KEY_HEADERS.isdisjoint(extra):
         raise ModelError(
             f"Model {model.name!r} needs an API key. "
-            f"Set {model.api_key_env} in the worker's environment.",
+            f"Set {model.api_key_env} in the worker's environment.{api_hint(model)}",
             kind="auth",
         )
     for setting, value in [(model.api_key_env, key), *extra.items()]:

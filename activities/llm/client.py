@@ -6,10 +6,11 @@ import asyncio
 import logging
 import random
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
@@ -20,6 +21,7 @@ from surefoot.activities.llm.failures import Failure
 from surefoot.activities.llm.profiles import Profile
 from surefoot.activities.llm.prompt import Prompt
 from surefoot.activities.llm.providers import PROVIDERS
+from surefoot.activities.llm.providers.base import Provider
 from surefoot.activities.llm.reply_builder import ReplyBuilder
 from surefoot.activities.llm.stream import StreamReader
 from surefoot.errors import ModelError
@@ -83,7 +85,7 @@ class Endpoints:
         return self._override is not None
 
     def check(self, model: Model) -> None:
-        """Raises `ModelError` if the model or a fallback lacks a key or a valid URL. No I/O."""
+        """Raises `ModelError` if the model or a fallback lacks a key, a valid URL or a package."""
         for each in (model, *model.fallback):
             self._address(each)
 
@@ -119,10 +121,12 @@ class Endpoints:
                     break
         raise ModelError("\nFallback: ".join(said for said, _ in errors), kind=errors[0][1])
 
-    async def warm_up(self) -> None:
+    async def warm_up(self, models: Iterable[Model] = ()) -> None:
         """Does the slow imports in a thread, so that the first call need not wait for them."""
+        apis = {each.api for model in models for each in (model, *model.fallback)} or {"chat"}
         with suppress(ModelError):  # The first call reports it.
-            await self._transport()
+            for api in sorted(apis):
+                await self._transport(_provider(api))
 
     async def aclose(self) -> None:
         opening, self._opening = self._opening, None
@@ -131,15 +135,17 @@ class Endpoints:
                 await (await opening).aclose()
 
     def _address(self, model: Model) -> Address:
-        provider = PROVIDERS[model.api]
+        provider = _provider(model.api)
         if self._override:
             return stand_in(model, provider.service, provider.path, self._override)
         return address_of(model, provider.service, provider.path)
 
-    async def _transport(self) -> Transport:
+    async def _transport(self, provider: Provider) -> Transport:
         if self._opening is None:
             self._opening = asyncio.ensure_future(asyncio.to_thread(_open, not self._override))
-        return await asyncio.shield(self._opening)
+        transport = await asyncio.shield(self._opening)
+        await transport.connect(provider)
+        return transport
 
     async def _ask(self, model: Model, call: _Call) -> Completion:
         address = self._address(model)
@@ -183,9 +189,9 @@ class Endpoints:
     ) -> Completion:
         if call.wasted:
             raise BudgetNeeded
-        transport = await self._transport()
-        number = call.attempts.count = call.attempts.count + 1
         provider = PROVIDERS[prompt.model.api]
+        transport = await self._transport(provider)
+        number = call.attempts.count = call.attempts.count + 1
         on_text = partial(call.on_text, number) if call.on_text else None
         builder = provider.reply_builder(prompt, on_text)
         seconds = prompt.model.timeout.total_seconds()
@@ -223,11 +229,22 @@ class Endpoints:
         await asyncio.sleep(wait)
 
 
+def _provider(api: str) -> Provider:
+    provider = PROVIDERS[api]
+    if (extra := provider.extra) and not find_spec(extra):
+        raise ModelError(
+            f'Model(api="{api}") needs the `{extra}` extra on the worker: '
+            f"pip install 'surefoot[{extra}]'.",
+            kind="not_found",
+        )
+    return provider
+
+
 def _open(use_proxies: bool) -> Transport:
     from surefoot.activities.llm.transport import Transport
 
     try:
-        return Transport(PROVIDERS.values(), use_proxies=use_proxies)
+        return Transport(use_proxies=use_proxies)
     except (ImportError, OSError, ValueError) as error:
         # Its text could quote a proxy's password.
         raise ModelError(

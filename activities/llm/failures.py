@@ -9,7 +9,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from surefoot.activities.llm import lenient_json
-from surefoot.activities.llm.address import Address
+from surefoot.activities.llm.address import Address, api_hint
 from surefoot.records.base import Json, one_line, to_text, valid_text
 from surefoot.records.models import Model
 
@@ -90,7 +90,8 @@ def _fix(kind: str, model: Model, address: Address) -> str:
         case "auth":
             return f"No key was sent: set {key} in the worker's environment."
         case "not_found":
-            return f"Check the model's name, and {url}, which usually ends in /v1."
+            usual = "" if model.api == "anthropic" else ", which usually ends in /v1"
+            return f"Check the model's name, and {url}{usual}.{api_hint(model)}"
         case "quota":
             return f"Add credit to the account behind {key}, or give the Model a fallback=."
         case "context_length":

@@ -14,6 +14,7 @@ from surefoot.activities.llm.prompt import Prompt
 _SHORTEST_REPLY = 128
 _LIMIT = r"max_?(completion_?|output_?|new_)?tokens|(completion|output) tokens"
 _FORMAT = r"response_?format|json[_ ](schema|object|mode)|text\.format|mime.type|structured output"
+_FORMAT += r"|output_config\.format|output.format|schema is too complex|compiled grammar"
 _STALE_REASONING = (
     r"invalid.encrypted.content|could not be (verified|decrypted)|'rs_\w+'"
     r"|(invalid|corrupted).{0,12}signature|signature is not valid"
@@ -23,6 +24,7 @@ _STALE_REASONING = (
 _CORRECTIONS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"stream_options|include_usage", {"stream_options": False}),
     (r"verified to stream|\bstream(ing)?\b.*(not |un)support|support.* stream", {"streams": False}),
+    (r"cache_control.*(not permitted|unknown|unsupported)", {"caches": False}),
     (r"tool.?call.?id.*length of 9", {"short_call_ids": True}),
     (r"must alternate|unexpected role|expected last role|successive user", {"alternates": True}),
     (r"system role|does not support 'system'|developer instruction", {"system_role": False}),
@@ -43,11 +45,25 @@ def corrected(prompt: Prompt, failure: Failure) -> Iterator[Prompt]:
         yield from _leaving_room(prompt, words)
     if failure.kind in ("bad_request", "not_found") and re.search(_STALE_REASONING, words):
         # The fault is in this transcript, so nothing is learned of the endpoint.
-        bare = [message.model_copy(update={"provider": {}}) for message in prompt.messages]
-        yield replace(prompt, messages=bare)
+        yield _without_reasoning(prompt)
+    if failure.kind == "bad_request" and _cannot_think(prompt, words):
+        extra_body = prompt.model.extra_body | {"thinking": {"type": "disabled"}}
+        model = prompt.model.model_copy(update={"extra_body": extra_body})
+        yield replace(_without_reasoning(prompt), model=model)
     if failure.kind in ("bad_request", "context_length"):
         for change in _changes(prompt, words):
             yield replace(prompt, profile=replace(prompt.profile, **change))
+
+
+def _without_reasoning(prompt: Prompt) -> Prompt:
+    bare = [message.model_copy(update={"provider": {}}) for message in prompt.messages]
+    return replace(prompt, messages=bare)
+
+
+def _cannot_think(prompt: Prompt, words: str) -> bool:
+    """Claude cannot think in a turn that another model began, or in less than its budget."""
+    shortened = prompt.limit < prompt.model.max_output_tokens
+    return "expected `thinking`" in words or (shortened and "thinking.budget_tokens" in words)
 
 
 def _changes(prompt: Prompt, words: str) -> Iterator[dict[str, Any]]:

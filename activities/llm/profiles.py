@@ -9,6 +9,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 OPENAI_URL = "https://api.openai.com/v1"
+ANTHROPIC_URL = "https://api.anthropic.com"
 
 OutputMode = Literal["strict", "json_schema", "json_object", "prompt"]
 
@@ -33,6 +34,8 @@ class Profile:
 
     streams: bool = True
     stream_options: bool = True
+    caches: bool = False
+    """Whether a request marks what to cache."""
 
     output_mode: OutputMode = "strict"
     output_mode_with_tools: bool = False
@@ -47,6 +50,8 @@ class Profile:
     alternates: bool = False
     """The user and the assistant speak in turn, and only the assistant follows a tool."""
     system_role: bool = True
+    attaches_to_results: bool = False
+    """Whether a tool's result can hold images and files, or they follow in a user's message."""
 
     takes_reasoning: bool = True
     """Whether a model is sent back the reasoning and signatures that it gave."""
@@ -86,3 +91,17 @@ def profile_of(url: str, model_name: str) -> Profile:
     if _OPENAI_MODEL.match(model_name):
         return replace(_OPENAI, needs_key=False)
     return Profile()
+
+
+@lru_cache(maxsize=256)
+def anthropic_profile_of(url: str, model_name: str) -> Profile:
+    """For the Messages API, which gateways and local servers speak too."""
+    host = profile_of(url, model_name)
+    return Profile(
+        needs_key=host.needs_key or urlsplit(url).hostname == urlsplit(ANTHROPIC_URL).hostname,
+        self_hosted=host.self_hosted,
+        plain_schemas=host.plain_schemas,
+        caches=True,
+        output_mode_with_tools="claude" in model_name,
+        attaches_to_results=True,
+    )

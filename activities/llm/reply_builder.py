@@ -128,6 +128,7 @@ class ReplyBuilder(ABC):
         )
         cached = min(cached, inputs)
         cache_written = min(_first(read, "cache_write_tokens"), inputs - cached)
+        for_an_hour = min(_first(read, "cache_write_1h_tokens"), cache_written)
         return Usage(
             turns=1,
             input_tokens=inputs,
@@ -136,7 +137,9 @@ class ReplyBuilder(ABC):
             reasoning_tokens=min(
                 _first(lenient_json.fields(wrote), "reasoning_tokens") or unlisted, outputs
             ),
-            cost_usd=self._cost(inputs, outputs, cached, cache_written),
+            cost_usd=self._cost(
+                inputs, outputs, cached=cached, cache_written=cache_written, for_an_hour=for_an_hour
+            ),
             estimated=estimated,
         )
 
@@ -144,9 +147,9 @@ class ReplyBuilder(ABC):
         calls = "".join(call.name + to_text(call.arguments) for call in self.calls)
         return text_tokens("." * self.written + valid_text(calls))
 
-    def _cost(self, inputs: int, outputs: int, cached: int, cache_written: int) -> float | None:
+    def _cost(self, inputs: int, outputs: int, **cache: int) -> float | None:
         if price := self.prompt.model.price:
-            return price.cost(inputs, outputs, cached=cached, cache_written=cache_written)
+            return price.cost(inputs, outputs, **cache)
         billed = self.usage.get("cost") if self.prompt.profile.reports_cost else None
         billed = float(str(billed)) if is_long_number(billed) else billed
         return billed if isinstance(billed, int | float) and 0 <= billed < math.inf else None

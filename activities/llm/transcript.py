@@ -15,6 +15,7 @@ from surefoot.records.attachments import Attachment
 from surefoot.records.base import JsonObject
 from surefoot.records.messages import Message, ToolCall
 
+GO_ON = "Go on."
 _NO_RESULT = "No result was recorded for this call."
 _NO_TEXT = "(no reply)"
 
@@ -86,8 +87,9 @@ class _Pairing:
         for position, (sent, call) in enumerate(self._unanswered):
             if call.id == (message.tool_call_id or ""):
                 del self._unanswered[position]
-                yield Entry("tool", message.content, answers=sent)
-                if message.attachments:
+                within = message.attachments if self._profile.attaches_to_results else ()
+                yield Entry("tool", message.content, within, answers=sent)
+                if message.attachments and not within:
                     self._held.append(Entry("user", f"From {call.name}:", message.attachments))
                 return
         orphan = f"The result of an earlier tool call:\n{message.content}"
@@ -112,8 +114,8 @@ def _alternating(paired: list[Entry]) -> list[Entry]:
         if entry.role == "user" and last == "tool":
             turns.append(Entry("assistant", "I have the results."))
         if entry.role == "assistant" and last in ("system", "assistant"):
-            turns.append(Entry("user", "Go on."))
+            turns.append(Entry("user", GO_ON))
         turns.append(entry)
     if not turns or turns[-1].role in ("system", "assistant"):
-        turns.append(Entry("user", "Go on."))
+        turns.append(Entry("user", GO_ON))
     return turns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from importlib import import_module
 
@@ -11,7 +11,7 @@ import httpx2
 
 from surefoot.activities.llm import failures
 from surefoot.activities.llm.address import Address
-from surefoot.activities.llm.providers.base import Provider
+from surefoot.activities.llm.providers.base import Provider, Send
 from surefoot.activities.llm.stream import StreamReader
 
 _CONNECT_SECONDS = 10
@@ -21,7 +21,7 @@ _LATE_IMPORTS = ("anyio._backends._asyncio", "httpcore2._backends.anyio")
 
 
 class Transport:
-    def __init__(self, providers: Iterable[Provider], *, use_proxies: bool) -> None:
+    def __init__(self, *, use_proxies: bool) -> None:
         for name in _LATE_IMPORTS:
             with suppress(ImportError):
                 import_module(name)
@@ -32,14 +32,22 @@ class Transport:
             trust_env=use_proxies,
             follow_redirects=False,
         )
-        self._send = {provider: provider.connect(self._http) for provider in providers}
+        self._connecting: dict[Provider, asyncio.Future[Send]] = {}
+
+    async def connect(self, provider: Provider) -> Send:
+        """Imports the provider's package in a thread, the first time that it is needed."""
+        if provider not in self._connecting:
+            connecting = asyncio.to_thread(provider.connect, self._http)
+            self._connecting[provider] = asyncio.ensure_future(connecting)
+        return await asyncio.shield(self._connecting[provider])
 
     async def post(
         self, provider: Provider, address: Address, body: bytes, reader: StreamReader
     ) -> None:
         """Sends the request and feeds the reader a whole reply, or raises `Failure`."""
+        send = await self.connect(provider)
         try:
-            response = await self._send[provider](address, body)
+            response = await send(address, body)
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
             raise failures.from_connection("could not be reached", error) from None
         try:

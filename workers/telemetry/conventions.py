@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from surefoot.activities.llm.profiles import OPENAI_URL
+from surefoot.activities.llm.providers import PROVIDERS
 from surefoot.records.base import Json, to_text
 from surefoot.records.excerpts import excerpt
 from surefoot.records.messages import Message
@@ -40,13 +40,14 @@ def model_call(model: Model, completion: Completion | None) -> Attributes:
     """What spans and metrics share. A server that is not known counts as the API it speaks."""
     answered = completion.model if completion else None
     asked = next((each for each in (model, *model.fallback) if each.name == answered), model)
-    url = urlsplit(asked.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
+    service = PROVIDERS[asked.api].service
+    url = urlsplit(asked.base_url or os.environ.get(service.url_env) or service.url)
     known = (
         p for host, p in _PROVIDERS.items() if re.search(rf"(^|\.){host}$", url.hostname or "")
     )
     return {
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": next(known, "openai"),
+        "gen_ai.provider.name": next(known, "anthropic" if asked.api == "anthropic" else "openai"),
         "gen_ai.request.model": model.name,
         "gen_ai.response.model": answered,
         "server.address": url.hostname,

@@ -25,6 +25,8 @@ class Provider(ABC):
     service: Service
     path: str
     """Where requests go, below the base URL."""
+    extra: str | None = None
+    """The optional package that `connect` imports, and the extra of that name."""
 
     @abstractmethod
     def build_request(self, prompt: Prompt) -> JsonObject:

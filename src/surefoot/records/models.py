@@ -38,15 +38,26 @@ class Price(Record):
     """The rates of a whole call whose input has more tokens than the key."""
 
     def cost(
-        self, input_tokens: int, output_tokens: int, *, cached: int = 0, cache_written: int = 0
+        self,
+        input_tokens: int,
+        output_tokens: int,
+        *,
+        cached: int = 0,
+        cache_written: int = 0,
+        for_an_hour: int = 0,
     ) -> float:
-        """What a call cost. Tokens read from or written to a cache are part of its input."""
+        """What a call cost. Tokens read from or written to a cache are part of its input.
+
+        `for_an_hour` are those of the written ones that Anthropic keeps so long, at twice the rate.
+        """
         passed = [start for start in self.tiers if input_tokens > start]
         rates = self.tiers[max(passed)] if passed else self
+        write_rate = rates.input if rates.cache_write is None else rates.cache_write
         return (
             (input_tokens - cached - cache_written) * rates.input
             + cached * (rates.input if rates.cached_input is None else rates.cached_input)
-            + cache_written * (rates.input if rates.cache_write is None else rates.cache_write)
+            + (cache_written - for_an_hour) * write_rate
+            + for_an_hour * 2 * rates.input
             + output_tokens * rates.output
         ) / _MILLION
 
@@ -111,12 +122,12 @@ def _keep_headers(name: str, base_url: str | None, headers: Mapping[str, str]) -
 
 
 class Model(Record):
-    """A model behind an OpenAI-compatible endpoint. It names its key and never holds it."""
+    """A model, and the API that it is called through. It names its key and never holds it."""
 
     name: str = Field(min_length=1)
     base_url: str | None = None
     api_key_env: str = "OPENAI_API_KEY"
-    api: Literal["chat", "responses"] = "chat"
+    api: Literal["chat", "responses", "anthropic"] = "chat"
     stream: bool = True
     context_window: int | None = Field(default=None, gt=0)
     compact_at: int | None = Field(default=None, gt=0)
@@ -145,6 +156,8 @@ class Model(Record):
                 f"Model({name!r}) has no setting {min(unknown)!r}. Send other request fields "
                 "with extra_body=, and name the variable that holds a key with api_key_env=."
             )
+        if settings.get("api") == "anthropic":
+            settings.setdefault("api_key_env", "ANTHROPIC_API_KEY")
         if extra_headers:
             settings |= _keep_headers(name, settings.get("base_url"), extra_headers)
         try:

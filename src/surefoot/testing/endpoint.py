@@ -1,4 +1,4 @@
-"""An OpenAI-compatible endpoint on this machine that answers from a script."""
+"""An endpoint on this machine that answers from a script, in OpenAI's APIs and Anthropic's."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from typing import Self
 
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, valid_text
+from surefoot.records.messages import Message
 from surefoot.testing import wire
+from surefoot.testing.anthropic_wire import Anthropic
 from surefoot.testing.http_server import Received, Server
 from surefoot.testing.replies import HttpReply, Reply, Script, Streamed, as_message, call
 
@@ -64,7 +66,7 @@ class ScriptedEndpoint:
             number = len(self.requests)
         try:
             if callable(self._script):
-                reply = self._run(self._script, body)
+                reply = self._run(self._script, _api(request).messages(body), body)
             elif number <= len(self._script):
                 reply = self._script[number - 1]
             else:
@@ -76,8 +78,12 @@ class ScriptedEndpoint:
         except BaseException as error:  # pytest's failures are not Exceptions.
             return _refusal(f"The scripted model raised {type(error).__name__}: {error}")
 
-    def _run(self, script: Callable[..., Reply | Awaitable[Reply]], body: JsonObject) -> Reply:
-        messages = wire.messages_in(body)
+    def _run(
+        self,
+        script: Callable[..., Reply | Awaitable[Reply]],
+        messages: list[Message],
+        body: JsonObject,
+    ) -> Reply:
         reply = script(messages, body) if self._wants_body else script(messages)
         if not isinstance(reply, Awaitable):
             return reply
@@ -108,12 +114,17 @@ def _refusal(message: str) -> HttpReply:
     return HttpReply(400, {"error": {"message": valid_text(message)}})
 
 
+def _api(request: Received) -> type[wire.Chat | wire.Responses | Anthropic]:
+    name = request.path.partition("?")[0].rpartition("/")[2]
+    return Anthropic if name == "messages" else wire.Responses if name == "responses" else wire.Chat
+
+
 def _rendered(reply: Reply, request: Received, body: JsonObject, number: int) -> HttpReply:
     if isinstance(reply, HttpReply):
         return reply
     paced = reply if isinstance(reply, Streamed) else Streamed(reply)
     answer = wire.Answer.of(as_message(paced.reply), body, size=len(request.body), number=number)
-    api = wire.Responses if request.path.partition("?")[0].endswith("/responses") else wire.Chat
+    api = _api(request)
     broken = paced.break_after is not None
     if not body.get("stream"):
         whole = json.dumps(api.whole(answer))

@@ -97,6 +97,8 @@ def _event(data: Json) -> str:
 
 
 class Chat:
+    messages = staticmethod(messages_in)
+
     @staticmethod
     def whole(answer: Answer) -> JsonObject:
         message: JsonObject = {"role": "assistant", "content": answer.text}
@@ -136,6 +138,8 @@ class Chat:
 
 
 class Responses:
+    messages = staticmethod(messages_in)
+
     @staticmethod
     def whole(answer: Answer) -> JsonObject:
         status = "incomplete" if answer.cut_off else "completed"

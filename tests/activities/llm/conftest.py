@@ -66,6 +66,7 @@ async def dial(monkeypatch):
             endpoint = stack.enter_context(ScriptedEndpoint(script))
             if not override:
                 monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
+                monkeypatch.setenv("ANTHROPIC_BASE_URL", endpoint.url)
                 monkeypatch.setenv("NO_PROXY", "127.0.0.1")
             endpoints = Endpoints(override=endpoint.url if override else None)
             stack.push_async_callback(endpoints.aclose)
