@@ -98,6 +98,9 @@ def address_of(model: Model, service: Service, path: str) -> Address:
     base = service.base_of(parts.path)
     if profile.azure and not base:
         base = "/openai/v1"
+    if profile.azure and path == "/responses":
+        # Here the deployment is named only in the body.
+        base = base.partition("/deployments/")[0]
     key, headers = _credentials(model, service, profile)
     return Address(
         url=parts._replace(path=base + path).geturl(),

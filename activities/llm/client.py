@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from surefoot.activities.llm import negotiation
+from surefoot.activities.llm import failures, negotiation
 from surefoot.activities.llm.address import Address, address_of, stand_in
 from surefoot.activities.llm.failures import Failure
 from surefoot.activities.llm.profiles import Profile
@@ -176,6 +176,7 @@ class Endpoints:
                 ways = ((other, _body(other)) for other in negotiation.corrected(prompt, failure))
                 untried = next((way for way in ways if way[1] not in refused), None)
                 if untried is None or len(refused) > _MOST_CORRECTIONS:
+                    failures.blame_attachments(failure, call.messages)
                     raise ModelError(failure.explain(model, address), kind=failure.kind) from None
                 prompt, body = untried
             else:
@@ -198,6 +199,7 @@ class Endpoints:
         try:
             async with asyncio.timeout(seconds):
                 await transport.post(provider, address, body, reader := StreamReader(builder))
+            builder.check_prompt_was_read()
         except TimeoutError:
             call.waste(builder)
             what, fix = f"gave no whole reply in {seconds:g} s", "Raise the Model's timeout=."

@@ -4,21 +4,40 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from surefoot.activities.llm import lenient_json
 from surefoot.activities.llm.address import Address, api_hint
 from surefoot.records.base import Json, one_line, to_text, valid_text
+from surefoot.records.messages import Message
 from surefoot.records.models import Model
 
 _LONGEST_DETAIL = 4_000
 _PASSED_ON = ("temperature", "reasoning_effort", "extra_body")
+_ABOUT_MEDIA = re.compile(
+    r"image|\bfile|pdf|document|vision|multi-?modal|content.{0,4}type|message format"
+    r"|must be a string",
+    re.IGNORECASE,
+)
 
 # The first row that matches decides: (kind, statuses, words in the error's code or message).
 # A status of 200 is an error in a reply's body that gives no status of its own.
 _CLIENT_ERRORS = frozenset({200, 400, 403, 413, 422})
+_OVERFLOWS = (
+    r"context[_ ](length|window|size)",  # OpenAI, OpenRouter, Mistral, llama.cpp and most others
+    r"prompt (is )?too long|exceed context limit",  # Anthropic
+    r"input is too long|too many (input tokens|total text bytes)",  # Bedrock
+    r"exceeds the maximum number of tokens",  # Gemini
+    r"reduce the length",  # Groq
+    r"maximum prompt length",  # xAI
+    r"exceeded model token limit|token length too long",  # Moonshot
+    r"range of input length",  # Alibaba
+    r"prompt exceeds max length",  # Z.ai
+    r"max_model_len|maximum model length|maximum allowed input length",  # vLLM
+    r"max_new_tokens. must be <=",  # Text Generation Inference
+)
 _KINDS: tuple[tuple[str, frozenset[int], str], ...] = (
     ("malformed", _CLIENT_ERRORS, r"tool_use_failed|output_parse_failed|json_validate_failed"),
     ("malformed", frozenset({200, 500}), r"error parsing tool call|failed to parse tool call"),
@@ -26,14 +45,10 @@ _KINDS: tuple[tuple[str, frozenset[int], str], ...] = (
     (
         "quota",
         _CLIENT_ERRORS | {429},
-        r"insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|credit balance",
+        r"insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|credit balance"
+        r"|exceeded_current_quota|billing_error|reached your specified (workspace )?api usage",
     ),
-    (
-        "context_length",
-        _CLIENT_ERRORS | {500},
-        r"context[_ ](length|window|size)|(prompt|input) is too long|reduce the length"
-        r"|exceeds the maximum number of tokens|max_new_tokens. must be <=|max_model_len",
-    ),
+    ("context_length", _CLIENT_ERRORS | {500}, "|".join(_OVERFLOWS)),
     ("context_length", frozenset({413}), ""),
     ("context_length", frozenset({429}), r"request too large"),
     ("refused", _CLIENT_ERRORS, r"content_filter|content_policy|invalid_prompt|was flagged"),
@@ -48,6 +63,7 @@ _KINDS: tuple[tuple[str, frozenset[int], str], ...] = (
     ),
     ("bad_request", frozenset({200}), r"invalid_request"),
     ("bad_request", frozenset({500}), r"roles must alternate|system role not supported"),
+    ("bad_request", frozenset({500}), r"image input is not supported"),
     ("unavailable", frozenset({200, 408, 409, 424, 425, 429, 498, 499, *range(500, 600)}), ""),
 )
 
@@ -79,12 +95,14 @@ class Failure(Exception):
     def explain(self, model: Model, address: Address) -> str:
         said = f": {one_line(address.redact(self.detail), 600)}" if self.detail else ""
         cause = f"Model {model.name!r} at {address.shown} {self.what}{said}".rstrip(".")
-        return f"{cause}. {self.fix or _fix(self.kind, model, address)}".strip()
+        return f"{cause}. {self.fix or _fix(self, model, address)}".strip()
 
 
-def _fix(kind: str, model: Model, address: Address) -> str:
+def _fix(failure: Failure, model: Model, address: Address) -> str:
     url, key = address.setting, model.api_key_env
-    match kind:
+    match failure.kind:
+        case "bad_request" if model.api == "chat" and "/v1/responses" in failure.detail:
+            return f'Use Model({model.name!r}, api="responses").'
         case "auth" if address.has_key:
             return f"Check that {key} holds a key for this endpoint that may use this model."
         case "auth":
@@ -109,7 +127,8 @@ def from_response(status: int, body: str, headers: Mapping[str, str]) -> Failure
     """The failure that an HTTP error stands for."""
     error = lenient_json.parsed(body) or re.sub(r"<[^<>]*>", " ", body[:_LONGEST_DETAIL])
     failure = _sorted(status, error, f"answered HTTP {status}")
-    failure.retry_after = _retry_after(headers)
+    if (wait := _retry_after(headers)) is not None:
+        failure.retry_after = wait
     return failure
 
 
@@ -118,6 +137,18 @@ def from_body(error: Json) -> Failure:
     given = (str(lenient_json.fields(error).get(key)) for key in ("status_code", "status", "code"))
     status = next((int(code) for code in given if re.fullmatch(r"[45]\d\d", code)), 200)
     return _sorted(status, error, "answered with an error")
+
+
+def blame_attachments(failure: Failure, messages: Sequence[Message]) -> None:
+    """Name the fix, if the endpoint's words suggest that it cannot take an image or a PDF."""
+    if failure.kind in ("bad_request", "not_found") and _ABOUT_MEDIA.search(failure.detail):
+        sent = {"images" for message in messages if message.images}
+        sent |= {"PDFs" for message in messages for file in message.files if not file.is_text}
+        if sent:
+            failure.fix = (
+                f"The conversation holds {' and '.join(sorted(sent))}, which this model may not "
+                "take. Use a model that does, or send their content as text."
+            )
 
 
 def from_connection(what: str, error: BaseException) -> Failure:
@@ -133,7 +164,7 @@ def _sorted(status: int, error: Json, what: str) -> Failure:
         for kind, statuses, words in _KINDS
         if status in statuses and re.search(words, detail, re.IGNORECASE)
     )
-    return Failure(next(kinds, "bad_request"), what, detail=detail)
+    return Failure(next(kinds, "bad_request"), what, detail=detail, retry_after=_retry_info(error))
 
 
 def _words(error: Json) -> str:
@@ -150,6 +181,12 @@ def _words(error: Json) -> str:
     codes = dict.fromkeys(lenient_json.text(error.get(key)) for key in ("code", "type", "param"))
     labels = ", ".join(code for code in codes if code and code not in message)
     return f"{message} ({labels})" if labels else message
+
+
+def _retry_info(error: Json) -> float | None:
+    """The wait that Google's APIs ask for in an error's details."""
+    found = re.search(r'"retryDelay":"(\d{1,12}(\.\d+)?)s"', to_text(error))
+    return float(found[1]) if found else None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

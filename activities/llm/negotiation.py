@@ -31,7 +31,8 @@ _CORRECTIONS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"missing.*thought.signature", {"needs_signature": True}),
     (r"missing.*reasoning_content|reasoning_content.*(missing|must be)", {"needs_reasoning": True}),
     (
-        r"reasoning_(content|details)|extra_content|signature|encrypted.content",
+        r"reasoning_(content|details)|\breasoning['\"`]|\.reasoning\b|extra_content|signature"
+        r"|encrypted.content",
         {"takes_reasoning": False, "needs_reasoning": False, "needs_signature": False},
     ),
     (r"\$ref|\$defs|at the top level", {"plain_schemas": True}),
@@ -43,6 +44,11 @@ def corrected(prompt: Prompt, failure: Failure) -> Iterator[Prompt]:
     words = failure.detail.lower()
     if failure.kind == "context_length":
         yield from _leaving_room(prompt, words)
+    if failure.kind == "quota":
+        # OpenRouter holds credit for the longest reply. Credit changes, so nothing is learned.
+        affordable = _number(r"can only afford (\d+)", words)
+        if _SHORTEST_REPLY <= affordable < prompt.limit:
+            yield replace(prompt, asked=affordable)
     if failure.kind in ("bad_request", "not_found") and re.search(_STALE_REASONING, words):
         # The fault is in this transcript, so nothing is learned of the endpoint.
         yield _without_reasoning(prompt)
@@ -68,7 +74,7 @@ def _cannot_think(prompt: Prompt, words: str) -> bool:
 
 def _changes(prompt: Prompt, words: str) -> Iterator[dict[str, Any]]:
     yield from (change for pattern, change in _CORRECTIONS if re.search(pattern, words))
-    if re.search(_LIMIT, words) and "context length" not in words:
+    if re.search(_LIMIT, words) and not re.search(r"context (length|limit)", words):
         yield from _limit_changes(prompt.profile, prompt.limit, words)
     if prompt.output_mode != "prompt" and re.search(_FORMAT, words):
         if prompt.setup.tools and re.search(r"tool|function", words):
@@ -91,13 +97,13 @@ def _limit_changes(profile: Profile, limit: int, words: str) -> Iterator[dict[st
 
 def _leaving_room(prompt: Prompt, words: str) -> Iterator[Prompt]:
     """Some endpoints count the reply's limit against the window, so a shorter one may fit."""
-    window = _number(
-        r"(?:context length (?:is|of)(?: only)?|<=|limit:?|max_model_len=) ?(\d+)", words
+    window = _number(r"\d \+ \d+ > (\d+)", words) or _number(
+        r"(?:context length (?:is|of)(?: only)?|<=|limit ?:?|max_model_len=) ?(\d+)", words
     )
-    total = _number(r"requested(?: about| a total of)? (\d+)(?! output|\d)", words)
+    total = _number(r"requested(?::| about| a total of)? (\d+)(?! output|\d)", words)
     if not window or not (total or re.search(rf"\b{prompt.limit}\b", words)):
         return
-    given = _number(r"(\d+) `?inputs?`? tokens", words) or max(total - prompt.limit, 0)
+    given = _number(r"(\d+) (?:`?inputs?`? tokens|\+ \d+ >)", words) or max(total - prompt.limit, 0)
     # The input's size may be given as "at least", so the limit is at least halved.
     room = min(window - given, prompt.limit // 2)
     if room >= _SHORTEST_REPLY:

@@ -31,6 +31,8 @@ class Profile:
     output_limit: int | None = None
     shared_window: int | None = None
     """A number of tokens that the input and the reply's limit must not exceed together."""
+    cuts_prompts: bool = False
+    """Whether a prompt that is too long is cut, with no error."""
 
     streams: bool = True
     stream_options: bool = True
@@ -87,7 +89,7 @@ def profile_of(url: str, model_name: str) -> Profile:
         if re.search(rf"(^|\.){host}$", parts.hostname or ""):
             return profile
     if parts.netloc.endswith(_OLLAMA_PORT):
-        return Profile(self_hosted=True)
+        return Profile(self_hosted=True, plain_schemas=True, cuts_prompts=True)
     if _OPENAI_MODEL.match(model_name):
         return replace(_OPENAI, needs_key=False)
     return Profile()
@@ -101,6 +103,7 @@ def anthropic_profile_of(url: str, model_name: str) -> Profile:
         needs_key=host.needs_key or urlsplit(url).hostname == urlsplit(ANTHROPIC_URL).hostname,
         self_hosted=host.self_hosted,
         plain_schemas=host.plain_schemas,
+        cuts_prompts=host.cuts_prompts,
         caches=True,
         output_mode_with_tools="claude" in model_name,
         attaches_to_results=True,

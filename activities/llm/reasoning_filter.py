@@ -1,4 +1,4 @@
-"""The part of a reply's text that is meant to be read: not the reasoning in `<think>` tags."""
+"""The part of a reply's text that is meant to be read: not the reasoning in tags before it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from surefoot.records.base import valid_text
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_TAGS = {_OPEN: _CLOSE, "<reasoning>": "</reasoning>"}  # The second is Bedrock's.
 
 
 def mended(text: str) -> str:
@@ -26,7 +27,8 @@ class ReasoningFilter:
         self._on_text = on_text
         self._shown: list[str] = []
         self._held = ""
-        self._thinking = False
+        self._closing = ""
+        """The tag that will end the reasoning, while there is some."""
         self._thought = False
 
     def add(self, piece: str) -> None:
@@ -37,7 +39,7 @@ class ReasoningFilter:
         self._show(len(self._held) - half)
 
     def close(self) -> str:
-        if not self._thinking:
+        if not self._closing:
             self._show(len(self._held))
         text = "".join(self._shown)
         # Some chat templates put the opening tag in the prompt, so only the closing one comes.
@@ -47,18 +49,18 @@ class ReasoningFilter:
 
     def _past_reasoning(self) -> bool:
         while True:
-            if self._thinking:
-                _, closed, after = self._held.partition(_CLOSE)
+            if self._closing:
+                _, closed, after = self._held.partition(self._closing)
                 if not closed:
-                    self._held = self._held[-len(_CLOSE) :]
+                    self._held = self._held[-len(self._closing) :]
                     return False
-                self._held, self._thinking, self._thought = after, False, True
+                self._held, self._closing, self._thought = after, "", True
             start = self._held.lstrip()
             if self._thought:
                 self._held = start
-            if not start.startswith(_OPEN):
-                return not _OPEN.startswith(start)
-            self._held, self._thinking = start.removeprefix(_OPEN), True
+            if not (opening := next(filter(start.startswith, _TAGS), None)):
+                return not any(tag.startswith(start) for tag in _TAGS)
+            self._held, self._closing = start.removeprefix(opening), _TAGS[opening]
 
     def _show(self, length: int) -> None:
         text, self._held = mended(self._held[:length]), self._held[length:]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from surefoot.activities.llm import lenient_json
 from surefoot.activities.llm.arguments import read_arguments
+from surefoot.activities.llm.failures import Failure
 from surefoot.activities.llm.names import PLAIN_CALL_ID, fresh_call_id
 from surefoot.activities.llm.prompt import Prompt
 from surefoot.activities.llm.reasoning_filter import ReasoningFilter, mended
@@ -18,6 +19,9 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Completion, Finish, Usage
 from surefoot.records.numbers import is_long_number
 from surefoot.records.tokens import text_tokens
+
+_SMALLEST_WINDOW = 4_096
+_MOST_OVERESTIMATE = 3
 
 
 @dataclass
@@ -53,6 +57,21 @@ class ReplyBuilder(ABC):
 
     def read_end(self) -> None:  # noqa: B027
         """Take the marker that a stream ended in good order."""
+
+    def check_prompt_was_read(self) -> None:
+        """Raises if a server that cuts long prompts in silence counted far too few tokens."""
+        prompt, read = self.prompt, _first(self.usage, "prompt_tokens", "input_tokens")
+        if not (prompt.profile.cuts_prompts and read) or any(
+            m.attachments for m in prompt.messages
+        ):
+            return
+        if prompt.input_tokens > max(_SMALLEST_WINDOW, read * _MOST_OVERESTIMATE):
+            raise Failure(
+                "context_length",
+                f"read only {read:,} tokens of a prompt of about {prompt.input_tokens:,}",
+                fix="Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, and set the Model's "
+                "context_window= to the same number.",
+            )
 
     def completion(self, attempts: int) -> Completion:
         finish = "refused" if self.refusal else self.finish or "stop"

@@ -9,6 +9,7 @@ from surefoot import (
     Agent,
     Approval,
     Context,
+    File,
     GaveUp,
     Hooks,
     Image,
@@ -323,6 +324,24 @@ patient = Agent("patient", model=Model("m", retries=0, retry_for=timedelta(hours
 PICTURE = ["go", Image.from_bytes(b"x" * 300, "image/png")]
 EARLIER = {"history": [{"role": "user", "content": "before " * 50}], "caller": {"user": 1}}
 
+SCAN = File.from_bytes(b"%PDF-1.7 " + b"x" * 300, "scan.pdf")
+
+
+@tool(effect="read")
+def scan() -> list[str | Image | File]:
+    return [*PICTURE, SCAN]
+
+
+reader = Agent("reader", model=Model("claude-opus-5", api="anthropic"), tools=[scan, look])
+
+
+@flow(tools=[reader])
+async def reading(ctx: Context, file: File) -> str:
+    return await ctx.run(reader, ["read", file])
+
+
+SCANNING = [call("scan"), *(call("look", n=n) for n in range(3)), "ok"]
+
 SCENARIOS = {
     **strategy_scenarios(Scenario),
     **{
@@ -370,6 +389,11 @@ SCENARIOS = {
     # Recorded by a release that had no events, and ignored this signal.
     "unknown-notify": Scenario(waiting, "rejected", None, drive=notify_and_reject),
     "outages": Scenario(patient, "completed", model=[HttpReply(status=503), call("post"), "ok"]),
+    "files": Scenario(reading, "completed", SCAN, SCANNING),
+    "continued-files": Scenario(reader, "completed", ["read", SCAN], SCANNING, patches=SHORT),
+    "non-answers": Scenario(looker, "completed", model=["", "<tool_call>{}</tool_call>", "ok"]),
+    # Recorded by a release that took this for an answer.
+    "empty-answer": Scenario(looker, "completed", model=[""]),
     "paused-send": Scenario(flood, "completed", None),
     "retry": Scenario(resuming, "completed", None, drive=retry),
     "fork": Scenario(

@@ -42,11 +42,21 @@ class Output:
         """The first reading of the text that is valid, or the problems of the likeliest."""
         problems: tuple[str, ...] = ()
         for value in self._readings(text):
+            if self._is_schema(value):
+                return Checked(problems=("it is the schema itself, and not a value that fits it",))
             checked = await check(self.shape, value)
             if not checked.problems:
                 return Checked(value=value)
             problems = problems or checked.problems
         return Checked(problems=problems or ("the reply is not JSON",))
+
+    def _is_schema(self, value: Json) -> bool:
+        """Echoed, or with the answer in its `properties`. Optional fields would let that pass."""
+        if not isinstance(value, dict) or not value:
+            return False
+        own, given = self.schema.get("properties", {}), value.get("properties")
+        nested = "properties" not in own and isinstance(given, dict) and given.keys() & own
+        return bool(nested) or value in (self.schema, self.shape.schema)
 
     def _readings(self, text: str) -> list[Json]:
         values = [*parse_json(text)] or [

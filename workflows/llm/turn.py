@@ -27,6 +27,7 @@ from surefoot.records.report import spent
 from surefoot.records.tokens import setup_tokens, unanswered
 from surefoot.records.wire import MODEL_ACTIVITY, ModelInput, ModelOutcome, step_id
 from surefoot.workflows.gates import budget
+from surefoot.workflows.llm.non_answers import why_no_answer
 from surefoot.workflows.llm.outputs import Output
 from surefoot.workflows.replay.rewording import fingerprint
 from surefoot.workflows.runtime.outages import DEFAULT_RETRY_FOR, Retry
@@ -52,7 +53,7 @@ async def answer(
     problem = ""
     for _ in range(1 + _CORRECTIONS):
         completion = await complete(scope, path, setup, messages)
-        reply = completion.message
+        reply, why = completion.message, None
         if completion.finish == "refused":
             raise ModelError(f"{completion.model} refused: {reply.content}", kind="refused")
         if completion.finish == "malformed":
@@ -69,6 +70,8 @@ async def answer(
                 "Model(max_output_tokens=), or ask for less.",
                 kind="invalid_output",
             )
+        elif why := _no_answer(scope, setup, reply):
+            problem = why
         elif output is None:
             return reply, reply.content
         else:
@@ -80,12 +83,17 @@ async def answer(
                 return reply, output.shape.restore(checked.value)
             problem = f"That reply is not valid: {'; '.join(checked.problems)}"
         again = "Reply again" + (", with nothing but JSON that fits the schema." if output else ".")
-        said = Message.assistant(reply.content or "(a tool call)")
+        said = Message.assistant(reply.content or ("" if why else "(a tool call)"))
         messages = [*messages, said, Message.user(f"{problem}. {again}")]
     raise ModelError(
         f"{setup.model.name} gave no valid reply in {1 + _CORRECTIONS} tries. {problem}",
         kind="invalid_output",
     )
+
+
+def _no_answer(scope: Scope, setup: Setup, reply: Message) -> str | None:
+    why = why_no_answer(reply.content, setup)
+    return why if why and scope.run.patches.applies("non-answers") else None
 
 
 async def complete(

@@ -16,6 +16,7 @@ Patch = Literal[
     "call-identity",
     "checkpoint-waits",
     "events",
+    "non-answers",
     "recorded-questions",
     "refused-activities",
     "repeat-checks",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
 from functools import lru_cache
 from typing import cast
 
@@ -21,6 +22,23 @@ _PLAIN_HEADERS = {
 }
 
 
+class _Body(httpx2.AsyncByteStream):
+    """Fails as httpx2 does. The package puts an error of its own around a broken connection's."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._stream:
+                yield chunk
+        except APIConnectionError as error:
+            raise httpx2.ReadError(str(error.__cause__ or error)) from None
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
 class Clients:
     """One client for each endpoint and key, all on one pool of connections."""
 
@@ -33,7 +51,7 @@ class Clients:
     async def send(self, address: Address, body: bytes) -> httpx2.Response:
         client, headers = self._client(address.shown, address.key, ambient=address.ambient)
         try:
-            response = await client.post(
+            posted = await client.post(
                 address.url,
                 content=body,
                 options={"headers": {**headers, **address.headers}},
@@ -48,7 +66,9 @@ class Clients:
             raise failures.from_connection("could not be reached", cause) from None
         except httpx2.HTTPError as error:  # The package reads an error's body before it raises.
             raise failures.from_connection("broke off its reply", error) from None
-        return cast(httpx2.Response, response)
+        response = cast(httpx2.Response, posted)
+        response.stream = _Body(cast(httpx2.AsyncByteStream, response.stream))
+        return response
 
     def _new_client(
         self, url: str, key: str, *, ambient: bool

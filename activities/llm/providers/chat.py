@@ -52,7 +52,11 @@ def _message(entry: Entry, prompt: Prompt) -> JsonObject:
         return {"role": "tool", "tool_call_id": entry.answers, "content": entry.text}
     if entry.role != "assistant":
         return {"role": entry.role, "content": _content(entry, prompt)}
-    message = {"role": "assistant", "content": entry.text or None}
+    message: JsonObject = {"role": "assistant", "content": entry.text or None}
+    if thinking := entry.carried.get("thinking"):
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+        said = [{"type": "text", "text": entry.text}] if entry.text else []
+        message["content"] = [thought, *said]
     message |= entry.carried.get("fields", {})
     if entry.calls:
         message["tool_calls"] = _calls(entry, prompt)

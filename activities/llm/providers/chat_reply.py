@@ -76,16 +76,25 @@ class ChatReply(ReplyBuilder):
             self.written += len(text.encode(errors="replace"))
             if part.get("type", "text") == "text":
                 self.text.add(text)
+            self.refusal += lenient_json.text(part.get("refusal"))
+            # Mistral's reasoning.
+            for thought in (
+                lenient_json.objects(part.get("thinking")) if self.prompt.setup.tools else ()
+            ):
+                said = lenient_json.text(thought.get("text"))
+                self.carried["thinking"] = self.carried.get("thinking", "") + said
 
     def _read_reasoning(self, message: JsonObject) -> None:
-        reasoning = lenient_json.text(message.get("reasoning_content"))
-        self.written += len(reasoning or lenient_json.text(message.get("reasoning")))
+        # It goes back in the field that it came in: Ollama and vLLM read only `reasoning`.
+        field = "reasoning_content" if message.get("reasoning_content") else "reasoning"
+        reasoning = lenient_json.text(message.get(field))
+        self.written += len(reasoning)
         # Endpoints need reasoning back only to go on with tools, and it would swell the history.
         if not self.prompt.setup.tools:
             return
-        if reasoning:
+        if reasoning and not (field == "reasoning" and message.get("reasoning_details")):
             kept = self.carried.setdefault("fields", {})
-            kept["reasoning_content"] = kept.get("reasoning_content", "") + reasoning
+            kept[field] = kept.get(field, "") + reasoning
         for detail in lenient_json.objects(message.get("reasoning_details")):
             kept = self.carried.setdefault("fields", {})
             _add_detail(kept.setdefault("reasoning_details", []), detail)

@@ -89,6 +89,7 @@ class ResponsesReply(ReplyBuilder):
     def __init__(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> None:
         super().__init__(prompt, on_text)
         self._text_streamed = False
+        self._in_commentary = False
         self._done: list[JsonObject] = []
 
     def read_event(self, event: JsonObject) -> None:
@@ -96,7 +97,9 @@ class ResponsesReply(ReplyBuilder):
         if kind == "error" or event.get("error"):
             raise failures.from_body(event.get("error") or event)
         self.begun = True
-        if kind == "response.output_text.delta":
+        if kind == "response.output_item.added":
+            self._in_commentary = _is_commentary(lenient_json.fields(event.get("item")))
+        elif kind == "response.output_text.delta" and not self._in_commentary:
             self._text_streamed = True
             self.text.add(lenient_json.text(event.get("delta")))
         elif kind == "response.output_item.done":
@@ -122,6 +125,8 @@ class ResponsesReply(ReplyBuilder):
 
     def _read_items(self, items: list[JsonObject]) -> None:
         reasoning: list[JsonObject] = []
+        # Commentary says what the model is about to do. Without a call, it would be the output.
+        calls = any(item.get("type") == "function_call" for item in items)
         for item in items:
             if item.get("type") == "reasoning" and item.get("encrypted_content"):
                 kept = {
@@ -137,7 +142,11 @@ class ResponsesReply(ReplyBuilder):
                 self.calls.append(PartialCall(call_id, name, item.get("arguments"), carried))
                 reasoning = []
             elif item.get("type") == "message":
-                self._read_message(item)
+                if _is_commentary(item) and not calls:
+                    said = "".join(lenient_json.text(part.get("text")) for part in _parts(item))
+                    reasoning.append({"role": "assistant", "content": said, "phase": "commentary"})
+                else:
+                    self._read_message(item)
                 if reasoning:
                     self.carried.setdefault("reasoning", []).extend(reasoning)
                 reasoning = []
@@ -145,9 +154,17 @@ class ResponsesReply(ReplyBuilder):
     def _read_message(self, item: JsonObject) -> None:
         if phase := lenient_json.text(item.get("phase")):
             self.carried["phase"] = phase
-        for part in lenient_json.objects(item.get("content")):
+        for part in _parts(item):
             text = lenient_json.text(part.get("text"))
             self.written += len(text.encode(errors="replace"))
             self.refusal += lenient_json.text(part.get("refusal"))
             if not self._text_streamed:
                 self.text.add(text)
+
+
+def _is_commentary(item: JsonObject) -> bool:
+    return item.get("phase") == "commentary"
+
+
+def _parts(item: JsonObject) -> list[JsonObject]:
+    return lenient_json.objects(item.get("content"))
