@@ -17,6 +17,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import MCPError
 
 from surefoot.activities.mcp.address import Address
+from surefoot.activities.mcp.attachments import attachment_of, with_attachments
 from surefoot.activities.mcp.failures import (
     Down,
     Expired,
@@ -104,10 +105,12 @@ class Session:
             if not once and _may_have_expired(answers) and await self._has_expired(patience):
                 raise Expired(reason(error)) from None
             raise _judged(error, answers) from None
-        text = "\n".join(map(_text, result.content))
+        rest = [each for each in result.content if result.is_error or not attachment_of(each)]
+        text = "\n".join(map(_text, rest))
         if result.is_error:
             raise Failed(text or "The tool failed, and did not say why.")
-        return text if result.structured_content is None else result.structured_content
+        said = text if result.structured_content is None else result.structured_content
+        return with_attachments(said, result.content)
 
     async def _prepare(self, patience: float) -> None:
         """Find out beforehand what a call that may be repeated finds out by failing."""

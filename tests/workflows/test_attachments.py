@@ -4,10 +4,13 @@ import json
 import random
 
 import pytest
+from mcp import types
 from pydantic import BaseModel
 
 from surefoot import Agent, Context, File, Image, Message, Model, ModelError, UsageError, flow, tool
 from surefoot.activities.llm import Endpoints
+from surefoot.activities.mcp.attachments import with_attachments
+from surefoot.cli.options import task_for
 from surefoot.records.identity import call_digest
 from surefoot.records.models import Setup
 from surefoot.testing import HttpReply, ScriptedEndpoint, call, serve
@@ -121,6 +124,24 @@ async def test_a_model_that_cannot_take_one_says_so_and_falls_back():
 def test_a_file_that_no_model_could_read_is_refused(data, name):
     with pytest.raises(UsageError, match=name):
         File.from_bytes(data, name)
+
+
+def test_the_command_line_attaches_files(tmp_path):
+    (path := tmp_path / "notes.txt").write_text(NOTES.text, encoding="utf-8")
+    assert task_for(None, "Read", (PHOTO.url,), (str(path),)) == ["Read", PHOTO, NOTES]
+    with pytest.raises(UsageError, match="Cannot read"):
+        task_for(None, "Read", (), (str(tmp_path / "missing.pdf"),))
+
+
+def test_an_mcp_result_keeps_its_shape_and_gains_what_models_take():
+    blob = {"uri": "file:///a/0.pdf", "mime_type": "application/pdf", "blob": pdf(0).inline[1]}
+    content = [
+        types.EmbeddedResource(resource=types.BlobResourceContents(**blob)),
+        types.ImageContent(data="AAAA", mime_type="image/svg+xml"),
+    ]
+    file = pdf(0).model_dump()
+    assert with_attachments("Here.", content) == ["Here.", file]
+    assert with_attachments({"n": 1}, content) == {"n": 1, "_attachments": [file]}
 
 
 def test_an_image_is_the_same_argument_as_it_was_before_it_had_a_tag():

@@ -86,7 +86,7 @@ def _output_config(prompt: Prompt) -> JsonObject:
 
 
 def _messages(entries: Sequence[Entry], prompt: Prompt) -> list[JsonObject]:
-    """The user speaks first and last, and a turn's results are one message of the user's."""
+    """The user speaks last, and a turn's results are one message of the user's."""
     messages: list[JsonObject] = []
     for entry in entries:
         role = "assistant" if entry.role == "assistant" else "user"
@@ -95,10 +95,9 @@ def _messages(entries: Sequence[Entry], prompt: Prompt) -> list[JsonObject]:
             messages[-1]["content"] += blocks
         elif blocks:
             messages.append({"role": role, "content": blocks})
-    go_on = {"role": "user", "content": _text(GO_ON)}
-    if not messages or messages[0]["role"] != "user":
-        messages.insert(0, go_on)
-    return messages if messages[-1]["role"] == "user" else [*messages, go_on]
+    if not messages or messages[-1]["role"] != "user":
+        messages.append({"role": "user", "content": _text(GO_ON)})
+    return messages
 
 
 def _said(entry: Entry) -> list[JsonObject]:

@@ -142,8 +142,8 @@ class ResponsesReply(ReplyBuilder):
                 self.calls.append(PartialCall(call_id, name, item.get("arguments"), carried))
                 reasoning = []
             elif item.get("type") == "message":
-                if _is_commentary(item) and not calls:
-                    said = "".join(lenient_json.text(part.get("text")) for part in _parts(item))
+                said = "".join(lenient_json.text(part.get("text")) for part in _parts(item))
+                if said and _is_commentary(item) and not calls:
                     reasoning.append({"role": "assistant", "content": said, "phase": "commentary"})
                 else:
                     self._read_message(item)

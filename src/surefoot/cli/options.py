@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from surefoot.client.decisions import Key
     from surefoot.definitions.agent import Target
     from surefoot.records.limits import Limits
+    from surefoot.records.messages import File, Image
 
 Command = Callable[..., Any]
 
@@ -32,6 +33,9 @@ caller_option = click.option(
 )
 image_option = click.option(
     "--image", "images", multiple=True, metavar="FILE|URL", help="A picture for the task."
+)
+file_option = click.option(
+    "--file", "files", multiple=True, metavar="FILE|URL", help="A PDF or a text file for the task."
 )
 
 _LIMITS = {
@@ -92,26 +96,36 @@ def _limits(given: dict[str, Any]) -> Limits | None:
     return Limits(**given) if given else None
 
 
-def task_for(target: Target | None, text: str | None, images: tuple[str, ...]) -> object:
+def task_for(
+    target: Target | None, text: str | None, images: tuple[str, ...], files: tuple[str, ...] = ()
+) -> object:
     """The task that the command line means. With no `target`, only the worker knows its type."""
     from surefoot.definitions.flow import Flow
-    from surefoot.records.messages import Image
+    from surefoot.records.messages import File, Image
 
     if isinstance(target, Flow):
-        if images:
-            raise UsageError(f"--image is for agents, and {target.name} is a flow.")
+        if images or files:
+            raise UsageError(
+                f"--{'image' if images else 'file'} is for agents, and {target.name} is a flow."
+            )
         takes = list(target.definition.signature.parameters.get("properties", {}).values())
         takes_text = len(takes) == 1 and takes[0].get("type") == "string"
         is_json = text and not takes_text and text.lstrip("\ufeff' \n").startswith(("{", "["))
         return parsing.json_of(text or "", "The task") if is_json else text
-    pictures = []
-    for image in images:
-        try:
-            is_url = image.startswith(("https://", "http://", "data:"))
-            pictures.append(Image(url=image) if is_url else Image.from_file(image))
-        except OSError as error:
-            raise UsageError(f"Cannot read {image}: {error.strerror}.") from None
-    return [text or "", *pictures] if pictures else text
+    attached = [
+        *(_attachment(Image, it) for it in images),
+        *(_attachment(File, it) for it in files),
+    ]
+    return [text or "", *attached] if attached else text
+
+
+def _attachment(kind: type[Image | File], given: str) -> Image | File:
+    if given.startswith(("https://", "http://", "data:")):
+        return kind(url=given)
+    try:
+        return kind.from_file(given)
+    except OSError as error:
+        raise UsageError(f"Cannot read {given}: {error.strerror}.") from None
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,7 @@ async def test_thinking_that_is_refused_or_no_longer_fits_is_left_out_of_that_re
     assert [r["thinking"]["type"] for r in line.requests[3:5]] == ["adaptive", "disabled"]
 
 
-async def test_any_transcript_is_sent_with_the_user_first_and_last_and_no_blank_text(dial):
+async def test_any_transcript_is_sent_with_the_user_last_and_no_blank_text(dial):
     line = dial(["Yes."])
     late = Message(role="system", content="Hurry.")
     asked = Message(role="assistant", content=" ", tool_calls=[{"id": "a", "name": "look"}])
@@ -168,9 +168,9 @@ async def test_any_transcript_is_sent_with_the_user_first_and_last_and_no_blank_
     await line.ask([asked, late, result, Message.user(""), Message.assistant("")], model=CLAUDE)
 
     sent = line.requests[0]["messages"]
-    assert [m["role"] for m in sent] == ["user", "assistant"] * 2 + ["user"]
-    assert sent[1]["content"] == [use("a")]
-    assert sent[2]["content"] == [
+    assert [m["role"] for m in sent] == ["assistant", "user"] * 2
+    assert sent[0]["content"] == [use("a")]
+    assert sent[1]["content"] == [
         {"type": "tool_result", "tool_use_id": "a"},
         {"type": "text", "text": "Hurry."},
     ]

@@ -4,6 +4,7 @@ What each reply should give is worked out by the anthropic package's own client,
 cost by genai-prices. Neither shares anything with Surefoot's reader.
 """
 
+import copy
 import gzip
 import json
 from collections import Counter
@@ -129,14 +130,35 @@ def user_message(block):
     return message.with_attachments([attachment(part) for part in parts if "source" in part])
 
 
-def can_be_said(request):
-    """Surefoot has no deferred tools, uploads to a container, or system messages part way."""
-    return not any(
-        message["role"] == "system"
-        or any(word in json.dumps(message) for word in ('"container_upload"', '"tool_reference"'))
-        for message in request["messages"]
-        if message["role"] != "assistant"
-    )
+def sayable(messages):
+    """Surefoot has no deferred tools, uploaded files, or system messages part way."""
+
+    def kept(blocks):
+        return [
+            block | {"content": kept(block["content"])} if block["type"] == "tool_result" else block
+            for block in blocks_of(blocks)
+            if block["type"] not in ("tool_reference", "container_upload")
+            and "file_id" not in block.get("source", ())
+        ]
+
+    # The API takes messages of one role in a row as one turn.
+    turns = groupby((m for m in messages if m["role"] != "system"), lambda m: m["role"])
+    return [
+        {"role": role, "content": [block for each in turn for block in kept(each["content"])]}
+        for role, turn in turns
+    ]
+
+
+def numbered(messages):
+    """With each call's position for its id, also in its result."""
+    messages, positions = copy.deepcopy(messages), {}
+    blocks = (block for message in messages for block in message["content"])
+    for position, block in enumerate(b for b in blocks if b["type"].startswith("tool_")):
+        if block["type"] == "tool_use":
+            positions[block["id"]] = block["id"] = position
+        elif block["type"] == "tool_result":
+            block["tool_use_id"] = positions[block["tool_use_id"]]
+    return messages
 
 
 def meaning(messages):
@@ -145,7 +167,8 @@ def meaning(messages):
     def plain(blocks):
         for is_text, run in groupby(blocks, lambda block: block["type"] == "text"):
             if is_text:
-                yield from filter(None, ["".join(block["text"] for block in run).strip()])
+                # Surefoot fills in a reply that has neither text nor calls.
+                yield from {"".join(block["text"] for block in run).strip()} - {"", "(no reply)"}
                 continue
             for block in run:
                 skipped = ("is_error", "title", "cache_control", "caller")
@@ -175,31 +198,44 @@ async def test_the_next_request_of_each_conversation_says_what_the_recorded_one_
         turns = [message for message in request["messages"] if message["role"] == "assistant"]
         kind = "tools" if any(calls_of(turn["content"]) for turn in turns) else "text"
         kind = kind if turns else "first"
-        if not can_be_said(request):
-            seen[kind, "left out"] += 1
-            continue
+        messages = sayable(request["messages"])
+        seen[kind, "whole" if meaning(messages) == meaning(request["messages"]) else "in part"] += 1
         declared = [tool for tool in request.get("tools", ()) if "input_schema" in tool]
         setup = {
             "model": model,
             "instructions": text_of(blocks_of(request.get("system"))),
             "tools": [ToolSchema(parameters=tool["input_schema"], **tool) for tool in declared],
         }
-        transcript, found = [], []
-        for message in request["messages"]:
+        transcript = []
+        for message in messages:
             if message["role"] == "user":
                 transcript += map(user_message, blocks_of(message["content"]))
                 continue
-            found.append(originals.get(json.dumps(meaning([message]), sort_keys=True)))
-            replies.append(served(found[-1]) if found[-1] else HttpReply(body=message))
+            found = originals.get(json.dumps(meaning([message]), sort_keys=True))
+            seen["replies", "recorded" if found else "from the request"] += 1
+            replies.append(served(found) if found else HttpReply(body=message))
             transcript.append((await line.ask(transcript, **setup)).message)
 
         await line.ask(transcript, **setup)
 
         sent = line.requests[-1]
-        assert meaning(sent["messages"]) == meaning(request["messages"]), exchange["id"]
+        ids = [call.id for turn in turns for call in calls_of(turn["content"])]
+        if len(set(ids)) < len(ids) or any(len(id) > 40 for id in ids):
+            seen["with call ids that Surefoot replaces"] += 1
+            sent["messages"], messages = numbered(sent["messages"]), numbered(messages)
+        assert meaning(sent["messages"]) == meaning(messages), exchange["id"]
         assert text_of(sent.get("system", ())) == setup["instructions"]
         for ours, theirs in zip(sent.get("tools", ()), declared, strict=True):
             assert (ours["name"], ours["description"]) == (theirs["name"], theirs["description"])
             assert ours["input_schema"] == {"properties": {}} | theirs["input_schema"]
-        seen[kind, "from recordings" if all(found) else "from the request"] += 1
-    assert seen == {}
+    assert seen == {
+        ("tools", "whole"): 34,
+        ("tools", "in part"): 26,
+        ("text", "whole"): 18,
+        ("text", "in part"): 9,
+        ("first", "whole"): 104,
+        ("first", "in part"): 3,
+        ("replies", "recorded"): 73,
+        ("replies", "from the request"): 53,
+        "with call ids that Surefoot replaces": 4,
+    }

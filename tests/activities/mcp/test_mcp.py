@@ -356,11 +356,12 @@ async def test_secrets_reach_the_server_and_not_the_history(shop):
     calls = [call("shop.whoami"), call("shop.fail"), call("shop.picture")]
     async with serve(agent, model=[calls, "ok"]) as client:
         run = await client.start(agent, "go")
-        whoami, _, picture = await steps_of(run)
+        whoami, _, _ = await steps_of(run)
+        picture = (await run.trajectory()).steps[-1].new_messages[-1]
         stored = b"".join(e.SerializeToString() for e in (await history(client, run)).events)
     assert whoami.result in ("[hidden] has 12 letters", "[hidden] has 19 letters")
     assert b"Out of stock" in stored and SECRET.encode() not in stored
-    assert picture.result == "[image/png, not shown]"
+    assert [image.url for image in picture.images] == ["data:image/png;base64,AAAA"]
 
 
 async def test_each_caller_can_have_its_own_headers(http, ledger):

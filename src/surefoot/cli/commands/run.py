@@ -29,6 +29,7 @@ _RESULT = {"run_id", "stop_reason", "output", "report", "usage", "writes"}
 @options.id_option
 @options.caller_option
 @options.image_option
+@options.file_option
 @options.follows_option
 @options.limit_options
 @options.decider_options
@@ -38,6 +39,7 @@ async def run(
     app: str,
     task: str | None,
     images: tuple[str, ...],
+    files: tuple[str, ...],
     limits: Callable[[], Limits | None],
     decider: options.Decider,
     as_json: bool,
@@ -62,8 +64,8 @@ async def run(
 
         target, progress = loaded.target(), Progress(Screen(stderr=True))
         if text is None and isinstance(target, Agent):
-            text = "" if images or sys.stdin.isatty() else text_of("-")
-        given = options.task_for(target, text, images)
+            text = "" if images or files or sys.stdin.isatty() else text_of("-")
+        given = options.task_for(target, text, images, files)
         progress.capture_logs()
         with interrupts() as interrupted:
             async with local_worker.worker_client(loaded.app) as client:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @options.id_option
 @options.caller_option
 @options.image_option
+@options.file_option
 @options.follows_option
 @options.limit_options
 @options.json_option
@@ -30,6 +31,7 @@ async def start(
     name: str,
     task: str | None,
     images: tuple[str, ...],
+    files: tuple[str, ...],
     limits: Callable[[], Limits | None],
     as_json: bool,
     **start: Any,
@@ -44,7 +46,7 @@ async def start(
         from surefoot.cli.render.terminal import Screen, command
         from surefoot.client.run import no_worker
 
-        given = options.task_for(None, text, images)
+        given = options.task_for(None, text, images, files)
         started = await client.start(name, given, limits=limits(), **start)
         stderr = Screen(stderr=True)
         if not await wait_until_started(client, started):
