@@ -105,7 +105,7 @@ def _difference(run: Projection, asked: LookUp) -> str:
     differences = {
         "agent or flow": run.name != asked.name,
         "task": not same(theirs.task, ours.task)
-        or (not theirs.carry and theirs.images != ours.images),
+        or (not theirs.carry and theirs.attachments != ours.attachments),
         "caller": (theirs.caller or run.run_setup.caller) != ours.caller,
     }
     return " and ".join(what for what, differs in differences.items() if differs)

@@ -45,7 +45,8 @@ async def test_each_is_still_there():
 
 def test_no_other_file_uses_one():
     use = re.compile(
-        r"temporalio\.bridge|temporalio[\w.]*\._[a-z]|from temporalio\S* import (\(\s*)?([\w\s]+,\s*)*_"
+        r"temporalio\.bridge|temporalio[\w.]*\._[a-z]"
+        r"|from temporalio\S* import (\(\s*)?([\w\s]+,\s*)*_"
         r"|\b(activity|workflow|worker|client|handle|temporal)\._[A-Za-z]"
         r"|getattr\((temporalio[\w.]*|worker|client), \"_|__temporal_|_rpc_call"
     )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from surefoot.activities.llm import lenient_json
 from surefoot.activities.llm.arguments import read_arguments
+from surefoot.activities.llm.failures import Failure
 from surefoot.activities.llm.names import PLAIN_CALL_ID, fresh_call_id
 from surefoot.activities.llm.prompt import Prompt
 from surefoot.activities.llm.reasoning_filter import ReasoningFilter, mended
@@ -18,6 +19,9 @@ from surefoot.records.messages import Message, ToolCall
 from surefoot.records.models import Completion, Finish, Usage
 from surefoot.records.numbers import is_long_number
 from surefoot.records.tokens import text_tokens
+
+_SMALLEST_WINDOW = 4_096
+_MOST_OVERESTIMATE = 3
 
 
 @dataclass
@@ -53,6 +57,21 @@ class ReplyBuilder(ABC):
 
     def read_end(self) -> None:  # noqa: B027
         """Take the marker that a stream ended in good order."""
+
+    def check_prompt_was_read(self) -> None:
+        """Raises if a server that cuts long prompts in silence counted far too few tokens."""
+        prompt, read = self.prompt, _first(self.usage, "prompt_tokens", "input_tokens")
+        if not (prompt.profile.cuts_prompts and read) or any(
+            m.attachments for m in prompt.messages
+        ):
+            return
+        if prompt.input_tokens > max(_SMALLEST_WINDOW, read * _MOST_OVERESTIMATE):
+            raise Failure(
+                "context_length",
+                f"read only {read:,} tokens of a prompt of about {prompt.input_tokens:,}",
+                fix="Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, and set the Model's "
+                "context_window= to the same number.",
+            )
 
     def completion(self, attempts: int) -> Completion:
         finish = "refused" if self.refusal else self.finish or "stop"
@@ -128,6 +147,7 @@ class ReplyBuilder(ABC):
         )
         cached = min(cached, inputs)
         cache_written = min(_first(read, "cache_write_tokens"), inputs - cached)
+        for_an_hour = min(_first(read, "cache_write_1h_tokens"), cache_written)
         return Usage(
             turns=1,
             input_tokens=inputs,
@@ -136,7 +156,9 @@ class ReplyBuilder(ABC):
             reasoning_tokens=min(
                 _first(lenient_json.fields(wrote), "reasoning_tokens") or unlisted, outputs
             ),
-            cost_usd=self._cost(inputs, outputs, cached, cache_written),
+            cost_usd=self._cost(
+                inputs, outputs, cached=cached, cache_written=cache_written, for_an_hour=for_an_hour
+            ),
             estimated=estimated,
         )
 
@@ -144,9 +166,9 @@ class ReplyBuilder(ABC):
         calls = "".join(call.name + to_text(call.arguments) for call in self.calls)
         return text_tokens("." * self.written + valid_text(calls))
 
-    def _cost(self, inputs: int, outputs: int, cached: int, cache_written: int) -> float | None:
+    def _cost(self, inputs: int, outputs: int, **cache: int) -> float | None:
         if price := self.prompt.model.price:
-            return price.cost(inputs, outputs, cached=cached, cache_written=cache_written)
+            return price.cost(inputs, outputs, **cache)
         billed = self.usage.get("cost") if self.prompt.profile.reports_cost else None
         billed = float(str(billed)) if is_long_number(billed) else billed
         return billed if isinstance(billed, int | float) and 0 <= billed < math.inf else None

@@ -21,6 +21,7 @@ from mcp.types.methods import validate_server_result
 from pydantic import ValidationError
 
 from surefoot.activities.mcp.address import Address
+from surefoot.activities.mcp.attachments import attachment_of, with_attachments
 from surefoot.activities.mcp.failures import (
     Down,
     Expired,
@@ -115,11 +116,12 @@ class Session:
             if not once and _may_have_expired(answers) and await self._has_expired(patience):
                 raise Expired(reason(error)) from None
             raise _judged(error, answers) from None
-        texts, structured = list(map(_text, result.content)), result.structured_content
+        rest = [each for each in result.content if result.is_error or not attachment_of(each)]
+        texts, structured = list(map(_text, rest)), result.structured_content
         said = "\n".join(texts) if structured is None else with_text(structured, texts)
         if result.is_error:
             raise Failed(to_text(said) or "The tool failed, and did not say why.")
-        return said
+        return with_attachments(said, result.content)
 
     async def _prepare(self, patience: float) -> None:
         """Find out beforehand what a call that may be repeated finds out by failing."""

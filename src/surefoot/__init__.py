@@ -33,7 +33,7 @@ _MODULES = {
     "records.controls": "KeyStatus Pause QuotaUsage",
     "records.events": "Event",
     "records.limits": "Limits",
-    "records.messages": "Image Message ToolCall",
+    "records.messages": "File Image Message ToolCall",
     "records.models": "Model Price Usage",
     "records.plans": "Plan PlanStep",
     "records.provenance": "Place",

@@ -44,6 +44,7 @@ from surefoot.records.controls import Pause as Pause
 from surefoot.records.controls import QuotaUsage as QuotaUsage
 from surefoot.records.events import Event as Event
 from surefoot.records.limits import Limits as Limits
+from surefoot.records.messages import File as File
 from surefoot.records.messages import Image as Image
 from surefoot.records.messages import Message as Message
 from surefoot.records.messages import ToolCall as ToolCall

@@ -10,6 +10,7 @@ from surefoot import (
     Approval,
     Context,
     Escalation,
+    File,
     GaveUp,
     Hooks,
     Image,
@@ -426,6 +427,24 @@ def family(ends, drive):
     return Scenario(fanning_out, ends, None, lambda _: "ok", drive, options, small)
 
 
+SCAN = File.from_bytes(b"%PDF-1.7 " + b"x" * 300, "scan.pdf")
+
+
+@tool(effect="read")
+def scan() -> list[str | Image | File]:
+    return [*PICTURE, SCAN]
+
+
+reader = Agent("reader", model=Model("claude-opus-5", api="anthropic"), tools=[scan, look])
+
+
+@flow(tools=[reader])
+async def reading(ctx: Context, file: File) -> str:
+    return await ctx.run(reader, ["read", file])
+
+
+SCANNING = [call("scan"), *(call("look", n=n) for n in range(3)), "ok"]
+
 SCENARIOS = {
     "children": family("gave_up", nothing),
     "children-retry": family("completed", retry_at_once),
@@ -482,6 +501,11 @@ SCENARIOS = {
         tiered, "cancelled", None, drive=once_waiting(lambda r, _: r.cancel())
     ),
     "grounded": Scenario(grounding, "completed", "NO111", drive=approve_all, patches=SHORT),
+    "files": Scenario(reading, "completed", SCAN, SCANNING),
+    "continued-files": Scenario(reader, "completed", ["read", SCAN], SCANNING, patches=SHORT),
+    "non-answers": Scenario(looker, "completed", model=["", "<tool_call>{}</tool_call>", "ok"]),
+    # Recorded by a release that took this for an answer.
+    "empty-answer": Scenario(looker, "completed", model=[""]),
     "paused-send": Scenario(flood, "completed", None),
     "retry": Scenario(resuming, "completed", None, drive=retry),
     "fork": Scenario(

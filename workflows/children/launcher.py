@@ -54,7 +54,9 @@ class Launcher:
     ) -> tuple[Outcome, Tally]:
         """`begun` is called once a run has the item's id."""
         id = item.id
-        start = first = self.common.model_copy(update={"task": item.task, "images": item.images})
+        start = first = self.common.model_copy(
+            update={"task": item.task, "images": item.images, "files": item.files}
+        )
         while not (ending := await self.execute(id, start, begun)):
             if is_cancelled():
                 raise asyncio.CancelledError

@@ -133,8 +133,8 @@ class ChildrenStep:
         return await self._launch(work) if items else []
 
     def _read(self, given: object, id: str) -> None:
-        task, images = read_task(self._target, given)
-        self._items.append(item := wire.Item(id=id, task=task, images=images))
+        task, images, files = read_task(self._target, given)
+        self._items.append(item := wire.Item(id=id, task=task, images=images, files=files))
         self._digests.append(call_digest(id, item.model_dump(mode="json")))
         self._given_bytes += len(item.model_dump_json().encode())
         if self._given_bytes > MAX_TASK_BYTES:

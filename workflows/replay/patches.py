@@ -12,9 +12,11 @@ from surefoot.records.wire import RunSetup, Start
 from surefoot.workflows.runtime.parts import Part
 
 Patch = Literal[
+    "attachments",
     "call-identity",
     "checkpoint-waits",
     "events",
+    "non-answers",
     "on-finish",
     "recorded-questions",
     "refused-activities",

@@ -17,6 +17,7 @@ from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import ToolContext
 from surefoot.errors import AlreadyDone, InDoubt, Rejected, SurefootError, ToolError
 from surefoot.records import tool_errors
+from surefoot.records.attachments import attached_urls
 from surefoot.records.base import Json, JsonObject, call_text, one_line, valid_text
 from surefoot.records.children import Caution
 from surefoot.records.events import CallStatus, ToolFinished, ToolStarted
@@ -397,6 +398,8 @@ class Call:
             for block in blocks.get():
                 if spec.name in block.pivots:
                     block.commit()
+        if ok and self.recorded:
+            run.prompts.stored(attached_urls(self.result))
         if self.status != "cancelled":
             run.steps.finished(f"{self.text}: {'ok' if ok else one_line(self.error, 160)}")
         finished = ToolFinished(

@@ -12,9 +12,10 @@ from pydantic_core import to_json
 
 from surefoot.activities.llm import failures, lenient_json
 from surefoot.activities.llm.prompt import Prompt
-from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible
+from surefoot.activities.llm.providers.openai_compatible import OpenAICompatible, as_text
 from surefoot.activities.llm.reply_builder import PartialCall, ReplyBuilder
 from surefoot.activities.llm.transcript import Entry
+from surefoot.records.attachments import Attachment, Image
 from surefoot.records.base import JsonObject
 
 _LOWEST_LIMIT = 16
@@ -55,13 +56,21 @@ def _items(entry: Entry, prompt: Prompt) -> Iterator[JsonObject]:
         yield {"type": "function_call_output", "call_id": entry.answers, "output": entry.text}
     elif entry.role == "assistant":
         yield from _reply_items(entry, prompt)
-    elif entry.images:
-        images = [
-            {"type": "input_image", "image_url": i.url, "detail": "auto"} for i in entry.images
-        ]
-        yield {"role": entry.role, "content": [{"type": "input_text", "text": entry.text}, *images]}
+    elif entry.attachments:
+        text = {"type": "input_text", "text": entry.text}
+        yield {"role": entry.role, "content": [text, *map(_part, entry.attachments)]}
     else:
         yield {"role": entry.role, "content": entry.text}
+
+
+def _part(attached: Attachment) -> JsonObject:
+    if isinstance(attached, Image):
+        return {"type": "input_image", "image_url": attached.url, "detail": "auto"}
+    if attached.is_text:
+        return {"type": "input_text", "text": as_text(attached)}
+    if attached.inline:
+        return {"type": "input_file", "filename": attached.name, "file_data": attached.url}
+    return {"type": "input_file", "file_url": attached.url}
 
 
 def _reply_items(entry: Entry, prompt: Prompt) -> Iterator[JsonObject]:
@@ -80,6 +89,7 @@ class ResponsesReply(ReplyBuilder):
     def __init__(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> None:
         super().__init__(prompt, on_text)
         self._text_streamed = False
+        self._in_commentary = False
         self._done: list[JsonObject] = []
 
     def read_event(self, event: JsonObject) -> None:
@@ -87,7 +97,9 @@ class ResponsesReply(ReplyBuilder):
         if kind == "error" or event.get("error"):
             raise failures.from_body(event.get("error") or event)
         self.begun = True
-        if kind == "response.output_text.delta":
+        if kind == "response.output_item.added":
+            self._in_commentary = _is_commentary(lenient_json.fields(event.get("item")))
+        elif kind == "response.output_text.delta" and not self._in_commentary:
             self._text_streamed = True
             self.text.add(lenient_json.text(event.get("delta")))
         elif kind == "response.output_item.done":
@@ -113,6 +125,8 @@ class ResponsesReply(ReplyBuilder):
 
     def _read_items(self, items: list[JsonObject]) -> None:
         reasoning: list[JsonObject] = []
+        # Commentary says what the model is about to do. Without a call, it would be the output.
+        calls = any(item.get("type") == "function_call" for item in items)
         for item in items:
             if item.get("type") == "reasoning" and item.get("encrypted_content"):
                 kept = {
@@ -128,7 +142,11 @@ class ResponsesReply(ReplyBuilder):
                 self.calls.append(PartialCall(call_id, name, item.get("arguments"), carried))
                 reasoning = []
             elif item.get("type") == "message":
-                self._read_message(item)
+                said = "".join(lenient_json.text(part.get("text")) for part in _parts(item))
+                if said and _is_commentary(item) and not calls:
+                    reasoning.append({"role": "assistant", "content": said, "phase": "commentary"})
+                else:
+                    self._read_message(item)
                 if reasoning:
                     self.carried.setdefault("reasoning", []).extend(reasoning)
                 reasoning = []
@@ -136,9 +154,17 @@ class ResponsesReply(ReplyBuilder):
     def _read_message(self, item: JsonObject) -> None:
         if phase := lenient_json.text(item.get("phase")):
             self.carried["phase"] = phase
-        for part in lenient_json.objects(item.get("content")):
+        for part in _parts(item):
             text = lenient_json.text(part.get("text"))
             self.written += len(text.encode(errors="replace"))
             self.refusal += lenient_json.text(part.get("refusal"))
             if not self._text_streamed:
                 self.text.add(text)
+
+
+def _is_commentary(item: JsonObject) -> bool:
+    return item.get("phase") == "commentary"
+
+
+def _parts(item: JsonObject) -> list[JsonObject]:
+    return lenient_json.objects(item.get("content"))

@@ -33,13 +33,14 @@ def make_start(
     check_limits(limits, "a run")
     if follows is not None and history is not None:
         raise UsageError("Pass follows= or history=, not both: each is the conversation so far.")
-    text, images = read_task(target, task)
+    text, images, files = read_task(target, task)
     if isinstance(target, Flow):
         flow_arguments(target, text)
     start = Start(
         surefoot=FORMAT,
         task=text,
         images=images,
+        files=files,
         caller=_caller(caller),
         limits=limits.overrides() if limits else {},
         follows=None if follows is None else check_id(follows),

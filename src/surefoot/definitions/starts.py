@@ -5,8 +5,8 @@ from __future__ import annotations
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.errors import UsageError
+from surefoot.records.attachments import File, Image, split_task
 from surefoot.records.base import Json, checked_json, visible
-from surefoot.records.messages import Image
 
 
 def check_id(id: object) -> str:
@@ -15,16 +15,15 @@ def check_id(id: object) -> str:
     return id
 
 
-def read_task(target: Target | str, task: object) -> tuple[Json, tuple[Image, ...]]:
-    images: tuple[Image, ...] = ()
-    parts = [task] if isinstance(task, Image) else task if isinstance(task, list | tuple) else []
-    if not isinstance(target, Flow) and any(isinstance(part, Image) for part in parts):
-        images = tuple(part for part in parts if isinstance(part, Image))
-        words = [part for part in parts if not isinstance(part, Image)]
-        task = "\n\n".join(words) if all(isinstance(part, str) for part in words) else task
+def read_task(
+    target: Target | str, task: object
+) -> tuple[Json, tuple[Image, ...], tuple[File, ...]]:
+    task, attached = (task, ()) if isinstance(target, Flow) else split_task(task)
     if isinstance(target, Agent) and not isinstance(task, str):
         raise UsageError(
-            f"The task of agent {target.name} must be a string, or a list of strings and Images, "
-            f"not {type(task).__name__}. For structured input, write a @flow."
+            f"The task of agent {target.name} must be a string, or a list of strings, Images and "
+            f"Files, not {type(task).__name__}. For structured input, write a @flow."
         )
-    return checked_json(task, "The task"), images
+    images = tuple(each for each in attached if isinstance(each, Image))
+    files = tuple(each for each in attached if isinstance(each, File))
+    return checked_json(task, "The task"), images, files

@@ -15,7 +15,7 @@ from surefoot.records.children import ChildPlan, Inherited, Outcome, Tally
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
 from surefoot.records.forks import Fork, Recording
-from surefoot.records.messages import Image, Message
+from surefoot.records.messages import File, Image, Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.notifications import Full, MailboxState
 from surefoot.records.provenance import Provenance, Source
@@ -175,6 +175,7 @@ class Item(Record):
     id: str
     task: Json = None
     images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
 
 
 class Batch(Record):
@@ -192,6 +193,7 @@ class Start(Record):
     surefoot: int
     task: Json = None
     images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
     caller: JsonObject | None = None
     limits: JsonObject = {}
     follows: str | None = None
@@ -210,6 +212,10 @@ class Start(Record):
     @property
     def parent(self) -> str | None:
         return self.ancestors[-1] if self.ancestors else None
+
+    @property
+    def attachments(self) -> tuple[Image | File, ...]:
+        return (*self.images, *self.files)
 
 
 class Prepared(Record):
