@@ -15,6 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from surefoot.activities.children import look_up
 from surefoot.activities.in_process import shared
 from surefoot.activities.llm.activity import Models
+from surefoot.activities.llm.local import recorded
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
 from surefoot.controls.registry import Controls, Isolation
@@ -22,6 +23,7 @@ from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
 from surefoot.history.reader import HistoryReader
 from surefoot.records import wire
+from surefoot.records.base import Record
 from surefoot.records.models import Model
 from surefoot.records.payloads import pack, unpack, unpack_json
 
@@ -68,6 +70,8 @@ class Activities:
             return pack(await HistoryReader(self.client, unpack_json(args[0])).ending())
         if info.activity_type == wire.LOOK_UP_ACTIVITY:
             return pack(await look_up(self.client, unpack(wire.LookUp, args[0])))
+        if info.activity_type == wire.FLUSH_ACTIVITY:
+            return pack(Record())
         if not _STEP.fullmatch(info.activity_id):
             # As Temporal itself would answer, so that a worker that has it gets a later attempt.
             message = f"Activity {info.activity_type} is not registered on this worker"
@@ -75,7 +79,8 @@ class Activities:
         if info.activity_type == wire.MODEL_ACTIVITY:
             self._check_serves(info.workflow_type)
             asked = unpack(wire.ModelInput, args[0])
-            return pack(await self.models.call(self.client, asked, self._keyed_models(asked)))
+            call_model = self.models.call(self.client, asked, self._keyed_models(asked))
+            return pack(await recorded(asked, call_model))
         call = unpack(wire.ToolInput, args[0])
         if not call.routed:
             self._check_serves(info.workflow_type)

@@ -29,7 +29,7 @@ from surefoot.storage.converter import with_storage
 from surefoot.storage.store import find_store
 from surefoot.temporal_private import activity_name, mark_as_shut_down, workflow_name
 from surefoot.workers.keepalive import keep_alive
-from surefoot.workers.worker import WorkerComponents
+from surefoot.workers.worker import WorkerComponents, knowing_watchers
 from surefoot.workflows.run import workflow_for
 
 logger = logging.getLogger("surefoot")
@@ -104,6 +104,7 @@ class SurefootPlugin(client.Plugin, worker.Plugin):
                         )
                         self._check_activities(config)  # MCP tools have names only now.
                         keep_alive(worker, leave=set(map(activity_name, config["activities"])))
+                        await stack.enter_async_context(knowing_watchers(worker))
             except BaseException:
                 # `async with worker` would wait for ever for a worker that never ran to stop.
                 mark_as_shut_down(worker)

@@ -13,12 +13,14 @@ from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
 from surefoot.activities.dispatch import Activities
+from surefoot.activities.heartbeat import watchers
 from surefoot.activities.llm import Endpoints
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.resources import Resources
 from surefoot.activities.run_setup.begin import is_searchable
 from surefoot.activities.tools import StandIn, Tools
 from surefoot.controls.registry import Isolation
+from surefoot.controls.watchers import Watchers
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import Resource
 from surefoot.records.models import Model
@@ -176,5 +178,16 @@ async def tuned_worker(client: Client, task_queue: str, **options: Any) -> Async
         options.setdefault("max_workflow_task_external_storage_concurrency", 1)
     worker = Worker(client, task_queue=task_queue, **TUNING | options)
     keep_alive(worker)
-    async with worker:
+    async with knowing_watchers(worker), worker:
         yield worker
+
+
+@asynccontextmanager
+async def knowing_watchers(worker: Worker) -> AsyncIterator[None]:
+    """The calls of a worker that starts in this block know whether their runs are watched."""
+    identity = worker.config(active_config=True).get("identity") or worker.client.identity
+    watchers.set(known := Watchers(worker.client, identity))
+    try:
+        yield
+    finally:
+        await known.close()

@@ -156,6 +156,7 @@ class ChildrenStep:
         self, work: Callable[[Launcher], Awaitable[None]], *, is_map: bool
     ) -> list[Result[Any]]:
         run, name, step, path = self._run, self._target.name, self._step, self._path
+        await run.scheduler.record_local_turns()
         key = digest(" ".join([name, str(is_map), *self._digests]))
         earlier = run.fork.children(key)
         given = self._items

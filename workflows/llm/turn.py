@@ -25,7 +25,7 @@ from surefoot.records.messages import Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.report import spent
 from surefoot.records.tokens import setup_tokens, unanswered
-from surefoot.records.wire import MODEL_ACTIVITY, ModelInput, ModelOutcome, step_id
+from surefoot.records.wire import MODEL_ACTIVITY, LocalTurn, ModelInput, ModelOutcome, Notes, step_id
 from surefoot.workflows.gates import budget
 from surefoot.workflows.llm.non_answers import why_no_answer
 from surefoot.workflows.llm.outputs import Output
@@ -228,26 +228,36 @@ class _Turn:
         who = "/".join(self._path) or self._scope.spec.name
         refusals = Refusals(run.patches, run.note, self.step)
         key = (workflow.info().run_id, self.step, self._fingerprint)
+        make_input = partial(self._input, reservation.output_tokens, attempts)
+        how: dict[str, Any] = (
+            {"local": True} if model.local else {"heartbeat_timeout": HEARTBEAT_TIMEOUT}
+        )
+        began = workflow.now()
         try:
             with sharing(key, (self._setup, self._messages)):
                 outcome = await run.scheduler.perform(
                     MODEL_ACTIVITY,
-                    partial(self._input, reservation.output_tokens, attempts),
+                    make_input,
                     ModelOutcome,
                     refused=refusals,
                     activity_id=step_id(self.step),
                     summary=plain(one_line(f"{who} asks {model.name}", 120)),
                     start_to_close_timeout=_longest(model),
-                    heartbeat_timeout=HEARTBEAT_TIMEOUT,
                     retry_policy=_AFTER_A_CRASH,
+                    **how,
                 )
             used = outcome.usage
         except (asyncio.CancelledError, FailureError):
             # The endpoint may have read the prompt, so that much is charged.
             if self._delta:
                 used = unanswered(model, self._input_tokens) + Usage(turns=1)
+                if model.local:
+                    turn = LocalTurn(asked=make_input(), started_at=began, finished_at=workflow.now())
+                    await run.scheduler.write(Notes(turn=turn))
             raise
         finally:
+            if model.local:
+                run.scheduler.took_local_turn()
             budget.settle(self._scope.budgets, reservation, used)
             self._used += used
         refusals.ended()

@@ -43,6 +43,7 @@ _FIRST_WAIT = timedelta(milliseconds=200)
 _LONGEST_WAIT = timedelta(minutes=5)
 _LOCAL_TIMEOUT = timedelta(minutes=2)
 _LOCAL_RETRIES = RetryPolicy(maximum_attempts=6)
+_FLUSH_TIMEOUT = timedelta(seconds=5)
 
 # Tokens are not stored, so it does no harm that they differ on replay.
 _tokens = itertools.count()
@@ -66,6 +67,8 @@ class Scheduler(Part):
         self._flusher: asyncio.Task[None] | None = None
         self._flushing = False
         self._working = 0
+        self._local_turns = self._recorded_turns = 0
+        self._recording = asyncio.Lock()
 
     def restore(self, start: wire.Start, setup: wire.RunSetup) -> None:
         if start.carry:
@@ -169,6 +172,35 @@ class Scheduler(Part):
                 await workflow.sleep(wait, summary="Wait for a worker that can take the call")
                 wait = min(2 * wait, _LONGEST_WAIT)
 
+    def took_local_turn(self) -> None:
+        self._local_turns += 1
+
+    async def record_local_turns(self) -> None:
+        """Before an effect: wait until Temporal has the replies of local model calls.
+
+        Until then a crash could change them, and the run would not know of a cancel that came
+        meanwhile. A timer would do as well as this activity, but may fire a second late.
+        """
+        if (needed := self._local_turns) == self._recorded_turns:
+            return
+        async with self._recording, self._slot(local=False):
+            if self._recorded_turns >= needed:
+                return
+            taken = self._local_turns
+            try:
+                await workflow.execute_activity(
+                    wire.FLUSH_ACTIVITY,
+                    result_type=RawValue,
+                    start_to_close_timeout=_FLUSH_TIMEOUT,
+                    retry_policy=RetryPolicy(maximum_attempts=1),
+                    summary="Record the model's replies",
+                )
+            except ActivityError as error:
+                # Any other failure has come from Temporal, and so proves as much as a result.
+                if isinstance(error.cause, CancelledError):
+                    raise asyncio.CancelledError from None
+            self._recorded_turns = taken
+
     async def make_room_for(self, raw: RawValue) -> None:
         """Before a command that is not scheduled here: wait until it fits, behind all notes."""
         await self._ready(local=True)
@@ -228,7 +260,7 @@ class Scheduler(Part):
             return notes
 
         kinds = dict.fromkeys(event.type.replace("_", " ") for event in notes.events)
-        summary = ", ".join(kinds) or "report"
+        summary = ", ".join(kinds) or ("model call" if notes.turn else "report")
         for event in (await self.run_local(wire.NOTES_ACTIVITY, echo, wire.Notes, summary)).events:
             self._replayed(event)
 

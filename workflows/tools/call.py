@@ -223,6 +223,7 @@ class Call:
     async def _execute(self) -> Json:
         if reused := await self.run.fork.call(self, blocks.get()):
             return reused[0]
+        await self._record_local_turns()
         await self.run.pauses.before_step(self.step, self.site.path)
         try:
             self.result = await self._in_rounds()
@@ -298,6 +299,12 @@ class Call:
         )
         if is_new and self.site.before and (reason := await self.site.before(self)):
             raise Rejected(f"The call was blocked: {reason}", reason=str(reason))
+        await self._record_local_turns()
+
+    async def _record_local_turns(self) -> None:
+        spec = self.found.spec
+        if self.site.notifies or not (spec.effect == "read" or spec.delegated):
+            await self.run.scheduler.record_local_turns()
 
     async def _through_outages(self) -> ToolOutcome:
         """Attempt the call until it is not told to try later, or its `retry_for` has passed."""

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from surefoot.controls.watchers import Watcher
 from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records.payloads import unpack
@@ -45,6 +46,7 @@ class _Listener:
     def __init__(self, client: Client, history: HistoryReader) -> None:
         self._client = client
         self._history = history
+        self._watcher = Watcher(client, history.projection.run_id)
         self._seq = 0
         self._heard: dict[int, tuple[int, str]] = {}
         self.in_flight: dict[int, ev.ModelStarted | ev.ToolStarted] = {}
@@ -69,14 +71,21 @@ class _Listener:
             handle = self._client.get_workflow_handle(self._history.projection.run_id)
             for pending in (await handle.describe()).raw_description.pending_activities:
                 step, said = step_of(pending.activity_id), pending.heartbeat_details.payloads
-                if step in self.in_flight and said:
+                if step not in self.in_flight:
+                    continue
+                if worker := pending.last_worker_identity:
+                    await self._watcher.tell(worker)
+                if said:
                     (raw,) = await self._history.decode_activity(
                         said[:1],
                         pending.activity_type.name,
                         pending.activity_id,
                         self._history.queue,
                     )
-                    news += self._news(step, unpack(LiveText, raw))
+                    live = unpack(LiveText, raw)
+                    leaves_gap = live.offset > len(self._heard.get(step, (0, ""))[1])
+                    if not (leaves_gap and self._watcher.is_catching_up(worker)):
+                        news += self._news(step, live)
         return news
 
     def _news(self, step: int, live: LiveText) -> list[ev.Event]:

@@ -6,12 +6,13 @@ stamps their time, so all who read the log come to the same conclusions, and non
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
+from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.converter import WorkflowSerializationContext
@@ -77,20 +78,32 @@ class Log:
                 for event in events
                 for payload in event.workflow_execution_signaled_event_attributes.input.payloads
             ]
-            context = WorkflowSerializationContext(
-                namespace=self._client.namespace, workflow_id=self.id
-            )
-            raws = await decode(self._client, [payload for payload, _ in found[skip:]], context)
+            raws = await self._decode([payload for payload, _ in found[skip:]])
             times = (event.event_time.ToDatetime(UTC) for _, event in found[skip:])
             is_open = not (events[-1].WhichOneof("attributes") or "").startswith(_CLOSING)
             entries = list(zip(raws, times, strict=True))
             return Contents(started.original_execution_run_id, is_open, entries)
         return None
 
-    async def close(self, execution: str) -> None:
+    async def follow(self) -> AsyncIterator[RawValue]:
+        """Each entry, as soon as it is there, until the log is closed."""
+        handle = self._client.get_workflow_handle(self.id)
+        with self._explaining():
+            async for event in handle.fetch_history_events(wait_new_event=True):
+                first = event.workflow_execution_started_event_attributes.input.payloads
+                later = event.workflow_execution_signaled_event_attributes.input.payloads
+                for entry in await self._decode([*first, *later]):
+                    yield entry
+
+    async def close(self, execution: str | None = None) -> None:
         with self._explaining():
             handle = self._client.get_workflow_handle(self.id, run_id=execution)
             await handle.terminate(reason="Surefoot no longer needs this log")
+
+    async def _decode(self, payloads: list[Payload]) -> list[RawValue]:
+        namespace = self._client.namespace
+        context = WorkflowSerializationContext(namespace=namespace, workflow_id=self.id)
+        return await decode(self._client, payloads, context) if payloads else []
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -156,7 +156,12 @@ class HistoryDecoder:
             return
         payloads = marker.details["result"].payloads
         (raw,) = await self.decode_activity(payloads, name, activity_id, self.queue, local=True)
-        if step is not None:
+        if step is not None and name == wire.MODEL_ACTIVITY:
+            outcome = unpack(wire.ModelOutcome, raw)
+            assert outcome.local
+            self.projection.model_asked(outcome.local.started_at, outcome.local.asked)
+            self.projection.model_answered(outcome.local.finished_at, step, outcome)
+        elif step is not None:
             self.projection.tool_answered(at, step, unpack(wire.ToolOutcome, raw))
         elif name == wire.BEGIN_ACTIVITY:
             self.projection.set_up(unpack(wire.RunSetup, raw))

@@ -186,6 +186,8 @@ class Projection:
 
     def noted(self, notes: wire.Notes) -> None:
         self.noted_ending = notes.ending or self.noted_ending
+        if notes.turn:
+            self.model_asked(notes.turn.started_at, notes.turn.asked)
         for event in notes.events:
             if event.seq not in self._noted:
                 self._noted.add(event.seq)

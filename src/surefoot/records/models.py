@@ -147,6 +147,7 @@ class Model(Record):
         default=None, ge=timedelta(), le=timedelta(days=36_500), exclude_if=lambda it: it is None
     )
     max_concurrency: int = Field(default=64, gt=0)
+    local: bool = Field(default=False, exclude_if=lambda it: not it)
 
     def __init__(
         self, name: str, *, extra_headers: Mapping[str, str] | None = None, **settings: Any

@@ -45,6 +45,8 @@ ENDING_ACTIVITY: Final = "surefoot.ending"
 """Reads a run's `Ending` for the workflow that started it."""
 LOOK_UP_ACTIVITY: Final = "surefoot.look_up"
 """Finds out about the run that has the id which a parent wants for its child."""
+FLUSH_ACTIVITY: Final = "surefoot.flush"
+"""Does nothing. Once it has ended, Temporal has recorded all that came before it."""
 ALIAS_PREFIX: Final = "surefoot.tool."
 
 TOOL_RAISED: Final = "ToolRaised"
@@ -272,6 +274,14 @@ class ModelInput(Record):
     """Whether it has, so that one attempt at each model is enough."""
 
 
+class LocalTurn(Record):
+    """What Temporal records of any other model call, and not of a local one."""
+
+    asked: ModelInput
+    started_at: datetime
+    finished_at: datetime
+
+
 class ModelOutcome(Record):
     completion: Completion | None = None
     error: str | None = None
@@ -283,6 +293,7 @@ class ModelOutcome(Record):
     """The call has not ended: it goes on from here, if the budget allows."""
     later: bool = False
     """The call has not ended: the run waits, and asks again."""
+    local: LocalTurn | None = Field(default=None, exclude_if=lambda it: it is None)
 
     @property
     def usage(self) -> Usage:
@@ -443,6 +454,8 @@ class Notes(Record):
     events: Known[Event] = ()
     ending: Ending | None = None
     """Of a cancelled run, which has no result to put it in, or of one that calls `on_finish`."""
+    turn: LocalTurn | None = Field(default=None, exclude_if=lambda it: it is None)
+    """A local model call that has no result to be recorded in."""
 
 
 class Memo(Record):
@@ -475,6 +488,12 @@ class Memo(Record):
             parent=start.parent,
             is_batch=start.batch is not None,
         )
+
+
+class Watch(Record):
+    """An entry in a worker's log of watchers: someone reads this run's live text."""
+
+    run_id: str = ""
 
 
 class LiveText(Record):

@@ -15,6 +15,7 @@ from temporalio import activity, worker, workflow
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surefoot.activities.heartbeat import Heartbeat
+from surefoot.activities.llm.local import recorded
 from surefoot.client.client import Client
 from surefoot.client.run import Run
 from surefoot.definitions.agent import Target
@@ -172,11 +173,8 @@ class _Steps(worker.ActivityInboundInterceptor):
             return await super().execute_activity(input)
         raw = input.args[0][0]
         if info.activity_type == wire.MODEL_ACTIVITY:
-            with Heartbeat():
-                try:
-                    return pack(await self._playback.turn(unpack(wire.ModelInput, raw)))
-                except ToolError as error:
-                    return pack(wire.ModelOutcome(error=str(error)))
+            asked = unpack(wire.ModelInput, raw)
+            return pack(await recorded(asked, self._turn(asked)))
         doubts: list[Doubted] = []
         _call.set((unpack(wire.ToolInput, raw), doubts))
         outcome = await super().execute_activity(input)
@@ -189,6 +187,13 @@ class _Steps(worker.ActivityInboundInterceptor):
                 category=ApplicationErrorCategory.BENIGN,
             )
         return outcome
+
+    async def _turn(self, asked: wire.ModelInput) -> wire.ModelOutcome:
+        with Heartbeat():
+            try:
+                return await self._playback.turn(asked)
+            except ToolError as error:
+                return wire.ModelOutcome(error=str(error))
 
 
 class _Sleepless(worker.WorkflowInboundInterceptor):
