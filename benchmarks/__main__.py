@@ -18,13 +18,16 @@ from benchmarks.compared import LOOPS, compare
 from benchmarks.contenders import CONTENDERS
 from benchmarks.report import Target, verdicts
 from benchmarks.stage import Failed
+from benchmarks.streaming import reply, scale, streaming
 from surefoot.connection.embedded import find_binary
 
 _PACKAGES = ("surefoot", "temporalio", "openai-agents", "pydantic-ai-slim", "langgraph")
+_ALONE = ALONE | {"reply": reply, "scale": scale}
+_WORKLOADS = [*LOOPS, "streaming", *_ALONE]
 
 
-@click.command(epilog=f"Workloads: {', '.join([*LOOPS, *ALONE])}.")
-@click.argument("workloads", nargs=-1, type=click.Choice([*LOOPS, *ALONE]), metavar="[WORKLOAD]...")
+@click.command(epilog=f"Workloads: {', '.join(_WORKLOADS)}.")
+@click.argument("workloads", nargs=-1, type=click.Choice(_WORKLOADS), metavar="[WORKLOAD]...")
 @click.option(
     "-c",
     "--contender",
@@ -40,7 +43,7 @@ def main(workloads: Sequence[str], contenders: Sequence[str], samples: int | Non
     The exit status is 1 if a run failed or gave a wrong result. A missed target is only reported.
     """
     names = list(dict.fromkeys(contenders or CONTENDERS))
-    if failures := asyncio.run(measure(workloads or [*LOOPS, *ALONE], names, samples)):
+    if failures := asyncio.run(measure(workloads or _WORKLOADS, names, samples)):
         raise click.ClickException("\n".join(failures))
 
 
@@ -52,9 +55,11 @@ async def measure(
     failures: list[str] = []
     if loops := [workload for workload in workloads if workload in LOOPS]:
         targets += await compare(loops, contenders, samples, failures)
-    for workload in (workload for workload in workloads if workload in ALONE):
+    if "streaming" in workloads:
+        targets += await streaming(contenders, samples or 1, failures)
+    for workload in (workload for workload in workloads if workload in _ALONE):
         try:
-            targets += await ALONE[workload]()
+            targets += await _ALONE[workload]()
         except (Failed, TimeoutError, subprocess.TimeoutExpired) as failure:
             failures.append(f"{workload}: {str(failure) or 'out of time'}")
     verdicts(targets)

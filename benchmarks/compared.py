@@ -116,6 +116,7 @@ def _targets(workload: str, seconds: dict[str, float], sizes: dict[str, float]) 
     title = LOOPS[workload].title
     figures = sizes if workload == "history" else seconds
     ours, local, floor = map(figures.get, ("surefoot", "surefoot-local", "floor"))
+    all_local, langgraph = map(figures.get, ("surefoot-local-model", "langgraph"))
     peer = min((figures[name] for name in TEMPORAL_PEERS if name in figures), default=None)
     if workload == "history":
         ratios = [
@@ -128,9 +129,10 @@ def _targets(workload: str, seconds: dict[str, float], sizes: dict[str, float]) 
         ratios = [("time, to the faster peer's", ours, peer, 1)]
     else:
         ratios = [
-            ("time, to the floor's", ours, floor, 1.15),
+            ("time, to the floor's", ours, floor, 1.1),
             ("time, to the faster peer's", ours, peer, 1),
             ("time with local tools, to the faster peer's", local, peer, 0.65),
+            ("time with a local model and tools, to LangGraph's", all_local, langgraph, 1),
         ]
     for what, one, other, limit in ratios:
         if one and other:

@@ -1,4 +1,4 @@
-"""A chat completions endpoint that answers at once. It prints its URL and serves until killed.
+"""A chat completions endpoint that answers as its task says. It prints its URL and serves on.
 
 It shares the machine with what is measured, so it is bare asyncio and does as little as it can.
 """
@@ -23,6 +23,7 @@ Json = dict[str, Any]
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _OK = b"HTTP/1.1 200 OK\r\ncontent-type: "
 _ENVELOPE = {"id": "reply", "created": 1, "model": script.MODEL}
+_PIECES_A_SECOND = 20
 
 
 def text_of(message: Json) -> str:
@@ -67,6 +68,14 @@ async def clock_words(task: Json) -> AsyncIterator[Json]:
         yield {"content": f"{time.time():.4f} "}
 
 
+async def paced(text: str, seconds: float) -> AsyncIterator[Json]:
+    """The text in pieces. A late piece does not delay the next, so the whole takes `seconds`."""
+    began, count = time.monotonic(), round(seconds * _PIECES_A_SECOND)
+    for piece in range(1, count + 1):
+        await asyncio.sleep(began + seconds * piece / count - time.monotonic())
+        yield {"content": text[len(text) * (piece - 1) // count : len(text) * piece // count]}
+
+
 def chunk(*choices: Json, last: bytes = b"", **rest: object) -> bytes:
     body = {**_ENVELOPE, "object": "chat.completion.chunk", "choices": choices, **rest}
     event = b"data: %b\n\n%b" % (to_json(body), last)
@@ -81,14 +90,21 @@ async def respond(body: bytes, writer: asyncio.StreamWriter) -> None:
     finish = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
     read = len(body) // 4
     usage = {"prompt_tokens": read, "completion_tokens": 20, "total_tokens": read + 20}
+    pieces = clock_words(task) if live else None
+    if seconds := task.get("reply_seconds"):
+        message["content"] = message["content"] or script.REMARK
+        pieces = paced(message["content"], seconds)
     if not request.get("stream"):
+        if seconds:
+            await asyncio.sleep(seconds)
         whole = {"object": "chat.completion", "choices": [finish | {"message": message}]}
         data = to_json(_ENVELOPE | whole | {"usage": usage})
         writer.write(_OK + b"application/json\r\ncontent-length: %d\r\n\r\n%b" % (len(data), data))
         return
     unsent = _OK + b"text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
-    if live:
-        async for delta in clock_words(task):
+    if pieces:
+        message.pop("content", None)
+        async for delta in pieces:
             writer.write(unsent + chunk({"index": 0, "delta": delta}))
             unsent = b""
     unsent += chunk({"index": 0, "delta": message}) + chunk(finish | {"delta": {}})

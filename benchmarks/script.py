@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 MODEL = "scripted"
 INSTRUCTIONS = "Fetch the records that the task needs, then answer."
+REMARK = "I will fetch the next record, and then see whether the task needs any more. " * 3
 RESULT_BYTES = 2048
 MOST_TURNS = 100_000
 TASK_MARK = "Task: "

@@ -19,8 +19,9 @@ from temporalio.client import Client as TemporalClient
 from temporalio.converter import DataConverter
 
 from benchmarks import script
+from benchmarks.meter import MeteredServer
 from surefoot import Client
-from surefoot.connection.embedded import TUNING, DevServer, find_binary
+from surefoot.connection.embedded import TUNING, find_binary
 from surefoot.storage.blobs import Folder
 from surefoot.storage.store import PayloadStore, add_store
 
@@ -90,11 +91,14 @@ class Child:
         check(line, f"{self.name} {self._fate}")
         return json.loads(line)
 
-    async def loop(self, *, turns: int, calls: int = 1, runs: int = 1) -> Sample:
+    async def loop(
+        self, *, turns: int, calls: int = 1, runs: int = 1, reply_seconds: float = 0
+    ) -> Sample:
         """Time runs that begin together, from their start to the last result."""
         assert self._process.stdin
         ids = [uuid.uuid4().hex for _ in range(runs)]
-        batch = {"ids": ids, "task": script.task("loop", turns=turns, calls=calls)}
+        task = script.task("loop", turns=turns, calls=calls, reply_seconds=reply_seconds)
+        batch = {"ids": ids, "task": task}
         self._process.stdin.write(f"{json.dumps(batch)}\n".encode())
         done = await self.read()
         right = [script.right_answer(turns, calls)] * runs
@@ -129,9 +133,10 @@ def environment(folder: Path) -> dict[str, str]:
 
 class Stage:
     def __init__(
-        self, folder: Path, server: DevServer, temporal: TemporalClient, exits: AsyncExitStack
+        self, folder: Path, server: MeteredServer, temporal: TemporalClient, exits: AsyncExitStack
     ) -> None:
         self.server = psutil.Process(server.pid)
+        self.meter = server.meter
         self.temporal = temporal
         self.env = environment(folder)
         self._folder = folder
@@ -164,7 +169,7 @@ async def stage(tuning: Mapping[str, object] = TUNING) -> AsyncIterator[Stage]:
     """A new server, set up as the embedded one is: on disk, and synced at every commit."""
     async with AsyncExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
-        server = DevServer(await find_binary(), database=folder / "temporal.db", tuning=tuning)
+        server = MeteredServer(await find_binary(), database=folder / "temporal.db", tuning=tuning)
         exits.enter_context(server)
         temporal = await TemporalClient.connect(server.address, data_converter=_converter(folder))
         made = Stage(folder, server, temporal, exits)

@@ -112,12 +112,15 @@ _terms: dict[str, Any] = {
 charge = tool(name="charge", reconcile=find_charge, **_terms)(pay_with_fee if VERSION == 2 else pay)
 wire = tool(name="wire", **_terms)(pay_with_fee if VERSION == 2 else pay)
 
-clerk = Agent(
-    "clerk",
-    model=Model("clerk", max_output_tokens=60_000, compact_at=10**6),
-    instructions=f"{WORDING} orders.",
-    tools=[record, charge, wire],
-    output=bool,
+clerk, local_clerk = (
+    Agent(
+        name,
+        model=Model("clerk", max_output_tokens=60_000, compact_at=10**6, local=name != "clerk"),
+        instructions=f"{WORDING} orders.",
+        tools=[record, charge, wire],
+        output=bool,
+    )
+    for name in ("clerk", "local_clerk")
 )
 
 
@@ -128,7 +131,8 @@ async def fulfil(ctx: Context, order: int, cents: int = 900, long_memo: bool = F
         await ctx.call(reserve, order=order, tags=TAGS)
         if order % 10 == 9:
             await ctx.request(f"{WORDING} order {order}?")
-        if not await ctx.run(clerk, f"{WORDING}: {order} {cents} {int(long_memo)}"):
+        agent = local_clerk if order % 3 == 1 else clerk
+        if not await ctx.run(agent, f"{WORDING}: {order} {cents} {int(long_memo)}"):
             raise GaveUp("The order was not paid.", reason="unpaid")
 
 

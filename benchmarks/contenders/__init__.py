@@ -11,6 +11,7 @@ Solve = Callable[[str, str], Awaitable[str]]
 CONTENDERS: dict[str, tuple[str, dict[str, bool]]] = {
     "surefoot": ("on_surefoot", {}),
     "surefoot-local": ("on_surefoot", {"local": True}),
+    "surefoot-local-model": ("on_surefoot", {"local": True, "local_model": True}),
     "floor": ("floor", {}),
     "openai-agents": ("on_openai_agents", {}),
     "pydantic-ai": ("on_pydantic_ai", {}),
@@ -18,4 +19,6 @@ CONTENDERS: dict[str, tuple[str, dict[str, bool]]] = {
     "pydantic-ai-tuned": ("on_pydantic_ai", {"tuned": True}),
     "langgraph": ("on_langgraph", {}),
 }
+# Only the streaming workload has text to watch.
+WATCHED = {"surefoot-watched": ("on_surefoot", {"watched": True})}
 TEMPORAL_PEERS = ("openai-agents", "pydantic-ai")

@@ -9,11 +9,11 @@ import os
 import sys
 import time
 
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import CONTENDERS, WATCHED
 
 
 async def main(name: str) -> None:
-    module, options = CONTENDERS[name]
+    module, options = (CONTENDERS | WATCHED)[name]
     # Libraries log to the standard output, some of them from Rust.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

@@ -27,11 +27,12 @@ async def work(key: str, seconds: float) -> str:
     return script.record(key)
 
 
-def agents(local: bool) -> list[Agent[str]]:
+def agents(local: bool, local_model: bool) -> list[Agent[str]]:
     read = tool(effect="read", local=local)(fetch)
     irreversible = tool(effect="irreversible")(fetch)
-    # The peers do not compact, so beside them Surefoot sends whole transcripts too.
-    whole, usual = Model(script.MODEL, compact_at=10**9), Model(script.MODEL)
+    # The peers neither compact nor cap their calls to a model, so beside them Surefoot does not.
+    whole = Model(script.MODEL, compact_at=10**9, max_concurrency=1_000, local=local_model)
+    usual = Model(script.MODEL)
     instructions = script.INSTRUCTIONS
     return [
         Agent("fetcher", model=whole, instructions=instructions, tools=[read], limits=_LIMITS),
@@ -42,12 +43,16 @@ def agents(local: bool) -> list[Agent[str]]:
 
 
 @asynccontextmanager
-async def serve(local: bool = False) -> AsyncIterator[Solve]:
-    fetcher, *others = agents(local)
+async def serve(
+    local: bool = False, local_model: bool = False, watched: bool = False
+) -> AsyncIterator[Solve]:
+    fetcher, *others = agents(local, local_model)
     async with surefoot.serve(fetcher, *others) as client:
 
         async def solve(id: str, task: str) -> str:
             run = await client.start(fetcher, task, id=id)
+            if watched and not [e async for e in run.events() if e.type == "text_delta"]:
+                return "The watcher heard nothing."
             return (await run.result()).output
 
         yield solve

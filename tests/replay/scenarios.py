@@ -124,6 +124,11 @@ async def waiting(ctx: Context) -> None:
         await ctx.call(pay, cents=1)
 
 
+async def approve_twice(run, asked):
+    for person in "ana", "ben":
+        await run.approve(asked.id, by=person)
+
+
 def once_waiting(act):
     async def drive(run):
         await act(run, await request(run))
@@ -506,6 +511,12 @@ SCENARIOS = {
     "non-answers": Scenario(looker, "completed", model=["", "<tool_call>{}</tool_call>", "ok"]),
     # Recorded by a release that took this for an answer.
     "empty-answer": Scenario(looker, "completed", model=[""]),
+    "local-model": Scenario(
+        Agent("quick", model=Model("scripted", local=True), tools=[glance, book, pay]),
+        "completed",
+        model=[call("glance", n=1), call("book", n=2), call("pay", cents=3), "ok"],
+        drive=once_waiting(approve_twice),
+    ),
     "paused-send": Scenario(flood, "completed", None),
     "retry": Scenario(resuming, "completed", None, drive=retry),
     "fork": Scenario(
