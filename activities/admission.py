@@ -12,17 +12,14 @@ from temporalio import activity
 from surefoot.approvals.keys import business_key, evaluate, quota_key
 from surefoot.controls.key_state import Holder, KeyCall
 from surefoot.controls.pauses import Subject
-from surefoot.controls.quotas import QuotaLog, Refusal, Reservation
+from surefoot.controls.quotas import SECONDS_TO_SETTLE, QuotaLog, Refusal, Reservation
 from surefoot.controls.registry import Controls
 from surefoot.definitions.quota import as_amount
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition, ToolQuota
 from surefoot.errors import ToolError, UsageError
-from surefoot.records.base import JsonObject, clock_time
+from surefoot.records.base import JsonObject
 from surefoot.records.tool_errors import QUOTA_EXCEEDED
 from surefoot.records.wire import ToolInput, ToolOutcome
-
-# A write's result must not wait long for this. What is not settled stays counted.
-_SECONDS_TO_SETTLE = 5
 
 
 class NotAdmitted(Exception):
@@ -73,7 +70,7 @@ class Admission:
     async def settle(self, *, happened: bool | None) -> None:
         """`None` if nobody knows."""
         with suppress(Exception):
-            async with asyncio.timeout(_SECONDS_TO_SETTLE):
+            async with asyncio.timeout(SECONDS_TO_SETTLE):
                 for log, reservation in self._reserved:
                     used = reservation.amount if happened else Decimal()
                     await log.settle(reservation.id, None if happened is None else used)
@@ -115,18 +112,10 @@ class Admission:
 
 
 def _over_quota(wanted: Reservation, refusal: Refusal, now: datetime, *, wait: bool) -> ToolOutcome:
-    quota = f"the quota {wanted.name}" + (f" for {wanted.key}" if wanted.key else "")
-    left = max(wanted.limit - refusal.used, Decimal())
-    said = (
-        f"The call needs {wanted.amount:,f} of {quota}, and {left:,f} of {wanted.limit:,f} is left."
-    )
-    if wanted.amount > wanted.limit:
-        said += " It will never fit."
-    elif wait:
-        after = refusal.room_in
-        return ToolOutcome(status="later", held_by="quota", error=f"room in {quota}", after=after)
-    else:
-        said += f" There may be room at {clock_time(now + refusal.room_in)}."
+    if wait and wanted.may_fit:
+        awaited = f"room in {wanted.quota}"
+        return ToolOutcome(status="later", held_by="quota", error=awaited, after=refusal.room_in)
+    said = refusal.describe(wanted, now, "{:,f}".format)
     return ToolOutcome(status="error", error=said, error_kind=QUOTA_EXCEEDED)
 
 

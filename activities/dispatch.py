@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from pydantic import BaseModel
 from temporalio import activity
@@ -15,6 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from surefoot.activities.children import look_up
 from surefoot.activities.in_process import shared
 from surefoot.activities.llm.activity import Models
+from surefoot.activities.llm.quota import within_quota
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
 from surefoot.controls.registry import Controls, Isolation
@@ -75,7 +76,10 @@ class Activities:
         if info.activity_type == wire.MODEL_ACTIVITY:
             self._check_serves(info.workflow_type)
             asked = unpack(wire.ModelInput, args[0])
-            return pack(await self.models.call(self.client, asked, self._keyed_models(asked)))
+            ask = partial(self.models.call, self.client, asked, self._keyed_models(asked))
+            if asked.quota:
+                return pack(await within_quota(self.controls, asked.quota, asked, ask))
+            return pack(await ask())
         call = unpack(wire.ToolInput, args[0])
         if not call.routed:
             self._check_serves(info.workflow_type)

@@ -6,6 +6,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from surefoot.activities.llm.activity import Models
+from surefoot.activities.llm.quota import with_quota_key
 from surefoot.activities.run_setup.follows import inherited
 from surefoot.activities.run_setup.fork import forking
 from surefoot.definitions.agent import Agent
@@ -13,7 +14,7 @@ from surefoot.definitions.app import App
 from surefoot.definitions.flow import flow_arguments
 from surefoot.errors import ModelError, RunNotFound, UsageError
 from surefoot.provenance.sources import room_for
-from surefoot.records.base import checked_json
+from surefoot.records.base import JsonObject, checked_json
 from surefoot.records.limits import layered
 from surefoot.records.models import Model
 from surefoot.records.wire import WAITING_ATTRIBUTE, Manifest, RunSetup, Start, model_key
@@ -41,7 +42,7 @@ async def set_up_run(
                 f"The worker has no agent or flow named {name!r}. It has: {known}. Use one of "
                 "those, or give each app a task queue of its own with SUREFOOT_TASK_QUEUE."
             )
-        manifest = await describe(app, models, name)
+        manifest = await describe(app, models, name, start.caller or run_setup.caller)
         if not start.batch:
             await _check_start(app, models, name, start, manifest)
         begun = run_setup.model_copy(update={"manifest": manifest, "searchable": searchable})
@@ -53,22 +54,23 @@ async def set_up_run(
         return run_setup.model_copy(update={"manifest": Manifest(refusal=str(error))})
 
 
-async def describe(app: App, models: Models, name: str) -> Manifest:
+async def describe(app: App, models: Models, name: str, caller: JsonObject | None) -> Manifest:
     members = app.reachable(name)
     resolved = {}
     for declared in (model for member in members for model in member.models):
         try:
-            resolved[model_key(declared)] = await models.resolve(declared)
+            model = await models.resolve(declared)
         except ModelError:
             continue  # It is reported if and when the model is needed.
+        resolved[model_key(declared)] = await with_quota_key(model, declared, caller)
     return Manifest(targets={m.spec.name: m.spec for m in members}, models=resolved)
 
 
-def check_priced(model: Model) -> None:
+def check_priced(model: Model, limit: str = "max_cost_usd") -> None:
     for each in (model, *model.fallback):
         if each.price is None:
             raise UsageError(
-                f"max_cost_usd cannot be enforced, since the price of {each.name} is not known. "
+                f"{limit} cannot be enforced, since the price of {each.name} is not known. "
                 f"Give it with Model({each.name!r}, price=Price(input=..., output=...)), in "
                 "dollars per million tokens."
             )

@@ -142,8 +142,7 @@ class _Turn:
                 answered = await self._ask(reservation, Attempts())
                 while answered.attempts or answered.later:
                     if answered.later:
-                        await self._retry.wait(answered.error or "", self._retry_for)
-                        self._run.lifecycle.check_open()
+                        await self._wait(answered)
                     reservation = await self._reserve()
                     answered = await self._ask(reservation, answered.attempts or Attempts())
             self._retry.answered()
@@ -162,6 +161,8 @@ class _Turn:
                 observer.turned(self.step, self._setup, self._messages, outcome, self._used)
         self._run.visibility.refresh()
         self._reworded = self._run.is_reworded(self.step, self._fingerprint, outcome.fingerprint)
+        if outcome.over_quota:
+            self._run.lifecycle.stop("quota", outcome.error or "")
         if not outcome.completion:
             raise ModelError(outcome.error or "", kind=outcome.kind)
         self._remember(outcome.completion)
@@ -177,6 +178,13 @@ class _Turn:
         if is_cancelled():
             raise asyncio.CancelledError
         return completion
+
+    async def _wait(self, put_off: ModelOutcome) -> None:
+        if put_off.over_quota:
+            await self._retry.wait_for_room(put_off.error or "", put_off.room_in)
+        else:
+            await self._retry.wait(put_off.error or "", self._retry_for)
+        self._run.lifecycle.check_open()
 
     async def _reserve(self) -> budget.Reservation:
         budgets, model = self._scope.budgets, self._setup.model
@@ -219,6 +227,8 @@ class _Turn:
             attempts=attempts,
             may_wait=bool(self._retry_for) and not self._retry.expired,
             waited=self._retry.tries > 0,
+            quota=self._setup.model.quota,
+            dollars=self._cost(max_output_tokens) if self._setup.model.quota else 0,
             owner=self._scope.spec.name if self._scope.declares(self._setup.model) else None,
         )
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from surefoot.activities.dispatch import Activities
+from surefoot.activities.llm.quota import with_quota_key
 from surefoot.activities.run_setup.begin import check_priced, describe
 from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Strategy, Target, as_tools
@@ -167,7 +168,7 @@ class Scope:
         if any(toolset not in self.run.app.toolsets for toolset in app.toolsets):
             raise UsageError(f"{name} uses an MCP server. Add it to @flow(tools=[...]).")
         manifest = await self.run.scheduler.call_local(
-            lambda activities: describe(app, activities.models, name),
+            lambda activities: describe(app, activities.models, name, self.run.info.caller),
             Manifest,
             summary=f"Record {name}",
             id=self.run.check_id("target", digest(name)),
@@ -182,6 +183,10 @@ class Scope:
                 self._models[key] = self._models.get(key) or await self._resolve(declared)
         if any(budget.max_cost_usd is not None for budget in self.budgets):
             check_priced(self._models[key])
+        if quota := self._models[key].quota:
+            check_priced(self._models[key], f"The quota {quota.name}")
+            if quota.problem:
+                raise UsageError(quota.problem)
         if declared and header_digests([declared]):
             return with_headers_of(self._models[key], chain(declared))
         return self._models[key]
@@ -196,9 +201,10 @@ class Scope:
     async def _resolve(self, declared: Model | None) -> Model:
         async def resolve(activities: Activities) -> _Resolved:
             try:
-                return _Resolved(model=await activities.models.resolve(declared))
+                model = await activities.models.resolve(declared)
             except ModelError as error:
                 return _Resolved(error=str(error))
+            return _Resolved(model=await with_quota_key(model, declared, self.run.info.caller))
 
         found = await self.run.scheduler.call_local(resolve, _Resolved, summary="Look up a model")
         if not found.model:

@@ -23,13 +23,13 @@ async def business_key(
 ) -> Key | None:
     if not tool.once:
         return None
-    text = await _key(tool.once, f"`once` of {tool.spec.name}", context, values)
+    text = await key_from(tool.once, f"`once` of {tool.spec.name}", context, values)
     return Key(tool=tool.spec.name, text=text, keep=tool.once_for)
 
 
 async def quota_key(each: ToolQuota, context: ToolContext, values: JsonObject) -> str | None:
     what = f"`key` of quota {each.quota.name}"
-    return await _key(each.key, what, context, values) if each.key else None
+    return await key_from(each.key, what, context, values) if each.key else None
 
 
 def key_text(value: object) -> str:
@@ -48,7 +48,7 @@ async def evaluate(function: Callback, what: str, context: ToolContext, values: 
         raise ToolError(f"{what} raised {said}, so the call was not made.") from None
 
 
-async def _key(function: Callback, what: str, context: ToolContext, values: JsonObject) -> str:
+async def key_from(function: Callback, what: str, context: ToolContext, values: JsonObject) -> str:
     value = await evaluate(function, what, context, values)
     try:
         text = key_text(value)

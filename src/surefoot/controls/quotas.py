@@ -14,11 +14,14 @@ from decimal import Decimal
 from temporalio.client import Client
 
 from surefoot.controls.segmented_log import SegmentedLog, State
-from surefoot.records.base import Json, Record
+from surefoot.records.base import Json, Record, clock_time
 from surefoot.records.controls import QuotaUsage
 
 # Calls that end in the same thousandth of the window are kept as one sum, which bounds the state.
 _BUCKETS = 1000
+
+SECONDS_TO_SETTLE = 5
+"""A call's result must not wait long for this. What is not settled stays counted."""
 
 
 class Reservation(Record):
@@ -30,6 +33,14 @@ class Reservation(Record):
     per: timedelta
     ends: datetime
     """When the call will have ended, if nothing more is heard of it."""
+
+    @property
+    def quota(self) -> str:
+        return f"the quota {self.name}" + (f" for {self.key}" if self.key else "")
+
+    @property
+    def may_fit(self) -> bool:
+        return self.amount <= self.limit
 
 
 class _Settlement(Record):
@@ -91,6 +102,16 @@ class Window(State):
 class Refusal(Record):
     used: Decimal
     room_in: timedelta
+    in_flight: Decimal
+    """The part of `used` that calls have reserved and that have not ended."""
+
+    def describe(self, wanted: Reservation, now: datetime, show: Callable[[Decimal], str]) -> str:
+        left = max(wanted.limit - self.used, Decimal())
+        room = f"There may be room at {clock_time(now + self.room_in)}"
+        return (
+            f"The call needs {show(wanted.amount)} of {wanted.quota}, and {show(left)} of "
+            f"{show(wanted.limit)} is left. {room if wanted.may_fit else 'It will never fit'}."
+        )
 
 
 class QuotaLog:
@@ -109,7 +130,8 @@ class QuotaLog:
             return None
         now = self._now()
         used = window.used(now - wanted.per, but=wanted.id)
-        return Refusal(used=used, room_in=window.room_in(wanted, now))
+        in_flight = sum((n for ends, n in window.reserved.values() if ends > now), Decimal())
+        return Refusal(used=used, room_in=window.room_in(wanted, now), in_flight=in_flight)
 
     async def settle(self, id: str, used: Decimal | None) -> None:
         """The call has ended. `used` is `None` if nobody knows yet whether it happened."""

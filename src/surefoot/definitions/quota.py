@@ -10,6 +10,7 @@ from typing import Any
 
 from surefoot.definitions.approval import check_duration
 from surefoot.errors import UsageError
+from surefoot.records.controls import ModelQuota
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,18 @@ class Quota:
             raise UsageError(
                 f"amount= and key= of quota {self.name} are functions: `lambda cents: cents`."
             )
+
+    def _for_model(self) -> ModelQuota:
+        if self.amount:
+            raise ValueError("a model's quota counts dollars, so drop its amount=")
+        return ModelQuota(
+            name=self.name,
+            limit=Decimal(str(self.limit)),
+            per=self.per,
+            wait=self.wait,
+            keyed=self.key is not None,
+            key_function=self.key,
+        )
 
 
 def as_amount(value: object, what: str) -> Decimal:

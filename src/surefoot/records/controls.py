@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field
 
 from surefoot.records.base import Json, JsonObject, Record
 
@@ -65,6 +68,21 @@ class KeyStatus(Record):
     called_at: datetime | None = None
     kept_until: datetime | None = None
     releases: tuple[Intervention, ...] = ()
+
+
+class ModelQuota(Record):
+    """A `Quota` of dollars, as it is stored with a model."""
+
+    name: str
+    limit: Decimal
+    per: timedelta
+    wait: bool = False
+    keyed: bool = False
+    key: str | None = None
+    """Worked out when a run looks the model up, since a function cannot be stored."""
+    problem: str | None = None
+    """Why it could not be."""
+    key_function: Callable[..., Any] | None = Field(default=None, exclude=True)
 
 
 class QuotaUsage(Record):

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, Record
+from surefoot.records.controls import ModelQuota
 from surefoot.records.messages import Message
 from surefoot.records.validation_errors import explain
 
@@ -147,6 +148,7 @@ class Model(Record):
         default=None, ge=timedelta(), le=timedelta(days=36_500), exclude_if=lambda it: it is None
     )
     max_concurrency: int = Field(default=64, gt=0)
+    quota: ModelQuota | None = Field(default=None, exclude_if=lambda it: it is None)
 
     def __init__(
         self, name: str, *, extra_headers: Mapping[str, str] | None = None, **settings: Any
@@ -185,6 +187,11 @@ class Model(Record):
             )
         return url
 
+    @field_validator("quota", mode="before")
+    @classmethod
+    def _as_stored(cls, given: Any) -> Any:
+        return given._for_model() if hasattr(given, "_for_model") else given
+
     @field_validator("fallback", mode="before")
     @classmethod
     def _as_models(cls, given: object) -> list[object]:
@@ -196,6 +203,8 @@ class Model(Record):
     @classmethod
     def _flat(cls, models: tuple[Model, ...]) -> tuple[Model, ...]:
         """A fallback's own fallbacks follow it, so that one list holds all that may be asked."""
+        if any(model.quota for model in models):
+            raise ValueError("give quota= to the first model, where it covers the fallbacks too")
         return tuple(
             each
             for model in models

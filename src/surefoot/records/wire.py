@@ -12,6 +12,7 @@ from pydantic import Field
 from surefoot.records import legacy
 from surefoot.records.base import Json, JsonObject, Known, Record, digest, one_line, to_text
 from surefoot.records.children import ChildPlan, Inherited, Outcome, Tally
+from surefoot.records.controls import ModelQuota
 from surefoot.records.deltas import Delta
 from surefoot.records.events import Event
 from surefoot.records.forks import Fork, Recording
@@ -270,6 +271,9 @@ class ModelInput(Record):
     """Whether the run will wait and ask again if the model is unavailable."""
     waited: bool = False
     """Whether it has, so that one attempt at each model is enough."""
+    quota: ModelQuota | None = None
+    dollars: float = 0
+    """With a quota: the most that the call can cost."""
 
 
 class ModelOutcome(Record):
@@ -283,6 +287,9 @@ class ModelOutcome(Record):
     """The call has not ended: it goes on from here, if the budget allows."""
     later: bool = False
     """The call has not ended: the run waits, and asks again."""
+    over_quota: bool = False
+    room_in: timedelta = timedelta()
+    """If it is over its quota: how long until it may fit."""
 
     @property
     def usage(self) -> Usage:
