@@ -81,7 +81,9 @@ class Activities:
             self._check_serves(info.workflow_type)
             asked = unpack(wire.ModelInput, args[0])
             ask = partial(self.models.call, self.client, asked, self._keyed_models(asked))
-            call_model = within_quota(self.controls, asked.quota, asked, ask) if asked.quota else ask()
+            call_model = (
+                within_quota(self.controls, asked.quota, asked, ask) if asked.quota else ask()
+            )
             return pack(await recorded(asked, call_model))
         call = unpack(wire.ToolInput, args[0])
         if not call.routed:

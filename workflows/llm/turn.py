@@ -25,7 +25,14 @@ from surefoot.records.messages import Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.report import spent
 from surefoot.records.tokens import setup_tokens, unanswered
-from surefoot.records.wire import MODEL_ACTIVITY, LocalTurn, ModelInput, ModelOutcome, Notes, step_id
+from surefoot.records.wire import (
+    MODEL_ACTIVITY,
+    LocalTurn,
+    ModelInput,
+    ModelOutcome,
+    Notes,
+    step_id,
+)
 from surefoot.workflows.gates import budget
 from surefoot.workflows.llm.non_answers import why_no_answer
 from surefoot.workflows.llm.outputs import Output
@@ -262,7 +269,9 @@ class _Turn:
             if self._delta:
                 used = unanswered(model, self._input_tokens) + Usage(turns=1)
                 if model.local:
-                    turn = LocalTurn(asked=make_input(), started_at=began, finished_at=workflow.now())
+                    turn = LocalTurn(
+                        asked=make_input(), started_at=began, finished_at=workflow.now()
+                    )
                     await run.scheduler.write(Notes(turn=turn))
             raise
         finally:

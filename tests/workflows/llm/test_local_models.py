@@ -126,7 +126,10 @@ async def test_a_reply_may_outlast_a_workflow_task_and_a_cancel_ends_it():
     async with serve(clerk, model=[Streamed("word " * 999, pause=timedelta(seconds=1))]) as client:
         # The client sets no such timeout, and the default would have this test wait for long.
         await client.temporal.start_workflow(
-            "clerk", "go", id=client.task_queue, task_queue=client.task_queue,
+            "clerk",
+            "go",
+            id=client.task_queue,
+            task_queue=client.task_queue,
             task_timeout=timedelta(seconds=3),
         )
         run = client.get(client.task_queue)
