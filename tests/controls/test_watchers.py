@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import uuid
 from contextlib import aclosing, contextmanager
 from datetime import timedelta
 from unittest import mock
@@ -10,11 +11,13 @@ import pytest
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ActivityOutboundInterceptor, Interceptor
 
-from surefoot import Agent, Unavailable
+from surefoot import Agent, ToolContext, Unavailable, tool
 from surefoot.activities import heartbeat
 from surefoot.controls import watchers
 from surefoot.controls.log import Log
-from surefoot.testing import Streamed, serve
+from surefoot.definitions.app import App
+from surefoot.testing import Streamed, call, serve
+from surefoot.workers.tool_worker import serving_tools
 from tests.support import history, until
 
 WORDS = " ".join(f"w{n}" for n in range(6000))
@@ -104,6 +107,24 @@ async def test_a_second_watcher_gets_a_long_reply_from_its_start(only_for_watche
         with catching_up:
             assert WORDS.startswith(await hear(run, until_word="w60"))
         await run.cancel()
+
+
+async def test_a_call_on_another_worker_than_its_run_is_heard(only_for_watchers):
+    heard, queue = asyncio.Event(), uuid.uuid4().hex
+
+    @tool(effect="read", task_queue=queue)
+    async def crawl(ctx: ToolContext) -> None:
+        ctx.progress("half")
+        await heard.wait()
+
+    agent = Agent("a", tools=[crawl])
+    async with (
+        serve(agent, model=[call("crawl"), "ok"]) as client,
+        serving_tools(client.temporal, App([agent]), queue, identity="elsewhere"),
+    ):
+        async for event in (await client.start(agent, "go")).events():
+            if event.type == "progress":
+                heard.set()
 
 
 async def live_text(client, run):

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from temporalio import activity
 
+from surefoot.activities.in_process import shared
 from surefoot.activities.llm.prompt_cache import Prompts
 from surefoot.client.run import Run
 from surefoot.errors import DecisionError, ToolError, UsageError
@@ -75,7 +76,10 @@ class Playback:
 
     async def turn(self, asked: ModelInput) -> ModelOutcome:
         execution = activity.info().workflow_run_id or ""
-        prompt = await self._prompts.of(activity.client(), self.run.id, execution, asked.step)
+        if activity.info().is_local:  # The history has its prompt only once it has ended.
+            prompt = shared((execution, asked.step, asked.fingerprint))
+        else:
+            prompt = await self._prompts.of(activity.client(), self.run.id, execution, asked.step)
         now = differences.turn_parts(*prompt)
         answer = await self._claim(asked.step, asked.path, "model", now)
         if answer.completion:

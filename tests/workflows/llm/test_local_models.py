@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from surefoot import Agent, Context, Limits, Model, ModelStep, flow, tool
-from surefoot.testing import Clock, HttpReply, Streamed, call, serve
+from surefoot.testing import Clock, HttpReply, Streamed, call, replay, serve
 from tests.replay.scenarios import SHORT
 from tests.support import APPS, Ledger, deploys, fleet, history, request
 
@@ -70,12 +70,14 @@ async def test_a_run_reads_the_same_as_with_an_ordinary_model_and_schedules_noth
         assert await activities(client, run) == []
         assert all(turn.started_at < turn.finished_at for turn in await turns(run))
 
+        recorded = await run.trajectory()
         fork = await run.fork(at=4)
         assert (await fork.result()).output == "Saw 3."
         assert [turn.reused for turn in await turns(fork)] == [1, 3, None, None]
         later = await client.start(usual, "again", follows=run.id)
         assert (await later.result()).output == "Saw 3."
     assert seen[0] == seen[1]
+    await replay(clerk, recorded)
 
 
 async def test_replies_are_recorded_once_before_writes_and_a_deploy_changes_no_open_run():
