@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.chaos.outage import outage
+from benchmarks.chaos.races import races
 from benchmarks.chaos.storm import storm
 
 
@@ -25,3 +26,9 @@ async def test_runs_outlast_an_outage_of_the_model_and_of_the_bank():
     assert outcome.faults == []
     for what in "model", "bank":
         assert outcome.counts[f"runs listed as waiting for the {what}"] == 10
+
+
+async def test_racing_runs_pay_each_invoice_once_and_within_the_quota():
+    outcome = await races(8, seed=1, window=2)
+    assert outcome.faults == []
+    assert outcome.counts["invoices paid"] == 6 and outcome.counts["workers killed"] == 1

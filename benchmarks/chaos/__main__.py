@@ -1,4 +1,4 @@
-"""uv run python -m benchmarks.chaos [--runs 200] [--without NAME | --outage 300 | --takeover]"""
+"""python -m benchmarks.chaos [--runs N] [--races | --outage 300 | --takeover] [--without NAME]"""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import sys
 import click
 
 from benchmarks.chaos.outage import outage
-from benchmarks.chaos.protections import PROTECTIONS
+from benchmarks.chaos.protections import CONTROLS, PROTECTIONS
+from benchmarks.chaos.races import races
 from benchmarks.chaos.storm import storm
 from benchmarks.chaos.takeover import takeover
 
@@ -18,10 +19,11 @@ from benchmarks.chaos.takeover import takeover
 @click.option("--seed", default=1, show_default=True)
 @click.option(
     "--without",
-    type=click.Choice(list(PROTECTIONS)),
+    type=click.Choice([*PROTECTIONS, *CONTROLS]),
     help="Turn a protection off, to see the audit fail.",
 )
 @click.option("--unprotected", is_flag=True, help="The same as --without one-attempt.")
+@click.option("--races", "racing", is_flag=True, help="Race for invoices under one quota.")
 @click.option("--takeover", "timing", is_flag=True, help="Time the takeover from a dead worker.")
 @click.option(
     "--outage", "seconds", type=float, help="Take the model, then the bank, down so long."
@@ -31,6 +33,7 @@ def main(
     seed: int,
     without: str | None,
     unprotected: bool,
+    racing: bool,
     timing: bool,
     seconds: float | None,
 ) -> None:
@@ -41,7 +44,12 @@ def main(
         return
     without = "one-attempt" if unprotected else without
     runs = runs or (16 if without else 200)
-    outcome = asyncio.run(outage(runs, seconds) if seconds else storm(runs, seed, without=without))
+    if racing or without in CONTROLS:
+        outcome = asyncio.run(races(runs, seed, without=without))
+    elif seconds:
+        outcome = asyncio.run(outage(runs, seconds))
+    else:
+        outcome = asyncio.run(storm(runs, seed, without=without))
     for what, count in outcome.counts.items():
         print(f"{count:5}  {what}")
     print(*outcome.faults, f"{len(outcome.faults)} faults", sep="\n")

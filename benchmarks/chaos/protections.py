@@ -19,6 +19,10 @@ async def _unneeded(*_: object) -> bool:
     return False
 
 
+async def _nothing(*_: object) -> None:
+    return None
+
+
 async def _unclaimed(*_: object) -> Claimed:
     return Claimed()
 
@@ -50,3 +54,13 @@ PROTECTIONS = {
         ("conflict",), {"workflows.approvals.inbox.Inbox._ignore": lambda *_: None}
     ),
 }
+
+CONTROLS = {
+    "once": Protection(
+        (),
+        {"approvals.policy.business_key": _nothing, "activities.admission.business_key": _nothing},
+    ),
+    "quota": Protection((), {"controls.quotas.Window.fits": lambda *_: True}),
+    "pause": Protection((), {"controls.pauses.Pauses.holding": _nothing}),
+}
+"""Those that the races for invoices put to the test."""

@@ -17,8 +17,23 @@ from pydantic import AfterValidator
 
 import surefoot
 from benchmarks.chaos.ledger import Ledger, payment
-from benchmarks.chaos.protections import PROTECTIONS
-from surefoot import Agent, Approval, Context, GaveUp, Model, ToolContext, TryLater, flow, tool
+from benchmarks.chaos.protections import CONTROLS, PROTECTIONS
+from surefoot import (
+    Agent,
+    AlreadyDone,
+    Approval,
+    Context,
+    GaveUp,
+    Model,
+    Quota,
+    QuotaExceeded,
+    Rejected,
+    ToolContext,
+    ToolError,
+    TryLater,
+    flow,
+    tool,
+)
 from surefoot.storage.blobs import Folder
 
 ledger = Ledger(Path(os.environ["CHAOS_LEDGER"]))
@@ -27,6 +42,8 @@ BANK_IS_DOWN = Path(os.environ["CHAOS_BANK_IS_DOWN"])
 DEATHS = set(os.environ.get("CHAOS_DEATHS", "").split())
 FREEZES = set(os.environ.get("CHAOS_FREEZES", "").split())
 TIMEOUT = timedelta(seconds=float(os.environ.get("CHAOS_TIMEOUT", 300)))
+LIMIT = int(os.environ.get("CHAOS_LIMIT", 0))
+WINDOW = timedelta(seconds=float(os.environ.get("CHAOS_WINDOW", 1)))
 
 VERSION = int(os.environ.get("CHAOS_DEPLOY", 0)) % 3
 UNASKED_UP_TO = (100, 50, 100)[VERSION]
@@ -132,6 +149,34 @@ async def fulfil(ctx: Context, order: int, cents: int = 900, long_memo: bool = F
             raise GaveUp("The order was not paid.", reason="unpaid")
 
 
+def find_remittance(ctx: ToolContext, invoice: int) -> str | None:
+    if invoice % 2:
+        raise ConnectionError("Only a person can trace this one.")
+    return look_up("paid", invoice, ctx)
+
+
+@tool(
+    effect="irreversible",
+    once=lambda invoice: invoice,
+    quota=Quota("payouts", limit=LIMIT, per=WINDOW, amount=lambda cents: cents, wait=True),
+    reconcile=find_remittance,
+    timeout=TIMEOUT,
+)
+def remit(ctx: ToolContext, invoice: int, cents: int) -> str:
+    return effect("paid", invoice, ctx, cents)
+
+
+@flow
+async def pay_invoice(ctx: Context, invoice: int, cents: int) -> str:
+    while True:
+        try:
+            return await ctx.call(remit, invoice=invoice, cents=cents)
+        except (AlreadyDone, QuotaExceeded, Rejected) as error:
+            return type(error).__name__
+        except ToolError:
+            continue  # It was cut short, and did not happen.
+
+
 @flow
 async def greet(ctx: Context) -> None: ...
 
@@ -157,11 +202,11 @@ async def work() -> None:
 
     mock.patch.object(Folder, "get", get_unless_down).start()
     if without := os.environ.get("CHAOS_WITHOUT"):
-        for name, replacement in PROTECTIONS[without].patches.items():
+        for name, replacement in (PROTECTIONS | CONTROLS)[without].patches.items():
             mock.patch(f"surefoot.{name}", replacement).start()
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-    async with surefoot.serve(fulfil, greet, stamp_all):
+    async with surefoot.serve(fulfil, pay_invoice, greet, stamp_all):
         print("serving", flush=True)
         await stop.wait()
 

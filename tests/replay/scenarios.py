@@ -17,6 +17,8 @@ from surefoot import (
     InDoubt,
     Limits,
     Model,
+    Price,
+    Quota,
     Rejected,
     Request,
     Result,
@@ -30,7 +32,7 @@ from surefoot import (
 from surefoot.strategies import PlanExecute
 from surefoot.testing import HttpReply, Streamed, call
 from tests.replay.strategy_scenarios import strategy_scenarios
-from tests.support import approve_all, request, until
+from tests.support import approve_all, request, until, waits_for
 from tests.workflows.strategies import every
 
 MOMENT = timedelta(milliseconds=300)
@@ -445,7 +447,44 @@ async def reading(ctx: Context, file: File) -> str:
 
 SCANNING = [call("scan"), *(call("look", n=n) for n in range(3)), "ok"]
 
+DAY = timedelta(days=1)
+
+
+@tool(
+    effect="write",
+    once=lambda invoice: invoice,
+    quota=Quota("remitted", limit=2, per=DAY),
+    undo=lambda: None,
+)
+def remit(invoice: int) -> int:
+    return invoice
+
+
+@flow
+async def controlled(ctx: Context) -> None:
+    await ctx.request("Ready?")
+    async with ctx.undoing():
+        await asyncio.gather(*(ctx.call(remit, invoice=1) for _ in "ab"), return_exceptions=True)
+        for invoice in 2, 3:
+            await ctx.call(remit, invoice=invoice)
+
+
+async def pause_and_resume(run):
+    asked = await request(run)
+    await run._client.pause(tool="remit", by="ana")
+    await run.pause(by="ana")
+    await run.answer(asked.id, "yes", by="ana")
+    await waits_for(run, "pause")
+    await run.resume(by="ana")
+    await asyncio.sleep(2)
+    await run._client.resume(tool="remit", by="ana")
+
+
+thrifty = Model("m", price=Price(input=0, output=1000), quota=Quota("spend", limit=16, per=DAY))
+
 SCENARIOS = {
+    "controls": Scenario(controlled, "quota", None, drive=pause_and_resume),
+    "model-quota": Scenario(Agent("thrifty", model=thrifty, tools=[look]), "quota", model=counting),
     "children": family("gave_up", nothing),
     "children-retry": family("completed", retry_at_once),
     "children-child": family("completed", child_of("first-of")),
