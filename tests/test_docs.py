@@ -46,7 +46,7 @@ def test_the_guarantees_cite_tests_that_exist():
     assert cited and [name for name in cited if f"def {name}(" not in source] == []
 
 
-@pytest.mark.parametrize("module", ["", "strategies", "testing", "temporal", "mcp"])
+@pytest.mark.parametrize("module", ["", "strategies", "testing", "temporal", "mcp", "agui"])
 def test_the_reference_lists_exactly_what_is_public(module):
     public = getattr(surefoot, module) if module else surefoot
     page = (ROOT / "docs" / "reference.md").read_text("utf-8")

@@ -50,7 +50,7 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("mcp", "strategies", "temporal", "testing"):
+    if name in ("agui", "mcp", "strategies", "temporal", "testing"):
         return importlib.import_module(f"surefoot.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'surefoot' has no attribute {name!r}")

@@ -37,7 +37,7 @@ def decision_problem(request: Request, decision: Decision) -> str | None:
         return "Only an approval can edit a call's arguments."
     if decision.revision not in (None, request.revision):
         return "The arguments were edited after the sender saw them. Look again, and decide anew."
-    if decision.approved and not decision.args and _has_approved(request, decision.by):
+    if decision.approved and not decision.args and has_approved(request, decision.by):
         return f"{decision.by} has already approved, and {request.quorum} people must."
     return None
 
@@ -98,7 +98,7 @@ def _with_vote(request: Request, decision: Decision, ruling: Ruling) -> Request:
         }
         request = request.model_copy(update=changes)
     request = _under(ruling.terms, request) if ruling.terms else request
-    if _has_approved(request, decision.by):
+    if has_approved(request, decision.by):
         return request
     return request.model_copy(update={"approved_by": (*request.approved_by, decision.by)})
 
@@ -117,5 +117,5 @@ def _under(terms: Terms, request: Request) -> Request:
     return request.model_copy(update=dict(terms) | changes)
 
 
-def _has_approved(request: Request, by: str) -> bool:
+def has_approved(request: Request, by: str) -> bool:
     return by.strip().casefold() in (name.strip().casefold() for name in request.approved_by)

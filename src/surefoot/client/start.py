@@ -41,7 +41,7 @@ def make_start(
         task=text,
         images=images,
         files=files,
-        caller=_caller(caller),
+        caller=checked_caller(caller),
         limits=limits.overrides() if limits else {},
         follows=None if follows is None else check_id(follows),
         history=tuple(imported(history or ())),
@@ -54,7 +54,7 @@ def make_start(
     return start
 
 
-def _caller(caller: object) -> JsonObject | None:
+def checked_caller(caller: object) -> JsonObject | None:
     given = checked_json(caller, "caller")
     if not isinstance(given, dict | None):
         raise UsageError(f'caller must be a JSON object, such as {{"user": {given!r}}}.')

@@ -202,7 +202,7 @@ class Projection:
         self.pending.clear()
         self.waits.clear()
         about = ending.model_dump(include={"status", "stop_reason", "report", "usage"})
-        self._add(ev.RunFinished(at=at, **about))
+        self._add(ev.RunFinished(at=at, output=ending.output, **about))
 
     def _add(self, event: ev.Event) -> None:
         match event:

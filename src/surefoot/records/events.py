@@ -280,6 +280,8 @@ class RunFinished(BaseEvent):
     stop_reason: str | None = None
     report: str = ""
     usage: Usage = Usage()
+    output: Json = None
+    """As plain JSON, if the run completed."""
 
 
 class TextDelta(BaseEvent):

@@ -203,6 +203,8 @@ class Start(Record):
     carry: Snapshot | None = None
     traceparent: str | None = None
     """The W3C trace context of whoever started the run."""
+    message_id: str | None = None
+    """Of the chat message that is the task, by which a repeat of that message is recognized."""
     ancestors: tuple[str, ...] = ()
     """Of a child run: the ids of the runs above it, root first."""
     ancestor_names: tuple[str, ...] = ()

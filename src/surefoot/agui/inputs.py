@@ -1,0 +1,92 @@
+"""Reading what the browser sends. Of its messages, only the user's new words are believed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import takewhile
+
+from ag_ui import core as ag
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from surefoot.agui.errors import Refused
+from surefoot.records.limits import MAX_TASK_BYTES
+from surefoot.records.messages import Image
+from surefoot.records.validation_errors import explain
+
+_LONGEST_ID = 200
+_IMAGE_TYPE = re.compile(r"image/(png|jpeg|gif|webp)")
+
+
+@dataclass(frozen=True)
+class NewMessage:
+    id: str
+    text: str
+    images: tuple[Image, ...]
+
+
+async def read_input(request: Request) -> ag.RunAgentInput:
+    # No form on another site can send this type.
+    if request.headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "Send a RunAgentInput as application/json.")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_TASK_BYTES:
+            raise HTTPException(
+                413, f"The request is over {MAX_TASK_BYTES:,} bytes. Send only the new message."
+            )
+    try:
+        given = ag.RunAgentInput.model_validate_json(body)
+    except ValidationError as error:
+        raise HTTPException(400, f"The body is not a RunAgentInput: {explain(error)}.") from None
+    if not 0 < len(given.thread_id) <= _LONGEST_ID:
+        raise HTTPException(400, f"Give a threadId of 1 to {_LONGEST_ID} characters.")
+    return given
+
+
+def new_message(given: ag.RunAgentInput, known: Collection[str]) -> NewMessage | None:
+    """The user's messages at the end of the list that the thread has not had yet, as one.
+
+    A message with a reply behind it is never new, even if Temporal no longer keeps its run.
+    """
+    said = [m for m in given.messages if m.role in ("user", "assistant", "tool")]
+    latest = takewhile(lambda m: m.role == "user" and m.id not in known, reversed(said))
+    messages = [m for m in latest if isinstance(m, ag.UserMessage)][::-1]
+    if not messages:
+        return None
+    if not 0 < len(messages[-1].id) <= _LONGEST_ID:
+        raise Refused(
+            "invalid_message", f"Give the message an id of 1 to {_LONGEST_ID} characters."
+        )
+    parts = [part for message in messages for part in _parts(message)]
+    text = "\n\n".join(part for part in parts if isinstance(part, str))
+    images = tuple(part for part in parts if isinstance(part, Image))
+    if not (text.strip() or images):
+        raise Refused("invalid_message", "The message is empty. Write something, and send it.")
+    return NewMessage(messages[-1].id, text, images)
+
+
+def _parts(message: ag.UserMessage) -> list[str | Image]:
+    if isinstance(message.content, str):
+        return [message.content]
+    return [_part(part) for part in message.content]
+
+
+def _part(part: object) -> str | Image:
+    match part:
+        case ag.TextPart(text=text):
+            return text
+        # Never by URL: the model's server would fetch it, maybe from inside your network.
+        case ag.ImagePart(source=ag.DataSource(mime_type=kind, value=data)) if (
+            _IMAGE_TYPE.fullmatch(kind)
+        ):
+            return Image(url=f"data:{kind};base64,{data}")
+    raise Refused(
+        "invalid_message",
+        "A message may hold text, and PNG, JPEG, GIF or WebP images as inline data. "
+        "Leave out the rest.",
+    )
