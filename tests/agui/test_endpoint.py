@@ -303,16 +303,27 @@ async def test_a_thread_goes_on_when_its_first_runs_are_gone(chat, client):
     assert (await chat.post(*messages, user("three"))).result == "Heard: one | two | three"
 
 
-async def test_images_come_inline_only(chat):
-    def image(**source):
-        return [{"type": "text", "text": "look"}, {"type": "image", "source": source}]
+async def test_attachments_come_inline_only(chat):
+    def part(kind, value, mime_type, how="data"):
+        return {"type": kind, "source": {"type": how, "value": value, "mimeType": mime_type}}
 
-    by_url = image(type="url", value="https://example.invalid/a.png")
-    for content in (by_url, " ", []):
+    for content in (
+        [part("image", "https://example.invalid/a.png", "image/png", "url")],
+        [part("image", "not base64", "image/png")],
+        [part("audio", "aGk=", "audio/wav")],
+        [part("document", "aGk=", "application/pdf")],
+        " ",
+        [],
+    ):
         assert (await chat.say(content)).error.startswith("invalid_message")
-    inline = image(type="data", value="aGk=", mimeType="image/png")
-    assert (await chat.say(inline)).messages[0]["content"] == inline
-    assert heard[-1][-1].images[0].url == "data:image/png;base64,aGk="
+    content = [
+        {"type": "text", "text": "look"},
+        part("image", "aGk=", "image/png"),
+        part("document", "JVBERi0x", "application/pdf"),
+    ]
+    assert (await chat.say(content)).messages[0]["content"] == content
+    urls = [each.url for message in heard[-1] for each in message.attachments]
+    assert urls == ["data:image/png;base64,aGk=", "data:application/pdf;base64,JVBERi0x"], heard
 
 
 async def test_bad_requests_get_a_status(http):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import base64
+import binascii
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import takewhile
@@ -13,19 +14,20 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from surefoot.agui.errors import Refused
+from surefoot.errors import UsageError
+from surefoot.records.attachments import PDF, Attachment, File, Image
 from surefoot.records.limits import MAX_TASK_BYTES
-from surefoot.records.messages import Image
 from surefoot.records.validation_errors import explain
 
 _LONGEST_ID = 200
-_IMAGE_TYPE = re.compile(r"image/(png|jpeg|gif|webp)")
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True)
 class NewMessage:
     id: str
     text: str
-    images: tuple[Image, ...]
+    attachments: tuple[Attachment, ...]
 
 
 async def read_input(request: Request) -> ag.RunAgentInput:
@@ -64,29 +66,34 @@ def new_message(given: ag.RunAgentInput, known: Collection[str]) -> NewMessage |
         )
     parts = [part for message in messages for part in _parts(message)]
     text = "\n\n".join(part for part in parts if isinstance(part, str))
-    images = tuple(part for part in parts if isinstance(part, Image))
-    if not (text.strip() or images):
+    attachments = tuple(part for part in parts if not isinstance(part, str))
+    if not (text.strip() or attachments):
         raise Refused("invalid_message", "The message is empty. Write something, and send it.")
-    return NewMessage(messages[-1].id, text, images)
+    return NewMessage(messages[-1].id, text, attachments)
 
 
-def _parts(message: ag.UserMessage) -> list[str | Image]:
+def _parts(message: ag.UserMessage) -> list[str | Attachment]:
     if isinstance(message.content, str):
         return [message.content]
-    return [_part(part) for part in message.content]
+    try:
+        return [_part(part) for part in message.content]
+    except binascii.Error:
+        raise Refused("invalid_message", "An attachment is not valid base64.") from None
+    except ValueError as error:
+        raise Refused("invalid_message", str(error)) from None
 
 
-def _part(part: object) -> str | Image:
+def _part(part: object) -> str | Attachment:
+    """Nothing is taken by URL: the model's server would fetch it, maybe inside your network."""
     match part:
         case ag.TextPart(text=text):
             return text
-        # Never by URL: the model's server would fetch it, maybe from inside your network.
-        case ag.ImagePart(source=ag.DataSource(mime_type=kind, value=data)) if (
-            _IMAGE_TYPE.fullmatch(kind)
-        ):
-            return Image(url=f"data:{kind};base64,{data}")
-    raise Refused(
-        "invalid_message",
-        "A message may hold text, and PNG, JPEG, GIF or WebP images as inline data. "
-        "Leave out the rest.",
+        case ag.ImagePart(source=ag.DataSource() as data) if data.mime_type in _IMAGE_TYPES:
+            return Image.from_bytes(base64.b64decode(data.value, validate=True), data.mime_type)
+        case ag.DocumentPart(source=ag.DataSource() as data):
+            name = "document.pdf" if data.mime_type == PDF else "document.txt"
+            return File.from_bytes(base64.b64decode(data.value, validate=True), name)
+    raise UsageError(
+        "A message may hold text and, as inline data, PNG, JPEG, GIF and WebP images, PDFs and "
+        "text documents. Leave out the rest."
     )

@@ -67,7 +67,7 @@ class Thread:
 
     async def add(self, message: NewMessage) -> None:
         """Start the run for this message, unless a repeat of the request has just done so."""
-        task = [message.text, *message.images] if message.images else message.text
+        task = [message.text, *message.attachments] if message.attachments else message.text
         follows = self.latest.run_id if self.latest else None
         try:
             start = make_start(self._target, task, self.caller, None, follows, None)

@@ -11,6 +11,7 @@ from ag_ui import core as ag
 from surefoot.agui.interrupts import interrupt, may_decide
 from surefoot.history.projection import Projection
 from surefoot.records import events as ev
+from surefoot.records.attachments import Image
 from surefoot.records.base import JsonObject, to_text
 from surefoot.records.requests import Request
 from surefoot.records.wire import Start
@@ -197,7 +198,13 @@ class Turn:
         self._steps[step].append(
             ag.ToolMessage(id=id, tool_call_id=call, content=content, error=error)
         )
-        yield ag.ToolCallResultEvent(message_id=id, tool_call_id=call, content=content, role="tool")
+        # Unlike the message, the event has no field for an error.
+        yield ag.ToolCallResultEvent(
+            message_id=id,
+            tool_call_id=call,
+            content=content,
+            metadata={"error": error} if error else None,
+        )
 
     def _finish(self, ending: ev.RunFinished) -> Iterator[ag.BaseEvent]:
         self.ending, self._status = ending, ""
@@ -215,8 +222,10 @@ class Turn:
 
 def _user_message(start: Start, otherwise: str) -> ag.UserMessage:
     id, text = start.message_id or otherwise, to_text(start.task)
-    if not start.images:
-        return ag.UserMessage(id=id, content=text)
-    inline = (image.url.removeprefix("data:").partition(";base64,") for image in start.images)
-    images = [ag.ImagePart(source=ag.DataSource(mime_type=k, value=data)) for k, _, data in inline]
-    return ag.UserMessage(id=id, content=[ag.TextPart(text=text), *images])
+    parts: list[ag.ContentPart] = []
+    for each in start.attachments:
+        if each.inline:
+            source = ag.DataSource(mime_type=each.inline[0], value=each.inline[1])
+            kind = ag.ImagePart if isinstance(each, Image) else ag.DocumentPart
+            parts.append(kind(source=source))
+    return ag.UserMessage(id=id, content=[ag.TextPart(text=text), *parts] if parts else text)

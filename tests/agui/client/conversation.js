@@ -56,7 +56,10 @@ assert.equal(reloaded.messages.at(-1).content, result);
 assert.deepEqual([reloaded.pendingInterrupts, reloaded.state.state], [[], "completed"]);
 
 reloaded.addMessage({ id: "m-2", role: "user", content: "stumble" });
-await reloaded.runAgent();
+let streamed = "";
+const onTextMessageContentEvent = ({ event }) => void (streamed += event.delta);
+await reloaded.runAgent({}, { onTextMessageContentEvent });
+assert.match(streamed, /^Wrong/, "the reply that broke off was streamed, and must be gone again");
 
 const last = openPage();
 await last.runAgent();
