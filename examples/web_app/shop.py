@@ -73,9 +73,8 @@ def scripted_model(messages: list[Message]) -> object:
     """Plays the model when there is none."""
     last = messages[-1]
     if last.role == "user" and (order := re.search(r"\d+", last.content)):
-        return call(
-            "refund" if "refund" in last.content.lower() else "get_order", order_id=order[0]
-        )
+        name = "refund" if "refund" in last.content.lower() else "get_order"
+        return call(name, order_id=order[0])
     if last.role == "user":
         text = "I can look up an order or refund it. Try “Refund order 1001”."
     elif last.content.startswith("{"):

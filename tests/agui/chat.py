@@ -30,7 +30,7 @@ async def site(client, target="concierge"):
     mounts = {
         "/agent": {"decide": approver},
         "/no-approvals": {},
-        "/discreet": {"decide": approver, "show_tools": ["balance"]},
+        "/discreet": {"decide": approver, "show_tools": ["balance"], "show_text": False},
     }
     routes = [Mount(at, app(client, target, caller=current_user, **o)) for at, o in mounts.items()]
     async with listening(Starlette(routes=routes), "127.0.0.1", 0) as url:

@@ -272,6 +272,11 @@ async def test_show_tools_hides_other_calls_but_for_those_to_approve(http):
     assert sorted(events.tools) == ["balance", "pay"] and "secret" not in str(events)
 
 
+async def test_without_show_text_only_the_output_is_sent(http):
+    events = await Chat(http, path="discreet").say(calls(call("balance"), saying="Hm."))
+    assert [event["delta"] for event in events.of("TEXT_MESSAGE_CONTENT")] == [events.result]
+
+
 async def test_a_failure_keeps_its_report_and_a_retry_takes_its_place(chat, client, monkeypatch):
     message = user("fail")
     events = await chat.post(message)

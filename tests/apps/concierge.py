@@ -58,9 +58,7 @@ def ship(to: Address) -> None:
 async def settle(ctx: Context) -> str:
     """Wait for the bank."""
     ctx.status("Waiting for the bank")
-    ref = await ctx.wait_for("settled", output=str)
-    await ctx.checkpoint(ref)
-    return ref
+    return await ctx.wait_for("settled", output=str)
 
 
 clerk = Agent("clerk", description="Pays.", tools=[pay])

@@ -25,6 +25,7 @@ def app(
     caller: CallerOf,
     decide: DeciderOf | None = None,
     show_tools: Collection[str] | None = None,
+    show_text: bool = True,
 ) -> Starlette:
     """An ASGI app that holds conversations with one agent or flow. It keeps no state of its own.
 
@@ -36,6 +37,7 @@ def app(
         decide: Takes the HTTP request, and returns the name that its sender approves under, or
             `None`. Without a name, the browser answers questions but decides no approvals.
         show_tools: The names of the only tools whose calls and results the browser gets.
+        show_text: Whether the browser gets what the model writes on its way to the output.
     """
     if not (find_spec("ag_ui") and find_spec("starlette")):
         raise UsageError(needs_extra("surefoot.agui", "agui"))
@@ -44,5 +46,5 @@ def app(
 
     from surefoot.agui.endpoint import Endpoint
 
-    endpoint = Endpoint(client, target, caller, decide, show_tools)
+    endpoint = Endpoint(client, target, caller, decide, show_tools, show_text)
     return Starlette(routes=[Route("/", endpoint.post, methods=["POST"])])

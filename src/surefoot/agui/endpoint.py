@@ -6,6 +6,7 @@ import inspect
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from ag_ui import core as ag
@@ -45,6 +46,7 @@ class Endpoint:
         caller: CallerOf,
         decide: DeciderOf | None,
         show_tools: Collection[str] | None,
+        show_text: bool,
     ) -> None:
         if not isinstance(client, Client):
             raise UsageError("app() takes a client. Get one with `await surefoot.connect()`.")
@@ -57,7 +59,8 @@ class Endpoint:
         if isinstance(show_tools, str) or not all(isinstance(t, str) for t in show_tools or ()):
             raise UsageError('show_tools= takes a list of names, such as ["get_order"].')
         self._client, self._target = client, target
-        self._caller, self._decide, self._show_tools = caller, decide, show_tools
+        self._caller, self._decide = caller, decide
+        self._viewer = partial(Viewer, tools=show_tools, sees_text=show_text)
 
     async def post(self, request: Request) -> Response:
         caller = checked_caller(await _call(self._caller, request))
@@ -66,7 +69,7 @@ class Endpoint:
         name = await _call(self._decide, request) if self._decide else None
         if not isinstance(name, str | None):
             raise UsageError(f"decide= must return a name or None, not {type(name).__name__}.")
-        viewer = Viewer(name if name and name.strip() else None, self._show_tools)
+        viewer = self._viewer(name if name and name.strip() else None)
         given = await read_input(request)
         thread = Thread(self._client, self._target, caller, given.thread_id)
         # Before the response begins, since from then on a dropped connection cancels the work.

@@ -23,6 +23,8 @@ class Viewer:
     """What they approve under, if they may."""
     tools: Collection[str] | None
     """Those whose calls they are shown. `None` means all."""
+    sees_text: bool
+    """Whether they are shown the model's text, or only the output."""
 
 
 @dataclass
@@ -96,9 +98,9 @@ class Turn:
 
     def _translate(self, event: ev.Event) -> Iterator[ag.BaseEvent]:
         match event:
-            case ev.TextDelta(path=()):
+            case ev.TextDelta(path=()) if self._viewer.sees_text:
                 yield from self._stream(event)
-            case ev.ModelFinished(path=(), step=step, text=text):
+            case ev.ModelFinished(path=(), step=step, text=text) if self._viewer.sees_text:
                 if not event.calls:
                     self._last_reply = step
                 elif text.strip():
