@@ -7,8 +7,9 @@ import pytest_asyncio
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
-from surefoot import RunNotFound, UsageError
+from surefoot import Run, RunNotFound, Unavailable, UsageError
 from surefoot.agui import app
+from surefoot.history import memos
 from surefoot.testing import call, serve
 from tests.agui.chat import Chat, current_user, entry, http_client, site, user, waiting_for
 from tests.apps.concierge import STORY, calls, concierge, model
@@ -356,3 +357,16 @@ async def test_bad_arguments_name_the_fix(client):
     ]:
         with pytest.raises(UsageError, match=says):
             app(**{"client": client, "target": concierge, "caller": current_user} | arguments)
+
+
+async def test_an_outage_of_temporal_says_to_send_again(chat, http, monkeypatch):
+    async def down(*_, **__):
+        raise Unavailable("secret: the cluster's address")
+        yield
+
+    monkeypatch.setattr(Run, "events", down)
+    assert (await chat.say("hello")).error.startswith("unavailable: The agent cannot be reached")
+    monkeypatch.setattr(memos, "listed", down)
+    body = {"threadId": "t", "runId": "r", "messages": []}
+    response = await http.post("agent/", json=body, headers=chat.headers)
+    assert response.status_code == 503 and "secret" not in response.text
