@@ -105,6 +105,8 @@ async def respond(body: bytes, writer: asyncio.StreamWriter) -> None:
     if pieces:
         message.pop("content", None)
         async for delta in pieces:
+            if writer.is_closing():
+                return
             writer.write(unsent + chunk({"index": 0, "delta": delta}))
             unsent = b""
     unsent += chunk({"index": 0, "delta": message}) + chunk(finish | {"delta": {}})
