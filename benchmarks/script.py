@@ -23,6 +23,10 @@ def task(kind: str, **settings: object) -> str:
     return TASK_MARK + json.dumps({"kind": kind, **settings})
 
 
+def is_streamed(task: str) -> bool:
+    return bool(json.loads(task.removeprefix(TASK_MARK)).get("reply_seconds"))
+
+
 def keys(turn: int, calls: int) -> list[str]:
     return [f"{turn}-{call}" for call in range(calls)]
 

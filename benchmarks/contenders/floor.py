@@ -14,7 +14,7 @@ from datetime import timedelta
 from typing import Any
 
 import httpx2
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from temporalio import activity, workflow
 
 from benchmarks import script
@@ -40,14 +40,25 @@ async def ask(new: list) -> dict:  # type: ignore[type-arg]  # Temporal would ch
     messages = _transcripts.setdefault(run, [{"role": "system", "content": script.INSTRUCTIONS}])
     messages += new
     tools = [{"type": "function", "function": _FETCH}]
-    response = await _http.post(
-        f"{os.environ['OPENAI_BASE_URL']}/chat/completions",
-        content=to_json({"model": script.MODEL, "messages": messages, "tools": tools}),
-    )
-    reply: Json = response.json()["choices"][0]["message"]
+    url = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
+    request = {"model": script.MODEL, "messages": messages, "tools": tools}
+    if script.is_streamed(messages[1]["content"]):
+        reply = await _streamed(url, request)
+    else:
+        reply = (await _http.post(url, content=to_json(request))).json()["choices"][0]["message"]
     messages.append(reply)
     if "tool_calls" not in reply:
         del _transcripts[run]
+    return reply
+
+
+async def _streamed(url: str, request: Json) -> Json:
+    reply: Json = {"content": ""}
+    async with _http.stream("POST", url, content=to_json(request | {"stream": True})) as response:
+        async for line in response.aiter_lines():
+            for choice in from_json(line[6:])["choices"] if line.startswith("data: {") else ():
+                delta = choice["delta"]
+                reply |= delta | {"content": reply["content"] + delta.get("content", "")}
     return reply
 
 
