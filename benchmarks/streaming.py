@@ -104,7 +104,7 @@ def _targets(title: str, costs: dict[str, Cost]) -> Iterator[Target]:
         yield Target(f"{title}: time, to the faster peer's", ours.seconds / min(peers), 1)
 
 
-async def scale(runs: int = 300, turns: int = 3) -> list[Target]:
+async def scale(runs: int = 200, turns: int = 4) -> list[Target]:
     """More runs than one worker keeps up with, on one worker and then on two."""
     rows = []
     for count in 1, 2:
