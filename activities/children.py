@@ -23,7 +23,7 @@ from surefoot.records.forks import origin_of
 from surefoot.records.identity import same
 from surefoot.records.limits import layered
 from surefoot.records.results import Write
-from surefoot.records.wire import Found, LookUp, Prepared
+from surefoot.records.wire import STILL_OPEN, Found, LookUp, Prepared
 
 
 async def prepare(
@@ -96,8 +96,10 @@ async def look_up(client: Client, asked: LookUp) -> Found:
         else:
             break
     outcome = ending.outcome(run.run_id)
-    tally = Tally.with_writes(outcome, ending.children) if is_own else Tally.of(outcome)
-    return Found(outcome=outcome, tally=tally)
+    if is_own:
+        return Found(outcome=outcome, tally=Tally.with_writes(outcome, ending.children))
+    # It may repeat its task, which whoever started it may have trusted more than this parent does.
+    return Found(outcome=outcome.model_copy(update={"trusted": ()}), tally=Tally.of(outcome))
 
 
 def _difference(run: Projection, asked: LookUp) -> str:
@@ -132,4 +134,6 @@ async def _retry(
 
 def _still_open(run: Projection) -> ApplicationError:
     benign = ApplicationErrorCategory.BENIGN
-    return ApplicationError(f"Run {run.run_id} is still open", type="StillOpen", category=benign)
+    return ApplicationError(
+        f"Run {run.run_id} is still open", run.run_id, type=STILL_OPEN, category=benign
+    )

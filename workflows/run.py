@@ -22,9 +22,11 @@ from surefoot.records.deltas import Delta
 from surefoot.records.events import MessageReceived
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.payloads import pack, read_start, unpack_json
+from surefoot.records.provenance import Trusted
 from surefoot.records.report import write_report
 from surefoot.records.transcripts import closed, leading, no_result
 from surefoot.workflows.children.batches import run_batch
+from surefoot.workflows.children.output import trusted_in
 from surefoot.workflows.context import RunContext
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
@@ -135,7 +137,7 @@ class SurefootRun:
                 start,
                 searchable=activities.searchable,
             )
-            last = on_finish.declared(run.app, info.workflow_type)
+            last = None if start.batch else on_finish.declared(run.app, info.workflow_type)
             return run_setup.model_copy(update={"patches": patches.ALL, "on_finish": last})
 
         if start.carry:
@@ -248,6 +250,7 @@ class SurefootRun:
         if steps := [step for block in left for step in block.uncommitted]:
             undoing = spawn(undo(run, steps))
             await self._until(lambda: undoing.done() and run.quiet)
+        trusted = await self._trusted_in(output)
         ending = wire.Ending(
             surefoot=FORMAT,
             status=halt.status if halt else "completed",
@@ -260,6 +263,7 @@ class SurefootRun:
             transcript=self._transcript(None if halt else to_text(output)),
             notes=run.scheduler.take_notes(),
             children=run.children.tally,
+            trusted=trusted,
         )
         run.visibility.close(ending)
         ending = await self._after_on_finish(ending)
@@ -273,6 +277,13 @@ class SurefootRun:
         # A failure's message passes no codec, so all that it says is where to look.
         message = f"The run {halt.status}. Its report is in this failure's details."
         raise ApplicationError(message, pack(ending), type=halt.reason, non_retryable=True)
+
+    async def _trusted_in(self, output: Json) -> Trusted:
+        if not (self._start.inherited and self._root):
+            return ()
+        tracing = spawn(trusted_in(output, self._root.scope))
+        await self._until(lambda: tracing.done() and self._run.quiet)
+        return tracing.result()
 
     async def _after_on_finish(self, ending: wire.Ending) -> wire.Ending:
         run, setup = self._run, self._setup

@@ -54,9 +54,8 @@ class Launcher:
     ) -> tuple[Outcome, Tally]:
         """`begun` is called once a run has the item's id."""
         id = item.id
-        start = first = self.common.model_copy(
-            update={"task": item.task, "images": item.images, "files": item.files}
-        )
+        own = {name: value for name, value in item if name != "id"}
+        start = first = self.common.model_copy(update=own)
         while not (ending := await self.execute(id, start, begun)):
             if is_cancelled():
                 raise asyncio.CancelledError

@@ -12,6 +12,7 @@ from typing import Any
 from temporalio import workflow
 
 from surefoot.activities.children import prepare
+from surefoot.activities.dispatch import Activities
 from surefoot.definitions.agent import Agent
 from surefoot.definitions.context import ChildRun
 from surefoot.definitions.flow import Flow, flow_arguments
@@ -135,7 +136,7 @@ class ChildrenStep:
     def _read(self, given: object, id: str) -> None:
         task, images, files = read_task(self._target, given)
         self._items.append(item := wire.Item(id=id, task=task, images=images, files=files))
-        self._digests.append(call_digest(id, item.model_dump(mode="json")))
+        self._digests.append(call_digest(id, item.model_dump(mode="json", exclude_defaults=True)))
         self._given_bytes += len(item.model_dump_json().encode())
         if self._given_bytes > MAX_TASK_BYTES:
             raise UsageError(
@@ -156,6 +157,7 @@ class ChildrenStep:
         self, work: Callable[[Launcher], Awaitable[None]], *, is_map: bool
     ) -> list[Result[Any]]:
         run, name, step, path = self._run, self._target.name, self._step, self._path
+        await run.pauses.before_step(step, path)
         key = digest(" ".join([name, str(is_map), *self._digests]))
         earlier = run.fork.children(key)
         given = self._items
@@ -174,8 +176,10 @@ class ChildrenStep:
         self._items = with_ids(earlier.plan.stem if earlier else fresh.stem)
         conversation = run.children.begin_claiming()
         unclaimed = () if run.children.tally else run.ledger.with_inherited()
-        plan = await run.scheduler.call_local(
-            lambda on: prepare(
+        sift = run.sources.sifter(self._scope)
+
+        async def look(on: Activities) -> wire.Prepared:
+            prepared = await prepare(
                 on.client,
                 on.app,
                 name,
@@ -186,13 +190,17 @@ class ChildrenStep:
                 execution=run.info.execution,
                 conversation=conversation,
                 unclaimed=unclaimed,
-            ),
-            wire.Prepared,
-            summary=f"Prepare {name}",
-            id=run.check_id(step, key),
+            )
+            trusted = await sift([item.task for item in given])
+            return prepared.model_copy(update={"trusted": trusted and tuple(trusted)})
+
+        plan = await run.scheduler.call_local(
+            look, wire.Prepared, summary=f"Prepare {name}", id=run.check_id(step, key)
         )
         if not plan.plan:
             raise UsageError(plan.refusal)
+        for index, trusted in enumerate(plan.trusted or ()):
+            self._items[index] = self._items[index].model_copy(update={"trusted": trusted})
         run.children.add(Tally())
         only = None if is_map else self._items[0].id
         self._what = f"the child run {only}" if only else self._what
@@ -223,7 +231,7 @@ class ChildrenStep:
             limits=self._limits.overrides() if self._limits else {},
             traceparent=run.observer.traceparent() if run.observer else None,
             ancestors=(*run.info.ancestors, run.id),
-            ancestor_names=(*run.info.ancestor_names, workflow.info().workflow_type),
+            ancestor_names=(*run.info.ancestor_names, workflow.info().workflow_type, *self._path),
             inherited=Inherited(
                 stem=plan.stem,
                 conversation=conversation,
@@ -236,13 +244,19 @@ class ChildrenStep:
     def _ended(self, first: int, outcomes: Sequence[Outcome], tally: Tally) -> None:
         size = sum(len(each.model_dump_json().encode()) for each in outcomes)
         self._result_bytes += size
-        noted = tuple(outcomes) if self._result_bytes <= _MOST_NOTED_BYTES else ()
         self._run.children.add(tally)
-        self._run.note(
-            ev.ChildrenEnded(
-                path=self._path, step=self._step, tally=tally, first=first, outcomes=noted
-            )
+        ended = ev.ChildrenEnded(
+            path=self._path,
+            step=self._step,
+            tally=tally,
+            first=first,
+            outcomes=tuple(outcomes),
+            tainted=any(each.trusted is not None for each in outcomes),
         )
+        if self._result_bytes > _MOST_NOTED_BYTES:
+            self._run.sources.see(ended)
+            ended = ended.model_copy(update={"outcomes": ()})
+        self._run.note(ended)
         self._run.visibility.refresh()
         if self._result_bytes > MAX_MAP_RESULT_BYTES:
             raise UsageError(

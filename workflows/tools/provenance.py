@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.approvals.policy import CheckedCall, Ruling
 from surefoot.definitions.app import App
+from surefoot.provenance.passing import trusted_parts
 from surefoot.provenance.sources import Sources, room_for, source, within
 from surefoot.provenance.tracing import Tracer, edited_values
 from surefoot.provenance.values import parts
-from surefoot.records.base import JsonObject, to_text
+from surefoot.records.base import Json, JsonObject, to_text
 from surefoot.records.provenance import Source
 from surefoot.records.requests import Decision, Request
 from surefoot.records.wire import RunSetup, Start
@@ -66,6 +67,21 @@ class RunSources(Sources, Part):
             return await asyncio.to_thread(trace, checked, given)
 
         return traced
+
+    def sifter(
+        self, scope: Scope
+    ) -> Callable[[Sequence[Json]], Awaitable[list[tuple[str, ...]] | None]]:
+        """For an activity: finds the trusted parts of values that go to another run."""
+        tainted, seen, count = self.tainted, self.seen, len(self.seen)
+
+        def sift(values: Sequence[Json]) -> list[tuple[str, ...]]:
+            code = source("code", _constants(scope), trusted=True)
+            return trusted_parts(values, [*self.given, code, *seen[:count]])
+
+        async def sifted(values: Sequence[Json]) -> list[tuple[str, ...]] | None:
+            return await asyncio.to_thread(sift, values) if tainted else None
+
+        return sifted
 
     async def judge_edit(
         self, call: Call, request: Request, decision: Decision, ruling: Ruling

@@ -186,6 +186,7 @@ class _Trail:
             namespace=self._namespace,
             run_id=run.run_id,
             name=run.name,
+            parent=run.start.parent,
             run_state=self._ending.status if self._ending else run.state,
             caller=run.start.caller or run.run_setup.caller,
             **fields,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from surefoot.history.projection import Projection
-from surefoot.provenance.sources import FORGOTTEN, Sources, source, within
+from surefoot.provenance.sources import FORGOTTEN, Sources, of_task, source, within
 from surefoot.provenance.tracing import Tracer
 from surefoot.provenance.values import dotted, entries
 from surefoot.records import events as ev
@@ -33,8 +33,8 @@ def passed_on(runs: Sequence[Projection], room: int) -> tuple[Source, ...]:
     """What these runs have seen, for the run that follows them."""
     seen = []
     for run in runs:
-        task = source("task", run.start.task, trusted=True)
-        seen += [_of_run(each, run.run_id) for each in (task, *_sources_of(run).seen)]
+        sources = (*of_task(run.start), *_sources_of(run).seen)
+        seen += [_of_run(each, run.run_id) for each in sources]
     return within(seen, room)
 
 

@@ -31,6 +31,16 @@ def source(
 FORGOTTEN = source("unknown", "", trusted=False)
 
 
+def of_task(start: Start) -> list[Source]:
+    """A child's task is as trusted as its parts were in the parent."""
+    if start.trusted is None:
+        return [source("task", start.task, trusted=True)]
+    return [
+        source("task", start.trusted, trusted=True),
+        source("parent", start.task, trusted=False),
+    ]
+
+
 class Sources:
     """Folds a run's events. The run does so as it goes, and a reader from its history."""
 
@@ -48,10 +58,11 @@ class Sources:
     def open(self, start: Start, setup: RunSetup) -> None:
         targets = setup.manifest.targets.values()
         self.given = [
-            source("task", start.task, trusted=True),
+            *of_task(start),
             source("caller", start.caller or setup.caller or "", trusted=True),
             source("code", [target.instructions for target in targets], trusted=True),
         ]
+        self.tainted |= start.trusted is not None
         # Signals may be handled before the run has begun.
         early, self.seen, self._size = self.seen, [], 0
         has_a_past = start.carry or setup.transcript
@@ -67,6 +78,8 @@ class Sources:
                 self.add(source("event", data, trusted=False, name=name))
             case ev.ModelFinished(step=step, text=text):
                 self.add(source("model", text, trusted=False, step=step))
+            case ev.ChildrenEnded():
+                self._children_ended(event)
             case ev.ToolStarted():
                 self._started(event)
             case ev.ToolFinished():
@@ -95,6 +108,14 @@ class Sources:
         """Code has passed this on. That says something only while the run is not tainted."""
         if not self.tainted:
             self.add(source("code", value, trusted=True))
+
+    def _children_ended(self, ended: ev.ChildrenEnded) -> None:
+        outcomes = ended.outcomes
+        trusted = [each.output if each.trusted is None else each.trusted for each in outcomes]
+        self.add(source("child", trusted, trusted=True, step=ended.step))
+        if ended.tainted:
+            others = [each.output for each in outcomes if each.trusted is not None]
+            self.add(source("child", others, trusted=False, step=ended.step))
 
     def _started(self, call: ev.ToolStarted) -> None:
         self.passed(call.args)
@@ -132,7 +153,7 @@ def within(sources: Sequence[Source], room: int) -> tuple[Source, ...]:
     def worth(index: int) -> tuple[bool, bool, int]:
         place = sources[index].place
         assert place
-        return place.trusted, place.trusted and place.kind not in ("result", "code"), index
+        return place.trusted, place.trusted and place.kind not in ("result", "child", "code"), index
 
     dropped = set()
     texts = (index for index, each in enumerate(sources) if each.place)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from surefoot.provenance.values import KEY, Path, dotted, entries, mentions, parts
+from surefoot.provenance.values import KEY, Path, WordIndex, dotted, entries, mentions, parts
 from surefoot.records.base import Json, JsonObject, canonical, one_line, to_text
 from surefoot.records.provenance import Place, Provenance, Source
 
@@ -15,6 +15,7 @@ MOST_VALUES = 100
 MOST_PLACES = 3
 """That are listed for one value: so many trusted ones, and so many others."""
 
+_REPEATING = ("model", "error", "parent", "child")
 _DEEPEST_ECHO = 4
 # Shorter texts turn up inside others by chance.
 _SHORTEST_ID = 6
@@ -24,8 +25,11 @@ _SEPARATORS = re.compile(r"[\W_]+")
 
 
 class Tracer:
-    def __init__(self, sources: Sequence[Source], *, tainted: bool) -> None:
-        self._sources, self._tainted = sources, tainted
+    def __init__(
+        self, sources: Sequence[Source], *, tainted: bool, index: WordIndex | None = None
+    ) -> None:
+        """`index` is of the sources' texts."""
+        self._sources, self._tainted, self._index = sources, tainted, index
         self._trusted: dict[tuple[str, int], bool] = {}
         self._arguments: dict[int, list[tuple[Json, str]]] = {}
 
@@ -55,6 +59,10 @@ class Tracer:
                     problems.append(_problem(dotted(path), value, places))
         return provenance, problems
 
+    def trusts(self, value: Json) -> bool:
+        """Whether the value appears in a trusted place."""
+        return self._was_trusted(value, len(self._sources), 0)
+
     def _places(self, value: Json, given: Json) -> tuple[Place, ...]:
         # A validator that changes more than case and punctuation has made another value.
         reformatted = given != value and _squashed(given) == _squashed(value)
@@ -65,7 +73,7 @@ class Tracer:
             for place in self._find(spelling, len(self._sources)):
                 if place.kind == "code":
                     code = place
-                elif place.kind in ("model", "error"):
+                elif not place.trusted and place.kind in _REPEATING:
                     repeated = repeated or place
                 elif len(found[place.trusted]) < MOST_PLACES:
                     found[place.trusted][place] = None
@@ -82,6 +90,7 @@ class Tracer:
         wanted = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
         writes: list[int] = []
         planted = vouched = False
+        holders = self._index.holders(wanted) if self._index else None
         for index, source in enumerate(self._sources[:before]):
             if not (place := source.place):
                 writes.append(index)
@@ -90,8 +99,8 @@ class Tracer:
                 if source.text == to_text(value):
                     vouched = True
                     yield place
-            elif mentions(source.text, wanted, whole=True):
-                if place.kind == "result" and place.trusted and not vouched:
+            elif mentions(source.text, wanted, whole=True) if holders is None else index in holders:
+                if place.kind in ("result", "child") and place.trusted and not vouched:
                     planted = planted or any(self._carries(at, value, depth) for at in writes)
                     writes.clear()
                     if planted or self._carries(index, value, depth):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -22,6 +23,8 @@ _WHOLE_END = _END + r"(?![-+./@]\w)"
 _ESCAPES = (("\\\\", "\0"), ("\\n", "\n"), ("\\r", "\r"), ("\\t", "\t"), ('\\"', '"'), ("\0", "\\"))
 _LONGEST_PATTERN = 100
 _PIECE = 200_000
+_WORD = re.compile(r"\w+")
+_WORTH_AN_INDEX = 200
 
 
 def parts(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
@@ -84,6 +87,41 @@ def mentions(text: str, value: Json, *, whole: bool = False) -> str | None:
                 return text[at : rest.end()]
             at += 1
     return None
+
+
+class WordIndex:
+    """Finds many values in the same texts, in time that does not grow with their product."""
+
+    def __init__(self, texts: Sequence[str], values: Iterable[Json]) -> None:
+        self._texts = texts
+        words = {word for value in values for word in _WORD.findall(_spelling(value)[0])}
+        self._words = words if len(words) > _WORTH_AN_INDEX else set()
+        self._places: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        for number, text in enumerate(texts if self._words else ()):
+            for found in _WORD.finditer(text):
+                if found[0] in words:
+                    self._places[found[0]].append((number, found.start()))
+
+    def holders(self, value: Json) -> set[int] | None:
+        """The numbers of the texts that mention it whole. `None` if it is not indexed."""
+        spelled, zeros = _spelling(value)
+        # Zeros may follow a number's last word.
+        words = list(_WORD.finditer(spelled))[: 1 if zeros else None]
+        if not (indexed := [word for word in words if word[0] in self._words]):
+            return None
+        rarest = min(indexed, key=lambda word: len(self._places[word[0]]))
+        start, end, found = re.compile(_WHOLE_START), re.compile(zeros + _WHOLE_END), set[int]()
+        for number, at in self._places[rarest[0]]:
+            text, at = self._texts[number], at - rarest.start()
+            if (
+                number not in found
+                and at >= 0
+                and text.startswith(spelled, at)
+                and start.match(text, at)
+                and end.match(text, at + len(spelled))
+            ):
+                found.add(number)
+        return found
 
 
 def standing_alone(*words: str) -> str:

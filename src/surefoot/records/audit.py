@@ -51,6 +51,8 @@ class AuditRow(Record):
     run_id: str
     name: str
     """Of the run's agent or flow."""
+    parent: str | None = None
+    """The id of the run that started this one, if it is a child run."""
     run_state: State
     caller: JsonObject | None = None
     step: int

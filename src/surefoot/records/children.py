@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from surefoot.records.base import Json, Record, call_text, one_line
 from surefoot.records.models import Usage
+from surefoot.records.provenance import Trusted
 from surefoot.records.results import Result, Status, Write
 
 MAX_OPEN_CHILDREN: Final = 1_000
@@ -30,10 +31,11 @@ class Outcome(Record):
     usage: Usage = Usage()
     writes: tuple[Write, ...] = ()
     output: Json = None
+    trusted: Trusted = ()
 
     @classmethod
     def without_run(cls, id: str, status: Status, reason: str, why: str) -> Outcome:
-        return cls(run_id=id, status=status, stop_reason=reason, report=why, why=why)
+        return cls(run_id=id, status=status, stop_reason=reason, report=why, why=why, trusted=None)
 
     def result(self, restore: Callable[[Json], Any]) -> Result[Any]:
         output = restore(self.output) if self.status == "completed" else None

@@ -257,6 +257,8 @@ class ChildrenEnded(BaseEvent):
     """The index of the first of these among the map's items."""
     outcomes: tuple[Outcome, ...] = ()
     """Left out once the step's results are large."""
+    tainted: bool = False
+    """Whether any of these runs has seen something untrusted."""
 
 
 class ChildrenFinished(BaseEvent):

@@ -17,6 +17,8 @@ PlaceKind = Literal[
     "error",
     "event",
     "model",
+    "parent",
+    "child",
     "unknown",
 ]
 
@@ -31,6 +33,8 @@ _WORDS: dict[PlaceKind, str] = {
     "error": "an error of {name}",
     "event": "the event {name}",
     "model": "a model's text",
+    "parent": "the task, from no place that the parent run trusts",
+    "child": "the result of a child run",
     "unknown": "earlier steps that are no longer kept",
 }
 
@@ -54,6 +58,9 @@ class Place(Record):
 
 Provenance: TypeAlias = dict[str, Known[Place]]
 """By dotted path, such as `payments.0.id`: the places of each value in a call's arguments."""
+
+Trusted: TypeAlias = tuple[str, ...] | None
+"""The texts that are trusted in a child's task or result. `None` if its run saw nothing else."""
 
 
 class Source(Record):

@@ -18,7 +18,7 @@ from surefoot.records.forks import Fork, Recording
 from surefoot.records.messages import File, Image, Message
 from surefoot.records.models import Attempts, Completion, Model, Setup, Usage
 from surefoot.records.notifications import Full, MailboxState
-from surefoot.records.provenance import Provenance, Source
+from surefoot.records.provenance import Provenance, Source, Trusted
 from surefoot.records.requests import Request
 from surefoot.records.results import Result, Status, Write
 from surefoot.records.specs import Effect, TargetSpec, ToolSpec
@@ -51,6 +51,8 @@ TOOL_RAISED: Final = "ToolRaised"
 """Type of an activity failure whose details hold the tool's exception."""
 WRONG_WORKER: Final = "WrongWorker"
 """Type of an activity failure from a worker that serves another app, and so began nothing."""
+STILL_OPEN: Final = "StillOpen"
+"""Type of a look-up's failure while the run is open. Its details hold that run's id."""
 UNKNOWN_ACTIVITY: Final = "NotFoundError"
 """Temporal's type for the failure of an activity that the worker does not have."""
 PAYLOAD_UNREADABLE: Final = "PayloadUnreadable"
@@ -176,6 +178,7 @@ class Item(Record):
     task: Json = None
     images: tuple[Image, ...] = ()
     files: tuple[File, ...] = ()
+    trusted: Trusted = None
 
 
 class Batch(Record):
@@ -205,8 +208,10 @@ class Start(Record):
     ancestors: tuple[str, ...] = ()
     """Of a child run: the ids of the runs above it, root first."""
     ancestor_names: tuple[str, ...] = ()
-    """Their agents or flows."""
+    """Their agents or flows, and those within them that started the children."""
     inherited: Inherited | None = None
+    trusted: Trusted = None
+    """In the task, as the parent found."""
     batch: Batch | None = None
 
     @property
@@ -221,6 +226,8 @@ class Start(Record):
 class Prepared(Record):
     plan: ChildPlan | None = None
     refusal: str = ""
+    trusted: tuple[tuple[str, ...], ...] | None = None
+    """In each item's task. `None` if the run has seen nothing untrusted."""
 
 
 class LookUp(Record):
@@ -425,6 +432,8 @@ class Ending(Record):
     transcript: Delta = Delta()
     notes: Known[Event] = ()
     children: Tally | None = None
+    trusted: Trusted = ()
+    """In the output of a child run."""
 
     def outcome(self, run_id: str) -> Outcome:
         return Outcome.model_validate(dict(self, run_id=run_id))

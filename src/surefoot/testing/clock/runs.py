@@ -12,6 +12,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 
 from surefoot.errors import UsageError
 from surefoot.history.reader import HistoryReader
+from surefoot.records.wire import STILL_OPEN
 from surefoot.testing.clock.gone import unless_gone
 
 WAKE_SIGNAL = "surefoot.testing.wake"
@@ -47,6 +48,8 @@ class Runs:
         self._changed: set[str] = set()
         self._ended: set[str] = set()
         """By first execution, which is how a parent knows its child."""
+        self._looking_up: dict[str, set[str]] = {}
+        """By the id of an open run: the runs that wanted that id for a child."""
 
     def track(self, id: str) -> OpenRun:
         """Note that the run may have work to do."""
@@ -88,6 +91,7 @@ class Runs:
             self._ended.add(found.raw_info.first_run_id)
             if found.parent_id:
                 self.track(found.parent_id)
+            self._changed.update(self._looking_up.pop(id, ()))
             return False
         run = self.open.setdefault(id, OpenRun())
         failing = raw.pending_workflow_task.attempt > 1
@@ -97,10 +101,22 @@ class Runs:
             found.status == WorkflowExecutionStatus.CONTINUED_AS_NEW
             or found.history_length < _EVENTS_OF_A_FIRST_TASK
             or raw.HasField("pending_workflow_task")
-            or (calls and bool(raw.pending_activities))
+            or (calls and await self._awaits_a_call(id, raw))
             or self._awaits_news_of_a_child(raw)
             or await self._is_sending(id, run)
         )
+
+    async def _awaits_a_call(self, id: str, run: DescribeWorkflowExecutionResponse) -> bool:
+        """A look-up of a child's id that another run has is no call. It waits for that run."""
+        for call in run.pending_activities:
+            failure = call.last_failure.application_failure_info
+            if failure.type != STILL_OPEN:
+                return True
+            (awaited,) = await self._client.data_converter.decode(failure.details.payloads)
+            if awaited not in self.open:
+                return True
+            self._looking_up.setdefault(awaited, set()).add(id)
+        return False
 
     def _awaits_news_of_a_child(self, parent: DescribeWorkflowExecutionResponse) -> bool:
         """Temporal takes a moment to start a child, and to tell its parent that it has ended."""
