@@ -129,7 +129,7 @@ async def settlement_of(ctx: Context, invoice: Invoice) -> Settlement:
 async def payment_run(ctx: Context) -> dict[str, str]:
     invoices = await ctx.call(new_invoices)
     # A run holds its slot until the payment has settled, so there are many slots.
-    results = await ctx.map(settle, invoices, concurrency=500, id=lambda each: f"settle-{each.id}")
+    results = await ctx.map(settle, invoices, concurrency=200, id=lambda each: f"settle-{each.id}")
     return {result.run_id: result.status for result in results}
 
 

@@ -49,6 +49,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         forked_at=run.start.fork.at if run.start.fork else None,
         retry_of=run.start.fork.retry_of if run.start.fork else None,
         parent=run.start.parent,
+        trusted_in_task=run.start.trusted,
         history=(*run.run_setup.transcript, *run.start.history),
         limits=layered_as_known(root.strategy_limits, root.limits, run.start.limits)
         if root

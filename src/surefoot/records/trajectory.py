@@ -107,6 +107,8 @@ class Trajectory(Record):
     retry_of: str | None = None
     parent: str | None = None
     """The run that started this one, if it is a child run."""
+    trusted_in_task: tuple[str, ...] | None = None
+    """What its parent trusted in the task. `None` if all of it is trusted."""
     history: tuple[Message, ...] = ()
     """The conversation before this run."""
     limits: Limits | None = None

@@ -110,7 +110,7 @@ async def _play(
         caller=before.caller,
         limits=_limits_at_start(before),
         history=before.history,
-        trusted=before.trusted,
+        trusted=before.trusted_in_task,
     )
     run = playback.run = Run[Any](client, f"replay-{uuid.uuid4().hex[:12]}")
     await client.submit(target.name, start, run.id)

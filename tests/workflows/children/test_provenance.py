@@ -6,7 +6,7 @@ from surefoot import Agent, Context, GaveUp, ToolError, flow, tool
 from surefoot.provenance import values
 from surefoot.provenance.passing import trusted_parts
 from surefoot.provenance.sources import source
-from surefoot.testing import call, serve
+from surefoot.testing import call, replay, serve
 from tests.workflows.children.payables import replay_family
 
 OURS, THEIRS = "NO93 8601 1117", "NO0215036666667"
@@ -65,9 +65,10 @@ async def test_a_childs_task_launders_nothing(monkeypatch):
     async with serve(parent) as client:
         paid, id = (await (await client.start(parent)).result()).output
         assert paid == [True, True, True, False, False, False, True, False]
-        (refused,) = (await client.get(id).trajectory()).tool_calls
+        (refused,) = (trajectory := await client.get(id).trajectory()).tool_calls
         assert "the task, from no place that the parent run trusts" in refused.error
         assert (await (await client.get(id).fork(at=1)).result()).output is False
+    assert (await replay(payer, trajectory)).output is False
 
 
 async def test_an_agent_gets_what_is_trusted_in_a_text_and_so_does_a_run_that_follows_it():
