@@ -19,6 +19,10 @@ class Arguments(Shape):
     def schema(self) -> JsonObject:
         return self._declared.schema
 
+    @property
+    def dumped_schema(self) -> JsonObject:
+        return self._declared.dumped_schema
+
     def parse(self, given: Json, *, ignoring: Collection[str] = ()) -> Any:
         while True:
             try:
