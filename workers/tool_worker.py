@@ -33,7 +33,7 @@ async def serving_tools(
     await app.list_tools(task_queue)
     tools, resources = Tools(app), Resources({})
     # With no agent or flow of its own, it hands back every call that was not routed to it.
-    activities = Activities(App([]), Models(Endpoints()), tools, resources)
+    activities = Activities(App([]), Models(Endpoints(), App([])), tools, resources)
     options["interceptors"] = [*options.get("interceptors", ()), _Heartbeats(activities)]
     async with AsyncExitStack() as stack:
         if telemetry := telemetry_for(app):

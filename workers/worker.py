@@ -72,7 +72,7 @@ class WorkerComponents(Interceptor):
         self.app = app
         self._endpoints = Endpoints(override=endpoint)
         self._resources = Resources(resources or {})
-        models = Models(self._endpoints, default_model, wait_for_stand_in=wait_for_endpoint)
+        models = Models(self._endpoints, app, default_model, wait_for_stand_in=wait_for_endpoint)
         self._activities = Activities(app, models, Tools(app, stand_in), self._resources, isolation)
         self.workflow = workflow_for(app, shared=shared, guest=guest)
         self.activity = self._activities.perform

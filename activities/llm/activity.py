@@ -6,6 +6,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 
 from temporalio import activity
 from temporalio.client import Client
@@ -13,7 +14,9 @@ from temporalio.client import Client
 from surefoot.activities.heartbeat import Heartbeat
 from surefoot.activities.in_process import shared
 from surefoot.activities.llm import BudgetNeeded, Endpoints, with_known_facts
+from surefoot.activities.llm.api_keys import ApiKeys
 from surefoot.activities.llm.prompt_cache import Prompts
+from surefoot.definitions.app import App
 from surefoot.errors import ModelError
 from surefoot.records.headers import with_rotated_headers
 from surefoot.records.messages import Message
@@ -24,9 +27,15 @@ from surefoot.records.wire import ModelInput, ModelOutcome, model_key
 
 class Models:
     def __init__(
-        self, endpoints: Endpoints, default: Model | None = None, *, wait_for_stand_in: bool = False
+        self,
+        endpoints: Endpoints,
+        app: App,
+        default: Model | None = None,
+        *,
+        wait_for_stand_in: bool = False,
     ) -> None:
         self.endpoints = endpoints
+        self.api_keys = ApiKeys(app)
         self._default = default
         self._fails_at_once = endpoints.stands_in and not wait_for_stand_in
         self._resolved: dict[str, Model] = {}
@@ -74,6 +83,7 @@ class Models:
                     on_text=lambda attempt, text: heartbeat.write(1000 * lost + attempt, text),
                     attempts=attempts,
                     on_waste=wasted.append if attempts else None,
+                    key_of=partial(self.api_keys.key, asked.keys),
                 )
                 outcome = ModelOutcome(completion=completion)
             except BudgetNeeded:

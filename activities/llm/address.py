@@ -102,6 +102,7 @@ def address_of(model: Model, service: Service, path: str) -> Address:
         # Here the deployment is named only in the body.
         base = base.partition("/deployments/")[0]
     key, headers = _credentials(model, service, profile)
+    is_usual = model.base_url is None or parts.hostname == urlsplit(service.url).hostname
     return Address(
         url=parts._replace(path=base + path).geturl(),
         shown=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{base}",
@@ -109,7 +110,8 @@ def address_of(model: Model, service: Service, path: str) -> Address:
         profile=profile,
         key=key,
         headers=headers,
-        ambient=model.base_url is None or parts.hostname == urlsplit(service.url).hostname,
+        # The worker's organisation and project are not those of a caller's key.
+        ambient=is_usual and not model.key_function,
     )
 
 
@@ -117,6 +119,10 @@ def api_hint(model: Model) -> str:
     """For whoever named a Claude model, and so asked OpenAI for it."""
     astray = model.name.startswith("claude") and model.api != "anthropic" and not model.base_url
     return f' For Claude, use Model({model.name!r}, api="anthropic").' if astray else ""
+
+
+def is_header_value(text: str) -> bool:
+    return bool(_HEADER_VALUE.fullmatch(text))
 
 
 def _is_http(url: str) -> bool:
@@ -137,16 +143,16 @@ def _credentials(model: Model, service: Service, profile: Profile) -> tuple[str,
             "Model at the top level of the app.",
             kind="auth",
         )
-    key = os.environ.get(model.api_key_env, "").strip()
+    key = "" if model.key_function else os.environ.get(model.api_key_env, "").strip()
     expected = profile.needs_key or model.api_key_env != service.key_env
-    if not key and expected and _KEY_HEADERS.isdisjoint(extra):
+    if not (key or model.key_function) and expected and _KEY_HEADERS.isdisjoint(extra):
         raise ModelError(
             f"Model {model.name!r} needs an API key. "
             f"Set {model.api_key_env} in the worker's environment.{api_hint(model)}",
             kind="auth",
         )
     for setting, value in [(model.api_key_env, key), *extra.items()]:
-        if not _HEADER_VALUE.fullmatch(value):
+        if not is_header_value(value):
             raise ModelError(
                 f"The value of {setting} for model {model.name!r} holds a line break or a "
                 "character outside ASCII. Copy it again.",

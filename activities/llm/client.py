@@ -6,9 +6,9 @@ import asyncio
 import logging
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -57,6 +57,7 @@ class _Call:
     on_text: Callable[[int, str], None] | None
     attempts: Attempts
     on_waste: Callable[[Usage], None] | None
+    key_of: Callable[[Model], Awaitable[str]] | None
     wasted: bool = False
 
     def waste(self, builder: ReplyBuilder) -> None:
@@ -98,6 +99,7 @@ class Endpoints:
         on_text: Callable[[int, str], None] | None = None,
         attempts: Attempts | None = None,
         on_waste: Callable[[Usage], None] | None = None,
+        key_of: Callable[[Model], Awaitable[str]] | None = None,
     ) -> Completion:
         """The first whole reply of the model or its fallbacks, or else a `ModelError`.
 
@@ -106,8 +108,11 @@ class Endpoints:
 
         `on_waste` gets the cost of an attempt that broke off. If it is given, `BudgetNeeded` is
         raised in place of the next attempt. Call again with the same `attempts` to go on.
+
+        `key_of` is asked before each request to a model that has an `api_key=` function.
         """
-        call = _Call(setup, messages, max_output_tokens, on_text, attempts or Attempts(), on_waste)
+        attempts = attempts or Attempts()
+        call = _Call(setup, messages, max_output_tokens, on_text, attempts, on_waste, key_of)
         errors = call.attempts.errors
         for model in (setup.model, *setup.model.fallback)[len(errors) :]:
             if errors and not call.attempts.retries:
@@ -166,6 +171,8 @@ class Endpoints:
         while True:
             try:
                 async with slots:
+                    if model.key_function and call.key_of and not (self._override or call.wasted):
+                        address = replace(address, key=await call.key_of(model))
                     completion = await self._attempt(address, prompt, body, call)
             except Failure as failure:
                 if failure.kind == "unavailable":

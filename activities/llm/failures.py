@@ -99,7 +99,8 @@ class Failure(Exception):
 
 
 def _fix(failure: Failure, model: Model, address: Address) -> str:
-    url, key = address.setting, model.api_key_env
+    url = address.setting
+    key = "the result of api_key=" if model.key_function else model.api_key_env
     match failure.kind:
         case "bad_request" if model.api == "chat" and "/v1/responses" in failure.detail:
             return f'Use Model({model.name!r}, api="responses").'

@@ -8,14 +8,17 @@ from temporalio.service import RPCError
 from surefoot.activities.llm.activity import Models
 from surefoot.activities.run_setup.follows import inherited
 from surefoot.activities.run_setup.fork import forking
+from surefoot.activities.run_setup.prepare import prepared
 from surefoot.definitions.agent import Agent
 from surefoot.definitions.app import App
 from surefoot.definitions.flow import flow_arguments
 from surefoot.errors import ModelError, RunNotFound, UsageError
 from surefoot.provenance.sources import room_for
-from surefoot.records.base import checked_json
+from surefoot.records.base import JsonObject, checked_json
+from surefoot.records.headers import header_digests
 from surefoot.records.limits import layered
 from surefoot.records.models import Model
+from surefoot.records.specs import TargetSpec
 from surefoot.records.wire import WAITING_ATTRIBUTE, Manifest, RunSetup, Start, model_key
 
 
@@ -29,8 +32,16 @@ async def is_searchable(client: Client) -> bool:
 
 
 async def set_up_run(
-    client: Client, app: App, models: Models, name: str, start: Start, *, searchable: bool
+    client: Client,
+    app: App,
+    models: Models,
+    name: str,
+    start: Start,
+    *,
+    searchable: bool,
+    dry_run: bool = False,
 ) -> RunSetup:
+    """A `dry_run` only looks for a refusal, and calls no `prepare`."""
     run_setup = RunSetup(manifest=Manifest())
     try:
         # First, so that a run that is refused still passes the conversation on.
@@ -43,6 +54,9 @@ async def set_up_run(
             )
         manifest = await describe(app, models, name)
         if not start.batch:
+            if (spec := manifest.targets[name]).unprepared and not dry_run:
+                caller = start.caller or run_setup.caller
+                manifest = manifest.including(*await prepare_agent(app, models, spec, caller))
             await _check_start(app, models, name, start, manifest)
         begun = run_setup.model_copy(update={"manifest": manifest, "searchable": searchable})
         begun = await forking(client, start.fork, begun) if start.fork else begun
@@ -62,6 +76,17 @@ async def describe(app: App, models: Models, name: str) -> Manifest:
         except ModelError:
             continue  # It is reported if and when the model is needed.
     return Manifest(targets={m.spec.name: m.spec for m in members}, models=resolved)
+
+
+async def prepare_agent(
+    app: App, models: Models, spec: TargetSpec, caller: JsonObject | None
+) -> tuple[TargetSpec, dict[str, Model]]:
+    """The agent for this caller, and its model for the manifest. Raises `UsageError`."""
+    spec = await prepared(app, spec, caller, models.api_keys)
+    # A worker that lacks the headers of a model in the manifest takes those that are declared.
+    if not spec.model or header_digests([spec.model]):
+        return spec, {}
+    return spec, {model_key(spec.model): await models.resolve(spec.model)}
 
 
 def check_priced(model: Model) -> None:
@@ -92,14 +117,16 @@ async def _check_start(
     target, spec = app.members[name].target, manifest.targets[name]
     if refusal := next(filter(None, (each.refusal for each in app.reachable(name))), None):
         raise UsageError(refusal)
+    for member in app.reachable(name):
+        member.check_keys(member.models)
     checked_json(start.task, "The task")
     if isinstance(target, Agent):
         if not isinstance(start.task, str):
             raise UsageError(f"The task of agent {name} must be a string.")
         if start.task == "" and not start.attachments:
             raise UsageError(f"The task of agent {name} is empty. Say what it should do.")
-        model = (start.fork and start.fork.model) or target.model
-        if target.strategy is None or model:
+        model = (start.fork and start.fork.model) or spec.model
+        if (target.strategy is None or model) and not spec.unprepared:
             models.endpoints.check(await models.resolve(model))
     else:
         flow_arguments(target, start.task)

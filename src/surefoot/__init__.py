@@ -23,6 +23,7 @@ _MODULES = {
     "definitions.hooks": "Hooks NextTurn",
     "definitions.quota": "Quota",
     "definitions.resources": "Resource resource use",
+    "definitions.setup": "Setup",
     "definitions.tool": "Tool tool",
     "definitions.tool_definition": "ToolContext",
     "errors": "AlreadyDone DecisionError GaveUp InDoubt ModelError QuotaExceeded Rejected "

@@ -17,6 +17,7 @@ from surefoot.definitions.quota import Quota as Quota
 from surefoot.definitions.resources import Resource as Resource
 from surefoot.definitions.resources import resource as resource
 from surefoot.definitions.resources import use as use
+from surefoot.definitions.setup import Setup as Setup
 from surefoot.definitions.tool import Tool as Tool
 from surefoot.definitions.tool import tool as tool
 from surefoot.definitions.tool_definition import ToolContext as ToolContext

@@ -233,3 +233,7 @@ async def fleet(app, tmp_path, *, model=(), temporal=None):
             yield workers
         finally:
             await workers.kill()
+
+
+async def result_of(client, target, task=None, **options):
+    return await (await client.start(target, task, **options)).result()

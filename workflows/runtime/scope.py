@@ -8,10 +8,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from surefoot.activities.dispatch import Activities
-from surefoot.activities.run_setup.begin import check_priced, describe
+from surefoot.activities.run_setup.begin import check_priced, describe, prepare_agent
 from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Strategy, Target, as_tools
-from surefoot.definitions.app import App
+from surefoot.definitions.app import App, Member
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool, as_recorded, missing
@@ -23,7 +23,7 @@ from surefoot.records.headers import chain, header_digests, with_headers_of
 from surefoot.records.limits import MAX_NESTING, layered
 from surefoot.records.models import Model
 from surefoot.records.specs import ToolSpec
-from surefoot.records.wire import Manifest, model_key
+from surefoot.records.wire import KeyLookup, Manifest, PreparedAgent, model_key
 from surefoot.workflows import strategies
 from surefoot.workflows.gates.budget import Budget
 from surefoot.workflows.gates.turns import TurnGate
@@ -162,8 +162,11 @@ class Scope:
     async def enter(self, name: str, target: BaseTarget | None) -> Scope:
         """The scope of a sub-agent or flow. One that is not declared is recorded now."""
         if name in self.manifest.targets and (target is None or target is self.app.target(name)):
-            return Scope(self.run, self.app, self.manifest, name, parent=self)
+            manifest = await self._prepared(self.app, self.manifest, name)
+            return Scope(self.run, self.app, manifest, name, parent=self)
         app = App([target] if target else [])
+        for member in app.members.values():
+            self._served.check_keys(member.models)
         if any(toolset not in self.run.app.toolsets for toolset in app.toolsets):
             raise UsageError(f"{name} uses an MCP server. Add it to @flow(tools=[...]).")
         manifest = await self.run.scheduler.call_local(
@@ -172,9 +175,46 @@ class Scope:
             summary=f"Record {name}",
             id=self.run.check_id("target", digest(name)),
         )
-        return Scope(self.run, app, manifest, name, parent=self)
+        return Scope(self.run, app, await self._prepared(app, manifest, name), name, parent=self)
+
+    async def _prepared(self, app: App, manifest: Manifest, name: str) -> Manifest:
+        """The manifest with the agent as its `prepare` makes it. Raises `UsageError`."""
+        if not (spec := manifest.targets[name]).unprepared:
+            return manifest
+        caller = self.run.info.caller
+
+        async def prepare(on: Activities) -> PreparedAgent:
+            try:
+                made, models = await prepare_agent(app, on.models, spec, caller)
+                if app is not self.run.app:
+                    self._served.check_keys([made.model])
+            except UsageError as error:
+                return PreparedAgent(problem=str(error))
+            return PreparedAgent(spec=made, models=models)
+
+        found = await self.run.scheduler.call_local(
+            prepare,
+            PreparedAgent,
+            summary=f"Prepare {name}",
+        )
+        if not found.spec:
+            raise UsageError(found.problem)
+        return manifest.including(found.spec, found.models)
+
+    @property
+    def _served(self) -> Member:
+        """The innermost agent or flow that every worker has. Others were defined during the run."""
+        if self.parent and self.app is not self.run.app:
+            return self.parent._served
+        return self.app.members[self.spec.name]
+
+    def key_lookup(self, model: Model) -> KeyLookup | None:
+        if not any(each.key_function for each in chain(model)):
+            return None
+        return KeyLookup(owner=self._served.spec.name, caller=self.run.info.caller)
 
     async def model(self, declared: Model | None) -> Model:
+        self._served.check_keys([declared])
         declared = self.run.fork.model or declared
         key = model_key(declared)
         if key not in self._models:

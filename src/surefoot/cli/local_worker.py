@@ -44,9 +44,10 @@ async def worker_client(app: App, **options: Any) -> AsyncIterator[Client]:
 async def check_start(client: Client, target: Target, task: object, limits: Limits | None) -> None:
     """Raise what a run would be refused for, such as a missing key, before that uses up its id."""
     assert client.session.served
-    start, models = make_start(target, task, None, limits, None, None), Models(Endpoints())
+    app, start = client.session.served, make_start(target, task, None, limits, None, None)
+    models = Models(Endpoints(), app)
     setup = await set_up_run(
-        client.temporal, client.session.served, models, target.name, start, searchable=False
+        client.temporal, app, models, target.name, start, searchable=False, dry_run=True
     )
     if setup.manifest.refusal:
         raise UsageError(setup.manifest.refusal)

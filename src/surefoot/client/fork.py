@@ -9,6 +9,7 @@ from surefoot.errors import UsageError
 from surefoot.history.forks import check_ended, first_new_step, fork_of, later_forks
 from surefoot.history.projection import Projection
 from surefoot.records.forks import Fork
+from surefoot.records.headers import chain
 from surefoot.records.limits import Limits
 from surefoot.records.models import Model
 from surefoot.records.wire import Start
@@ -30,6 +31,12 @@ async def make_fork(
         raise UsageError(
             f"{source.name} is a flow, which has no instructions. Change its code, then fork."
         )
+    for each in chain(model) if isinstance(model, Model) else ():
+        if each.key_function and "<" in each.key_function.name:
+            raise UsageError(
+                "A worker finds a fork's api_key= function by its name. Pass one that the app "
+                "defines with `def` at its top level, and that the agent or flow uses."
+            )
     others, number = await later_forks(temporal, source)
     check_ended(others)
     return fork_of(source, at, number, model, instructions, limits)

@@ -14,6 +14,7 @@ from surefoot.definitions.approval import check_notifier
 from surefoot.definitions.context import BaseAgent, Context
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.hooks import Hooks
+from surefoot.definitions.setup import Prepare
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.signatures import Signature, read_signature
 from surefoot.definitions.target import BaseTarget, TargetDefinition, check_limits
@@ -55,6 +56,7 @@ class Agent(BaseAgent[T_co]):
         description: What another agent is told about this one, when it is a tool.
         on_request: A tool that takes `request` and tells people about each one.
         on_finish: A tool that takes `result`, and is called at the end of each of its runs.
+        prepare: A function of the run's caller that returns a `Setup`. It may do I/O.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Agent(BaseAgent[T_co]):
         description: str = "",
         on_request: Tool[..., Any] | None = None,
         on_finish: Tool[..., Any] | None = None,
+        prepare: Prepare | None = None,
     ) -> None:
         check_name(name, "an agent")
         check_limits(limits, name)
@@ -81,6 +84,10 @@ class Agent(BaseAgent[T_co]):
             raise UsageError(f"The instructions of {name} must be a string.")
         if not isinstance(hooks, Hooks | None):
             raise UsageError(f"The hooks of {name} must be a Hooks(...), not {hooks!r}.")
+        if not (prepare is None or callable(prepare)):
+            raise UsageError(
+                f"The prepare of {name} must be a function, such as lambda caller: Setup(...)."
+            )
         if isinstance(strategy, type) or not (strategy is None or hasattr(strategy, "solve")):
             raise UsageError(
                 f"The strategy of {name} must be an object with `async def solve(self, ctx, task)`,"
@@ -101,6 +108,7 @@ class Agent(BaseAgent[T_co]):
         self.description = description
         self.on_request = on_request
         self.on_finish = on_finish
+        self.prepare = prepare
         signature = Signature(
             description or one_line(instructions, 300) or f"Hand a task to {name}.",
             _ONE_TASK.arguments,

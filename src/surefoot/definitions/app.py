@@ -13,12 +13,13 @@ from surefoot.definitions.agent import Agent, Target, as_tool, as_tools, toolset
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
 from surefoot.definitions.discovery import constants, mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.key_functions import KeyFunctions
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool, find_tool
 from surefoot.definitions.toolsets import Toolset, toolset_of
 from surefoot.errors import UsageError
-from surefoot.records.headers import header_digests
+from surefoot.records.headers import chain, header_digests
 from surefoot.records.models import Model
 from surefoot.records.specs import TargetSpec
 
@@ -34,6 +35,8 @@ class Member:
     toolsets: tuple[Toolset, ...]
     constants: list[str | int | float]
     """Read before any run, which might put something else into a global."""
+    key_functions: KeyFunctions
+    """Likewise: a cache of tenants' models would hold others on each worker."""
 
     @cached_property
     def keyed_models(self) -> list[Model]:
@@ -42,10 +45,20 @@ class Member:
         models = [each for each in (*self.models, *named) if isinstance(each, Model)]
         return [model for model in models if header_digests([model])]
 
+    def check_keys(self, models: Iterable[Model | None]) -> None:
+        """Raises `UsageError` unless every worker would find these models' `api_key=` functions."""
+        for model in (each for it in models if it for each in chain(it) if each.api_key):
+            if self.key_functions.lacks(model):
+                raise UsageError(
+                    f"Other workers could not tell which api_key= function {self.spec.name} uses "
+                    f"for model {model.name!r}. Define it with `def` at the top level of the app, "
+                    "under a name of its own, and have it choose the key by its `caller`."
+                )
+
     @property
     def needs_default_model(self) -> bool:
         """Whether it names no model, and is sure to call one. A user's strategy may call none."""
-        if not isinstance(self.target, Agent) or any(self.models):
+        if not isinstance(self.target, Agent) or any(self.models) or self.target.prepare:
             return False
         strategy = self.target.strategy
         return strategy is None or type(strategy).__module__.startswith("surefoot.")
@@ -186,8 +199,20 @@ def _member(target: Target) -> Member:
     toolsets += filter(None, map(toolset_of, tools))
     by_name = {tool.name: tool for tool in tools}
     return Member(
-        target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)), constants(target)
+        target,
+        by_name,
+        spec,
+        tuple(models),
+        tuple(dict.fromkeys(toolsets)),
+        constants(target),
+        _key_functions(target, models),
     )
+
+
+def _key_functions(target: Target, declared: Iterable[Model | None]) -> KeyFunctions:
+    prepare = target.prepare if isinstance(target, Agent) else None
+    code = [*replayed_code(target), *filter(None, [prepare])]
+    return KeyFunctions([*declared, *(value for _, value in reachable(code))])
 
 
 def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
@@ -201,6 +226,7 @@ def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
         "strategy_limits": default_limits.overrides() if default_limits else {},
         "hooks": tuple(f.name for f in fields(agent.hooks) if getattr(agent.hooks, f.name)),
         "undo_on_stop": agent.undo_on_stop,
+        "unprepared": agent.prepare is not None,
         "module": agent.definition.module,
     }
 

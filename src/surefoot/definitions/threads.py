@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import inspect
 import threading
 import time
 from collections import defaultdict
@@ -61,6 +62,13 @@ async def in_thread(call: Callable[[], T], guard: Guard | None = None) -> T:
         admission = _throttles[current.activity_type].admitted(deadline, done.cancelled)
     jobs.put((lambda: context.run(guarded), done, admission))
     return await asyncio.wrap_future(done)
+
+
+async def awaited(function: Callable[..., Any], *args: Any) -> Any:
+    """What a user's function returns, whether it is async or may block."""
+    is_async = inspect.iscoroutinefunction(function)
+    result = function(*args) if is_async else await in_thread(lambda: function(*args))
+    return await result if inspect.isawaitable(result) else result
 
 
 def _work(jobs: _Jobs) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
 from surefoot.errors import UsageError
 from surefoot.records.base import JsonObject, Record
@@ -17,6 +17,8 @@ from surefoot.records.messages import Message
 from surefoot.records.validation_errors import explain
 
 Finish = Literal["stop", "length", "refused", "malformed"]
+ApiKey = Callable[[Any], str | Awaitable[str]]
+"""Gives the key for a run's caller, which is `None` if the run has none."""
 
 _MILLION = 1_000_000
 # Before a call its input is an estimate, and one token over a tier's start reprices all of it.
@@ -121,6 +123,14 @@ def _keep_headers(name: str, base_url: str | None, headers: Mapping[str, str]) -
     return {"header_names": names, "header_set": list(known).index(key), "header_digest": key}
 
 
+class KeyFunction(Record):
+    """All that is stored of a model's `api_key=`."""
+
+    name: str
+    prepared_by: str | None = None
+    """The agent whose `prepare` made the function, if workers have no other way to it."""
+
+
 class Model(Record):
     """A model, and the API that it is called through. It names its key and never holds it."""
 
@@ -147,15 +157,30 @@ class Model(Record):
         default=None, ge=timedelta(), le=timedelta(days=36_500), exclude_if=lambda it: it is None
     )
     max_concurrency: int = Field(default=64, gt=0)
+    key_function: KeyFunction | None = Field(default=None, exclude_if=lambda it: it is None)
+    _api_key: ApiKey | None = PrivateAttr(default=None)
 
     def __init__(
-        self, name: str, *, extra_headers: Mapping[str, str] | None = None, **settings: Any
+        self,
+        name: str,
+        *,
+        api_key: ApiKey | None = None,
+        extra_headers: Mapping[str, str] | None = None,
+        **settings: Any,
     ) -> None:
         if unknown := settings.keys() - Model.model_fields.keys():
             raise UsageError(
                 f"Model({name!r}) has no setting {min(unknown)!r}. Send other request fields "
                 "with extra_body=, and name the variable that holds a key with api_key_env=."
             )
+        if api_key is not None:
+            if not callable(api_key) or "api_key_env" in settings:
+                raise UsageError(
+                    f"Model({name!r}) takes either api_key=, a function of the run's caller, or "
+                    "api_key_env=, the name of a variable. It never takes the key itself."
+                )
+            called = getattr(api_key, "__qualname__", type(api_key).__qualname__)
+            settings["key_function"] = KeyFunction(name=called)
         if settings.get("api") == "anthropic":
             settings.setdefault("api_key_env", "ANTHROPIC_API_KEY")
         if extra_headers:
@@ -164,9 +189,15 @@ class Model(Record):
             super().__init__(**{"name": name, **settings})
         except ValidationError as error:
             raise UsageError(f"Model({name!r}): {explain(error)}") from None
+        self._api_key = api_key
 
     # Tells pydantic to read stored models without __init__, whose checks are for users' typos.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @property
+    def api_key(self) -> ApiKey | None:
+        """The function that it was given. A model that was read from a run has none."""
+        return self._api_key
 
     @property
     def extra_headers(self) -> Mapping[str, str]:

@@ -58,5 +58,7 @@ class TargetSpec(Record):
     strategy_limits: JsonObject = {}
     hooks: tuple[str, ...] = ()
     undo_on_stop: bool = False
+    unprepared: bool = False
+    """Whether it has a `prepare` function, whose result is not yet part of this record."""
     module: str | None = None
     """Where an agent is defined, for `surefoot freeze`."""

@@ -101,6 +101,17 @@ class Manifest(Record):
     models: dict[str, Model] = {}
     """By `model_key` of the model as it was declared, with its name and price filled in."""
 
+    def including(self, spec: TargetSpec, models: dict[str, Model]) -> Manifest:
+        return Manifest(targets=self.targets | {spec.name: spec}, models=self.models | models)
+
+
+class PreparedAgent(Record):
+    """An agent as its `prepare` has left it, or why that failed."""
+
+    spec: TargetSpec | None = None
+    models: dict[str, Model] = {}
+    problem: str = ""
+
 
 class RunSetup(Record):
     """What a run finds at its start."""
@@ -254,6 +265,14 @@ class Question(Record):
     fingerprint: Fingerprint
 
 
+class KeyLookup(Record):
+    """What a worker needs to call a model's `api_key=` function."""
+
+    owner: str
+    """The agent or flow that has the function."""
+    caller: JsonObject | None = None
+
+
 class ModelInput(Record):
     step: int
     path: tuple[str, ...] = ()
@@ -266,6 +285,7 @@ class ModelInput(Record):
     """Those made so far. If given, no attempt follows one that was paid for."""
     owner: str | None = None
     """The agent or flow that declares the model, if it has secret headers."""
+    keys: KeyLookup | None = None
     may_wait: bool = False
     """Whether the run will wait and ask again if the model is unavailable."""
     waited: bool = False
