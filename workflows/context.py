@@ -34,12 +34,14 @@ from surefoot.records.models import Model, Setup, Usage
 from surefoot.records.notifications import check_name
 from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Result, Write
+from surefoot.records.specs import GuardrailKind
 from surefoot.records.transcripts import leading
 from surefoot.records.wire import AgentChange, Snapshot
 from surefoot.workflows import strategies
 from surefoot.workflows.approvals import requests
 from surefoot.workflows.children.step import ChildrenStep
 from surefoot.workflows.events.wait import EventWait
+from surefoot.workflows.gates import guardrails
 from surefoot.workflows.gates.loops import LoopGate
 from surefoot.workflows.llm import turn as llm_turn
 from surefoot.workflows.llm.compaction import Compactor
@@ -81,6 +83,8 @@ class RunContext(Context):
         self.support = RunSupport(self)
         self._first_agent = agent
         self._hooked = "before_tool" in scope.spec.hooks
+        self.unchecked: GuardrailKind | None = "input"
+        """What its guardrails have yet to pass: its input or its output."""
 
     async def work(self, args: JsonObject) -> Json:
         """Do what this context's agent or flow is for."""
@@ -94,11 +98,39 @@ class RunContext(Context):
         target = self.scope.today
         if isinstance(target, Flow):
             values = target.definition.signature.arguments.parse(args)
-            return checked_json(await target(self, **values), target.name)
+            task = values if len(values) > 1 else next(iter(values.values()), None)
+            await self._check_input(self.scope.own_guards, task)
+            assert target.definition.function
+            return await self._checked_output(await target.definition.function(self, **values))
         assert self.agent.strategy
+        await self._check_input(self.scope.own_guards, args["task"])
         self.attach(self.checkpoints, self.agent.strategy)
         async with self.undoing() if self.agent.undo_on_stop else nullcontext():
-            return checked_json(await self.agent.strategy.solve(self, args["task"]), target.name)
+            return await self._checked_output(await self.agent.strategy.solve(self, args["task"]))
+
+    async def _check_input(self, guards: Sequence[guardrails.Guard], task: Any) -> None:
+        for guard in guards:
+            guard.messages_checked = self.heard if isinstance(task, str) else None
+            if self.unchecked == "input":
+                await guard.enforce("input", "the task", task, self._for_a_guardrail)
+        self.unchecked = None
+        if guards and self.checkpoints:
+            self.checkpoints.start_here()
+
+    async def _checked_output(self, output: Any) -> Json:
+        stored = checked_json(output, self.scope.spec.name)
+        self.unchecked = "output"
+        for guard in self.scope.own_guards:
+            await guard.enforce("output", "the output", output, self._for_a_guardrail)
+        self.unchecked = None
+        return stored
+
+    def _for_a_guardrail(self, scope: Scope) -> Context:
+        agent = scope.agent()
+        agent.instructions, agent.hooks = "", Hooks()
+        context = RunContext(scope, agent, (*self._path, "guardrail"), self.transcript, hears=False)
+        context._hooked = False
+        return context
 
     @property
     def run_id(self) -> str:
@@ -127,7 +159,7 @@ class RunContext(Context):
         self._run.lifecycle.check_open()
         asked = ToolCall(id="", name=tool.name)
         offered = any(each.name == tool.name for each in self.agent.tools)
-        site = self._site(asked) if offered else self._plain_site()
+        site = self._site(asked) if offered else self._plain_site(asked)
         if opening:
             site = replace(
                 site, delegate=partial(self._delegate, hears=self._hears, opening=opening)
@@ -183,6 +215,8 @@ class RunContext(Context):
         self._run.lifecycle.check_open()
         if not all(isinstance(message, Message) for message in messages):
             raise UsageError("ctx.turn takes a list of Message, such as [Message.user('...')].")
+        if self._hears:
+            await guardrails.check_messages(self.scope.guards, self._for_a_guardrail)
         view = self._with_sent(messages)
         resolved = await self.scope.model(as_model(model) or self.agent.model)
         ask = partial(self._turn, self.scope.offer(tools), instructions, output, resolved)
@@ -341,6 +375,7 @@ class RunContext(Context):
             self.compactor.task_at = was.task_at
 
     def restore_root(self, carry: Snapshot) -> None:
+        self.unchecked = None
         self.transcript, self.heard = list(carry.transcript), carry.heard
         self.loop_gate = LoopGate.model_validate(carry.loop)
         self.compactor.task_at, self.scope.turns.taken = carry.task_at, carry.turns
@@ -434,8 +469,17 @@ class RunContext(Context):
         self.heard += len(sent)
         return list(self.transcript)
 
-    def _plain_site(self) -> CallSite:
-        return CallSite(self.scope, self._path, partial(self._delegate, hears=self._hears))
+    def _plain_site(self, asked: ToolCall | None = None) -> CallSite:
+        """With the guardrails that see this call, and no hook."""
+        guards = [guard for guard in self.scope.guards if guard.has("tool")]
+
+        async def guard(call: Call) -> str | None:
+            assert asked
+            made = partial(_as_made, asked, call)
+            return await guardrails.objection_to(made, guards, self._for_a_guardrail)
+
+        delegate = partial(self._delegate, hears=self._hears)
+        return CallSite(self.scope, self._path, delegate, guard=guard if asked and guards else None)
 
     def _site(self, asked: ToolCall, *, by_model: bool = False) -> CallSite:
         async def before(call: Call) -> str | None:
@@ -444,7 +488,8 @@ class RunContext(Context):
 
         # What people send is meant for the agent that they talk to, not for its model's helpers.
         delegate = partial(self._delegate, hears=self._hears and not by_model)
-        return CallSite(self.scope, self._path, delegate, before, self._hooked)
+        site = self._plain_site(asked)
+        return replace(site, delegate=delegate, before=before, hooked=self._hooked)
 
     async def _after(self, call: Call, asked: ToolCall) -> Json:
         hook, today = self.agent.hooks.after_tool, call.found.today

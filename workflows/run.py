@@ -26,6 +26,7 @@ from surefoot.records.report import write_report
 from surefoot.records.transcripts import closed, leading, no_result
 from surefoot.workflows.children.batches import run_batch
 from surefoot.workflows.context import RunContext
+from surefoot.workflows.gates.guardrails import without_answer, without_task
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
 from surefoot.workflows.runtime.endings import halt_for
@@ -182,7 +183,14 @@ class SurefootRun:
     ) -> Callable[[], Coroutine[Any, Any, Json]]:
         run, start, carry = self._run, self._start, self._start.carry
         name = workflow.info().workflow_type
-        scope = Scope(run, run.app, run_setup.manifest, name, overrides=start.limits)
+        scope = Scope(
+            run,
+            run.app,
+            run_setup.manifest,
+            name,
+            overrides=start.limits,
+            inherited=start.inherited,
+        )
         attached = leading(start.attachments)
         transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *attached]
         self._root = root = RunContext(
@@ -302,10 +310,18 @@ class SurefootRun:
             children=run.children.tally,
         )
 
+    def _transcript_if_refused(self) -> Delta:
+        """Given none, a reader puts the task there, which no guardrail has seen."""
+        target = self.app.target(workflow.info().workflow_type)
+        if not (self._setup and target and target.guardrails.input):
+            return Delta()
+        earlier = [*self._setup.transcript, *self._start.history]
+        return self._run.prompts.delta(without_task(earlier, len(earlier)))
+
     def _transcript(self, output: str | None) -> Delta:
         root = self._root
         if root is None:
-            return Delta()
+            return self._transcript_if_refused()
 
         def result_of(call: ToolCall) -> Message:
             return (root.last_act and root.last_act.result_of(call)) or no_result(call)
@@ -314,4 +330,8 @@ class SurefootRun:
         if messages == self._opening:
             messages.append(Message.user(to_text(self._start.task)))
             messages += [] if output is None else [Message.assistant(output)]
+        kinds = {kind for guard in root.scope.own_guards for kind in guard.scope.spec.guardrails}
+        if root.unchecked in kinds:
+            without = without_task if root.unchecked == "input" else without_answer
+            messages = without(messages, root.compactor.task_at)
         return self._run.prompts.delta(messages)

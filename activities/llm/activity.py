@@ -80,7 +80,9 @@ class Models:
                     setup,
                     messages,
                     max_output_tokens=asked.max_output_tokens,
-                    on_text=lambda attempt, text: heartbeat.write(1000 * lost + attempt, text),
+                    on_text=None
+                    if asked.withheld
+                    else lambda attempt, text: heartbeat.write(1000 * lost + attempt, text),
                     attempts=attempts,
                     on_waste=wasted.append if attempts else None,
                     key_of=partial(self.api_keys.key, asked.keys),

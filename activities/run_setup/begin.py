@@ -52,11 +52,13 @@ async def set_up_run(
                 f"The worker has no agent or flow named {name!r}. It has: {known}. Use one of "
                 "those, or give each app a task queue of its own with SUREFOOT_TASK_QUEUE."
             )
-        manifest = await describe(app, models, name)
+        names = dict.fromkeys([name, *_guards_above(app, start)])
+        manifest = await describe(app, models, *names)
         if not start.batch:
-            if (spec := manifest.targets[name]).unprepared and not dry_run:
-                caller = start.caller or run_setup.caller
-                manifest = manifest.including(*await prepare_agent(app, models, spec, caller))
+            caller = start.caller or run_setup.caller
+            for spec in [manifest.targets[each] for each in names]:
+                if spec.unprepared and not dry_run:
+                    manifest = manifest.including(*await prepare_agent(app, models, spec, caller))
             await _check_start(app, models, name, start, manifest)
         begun = run_setup.model_copy(update={"manifest": manifest, "searchable": searchable})
         begun = await forking(client, start.fork, begun) if start.fork else begun
@@ -67,8 +69,18 @@ async def set_up_run(
         return run_setup.model_copy(update={"manifest": Manifest(refusal=str(error))})
 
 
-async def describe(app: App, models: Models, name: str) -> Manifest:
-    members = app.reachable(name)
+def _guards_above(app: App, start: Start) -> tuple[str, ...]:
+    names = start.inherited.guarded_by if start.inherited else ()
+    if lacking := next((name for name in names if name not in app.members), None):
+        raise UsageError(
+            f"The run is under the guardrails of {lacking}, which this worker does not serve. "
+            "Deploy an app that has it."
+        )
+    return names
+
+
+async def describe(app: App, models: Models, *names: str) -> Manifest:
+    members = [member for name in names for member in app.reachable(name)]
     resolved = {}
     for declared in (model for member in members for model in member.models):
         try:

@@ -20,6 +20,7 @@ _MODULES = {
     "definitions.approval": "Approval Escalation",
     "definitions.context": "ChildRun Context Reply",
     "definitions.flow": "Flow ask_person flow",
+    "definitions.guardrails": "Guardrails",
     "definitions.hooks": "Hooks NextTurn",
     "definitions.quota": "Quota",
     "definitions.resources": "Resource resource use",

@@ -11,6 +11,7 @@ from surefoot.definitions.context import Reply as Reply
 from surefoot.definitions.flow import Flow as Flow
 from surefoot.definitions.flow import ask_person as ask_person
 from surefoot.definitions.flow import flow as flow
+from surefoot.definitions.guardrails import Guardrails as Guardrails
 from surefoot.definitions.hooks import Hooks as Hooks
 from surefoot.definitions.hooks import NextTurn as NextTurn
 from surefoot.definitions.quota import Quota as Quota

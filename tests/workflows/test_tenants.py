@@ -94,16 +94,17 @@ async def test_fifty_tenants_on_one_worker_never_share_or_store_a_key(tmp_path, 
 
 async def test_another_worker_carries_on_with_each_tenants_key(ledger, monkeypatch):
     monkeypatch.setenv("LEDGER", str(ledger.path))
+    options = {"endpoint": None, "max_cached_workflows": 10}
     with ScriptedEndpoint(as_told) as endpoint:
         monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
         async with deploys() as deploy:
-            async with deploy(tenants.support, endpoint=None) as client:
+            async with deploy(tenants.support, **options) as client:
                 runs = [
                     await client.start("support", "pay", caller={"tenant": n}) for n in (1, 2, 3)
                 ]
                 for run in runs:
                     await request(run)
-            async with deploy(tenants.support, endpoint=None):
+            async with deploy(tenants.support, **options):
                 assert [(await approve_all(run)).output for run in runs] == ["done"] * 3
     keys = [(json.loads(each.body)["model"], sent_key(each)) for each in endpoint.received]
     assert sorted(keys) == [(f"model-{n}", tenants.key_of(n)) for n in (1, 1, 2, 2, 3, 3)]

@@ -67,6 +67,7 @@ class ChildrenStep:
             raise UsageError(f"Child runs nest more than {MAX_NESTING} deep at {target.name}.")
         self._scope, self._run, self._path = scope, scope.run, path
         self._target, self._limits = target, limits
+        self._guarded_by = scope.tool_guardrails()
         self._step = scope.run.steps.next()
         self._items: list[wire.Item] = []
         self._digests: list[str] = []
@@ -230,6 +231,8 @@ class ChildrenStep:
                 cautions=plan.cautions,
                 deadline=run.lifecycle.deadline,
                 capped_in_dollars=any(b.max_cost_usd is not None for b in self._scope.budgets),
+                guarded_by=self._guarded_by,
+                withholds_text=self._scope.withholds_text,
             ),
         )
 

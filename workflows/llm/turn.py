@@ -218,6 +218,7 @@ class _Turn:
             fingerprint=self._fingerprint,
             attempts=attempts,
             keys=self._scope.key_lookup(self._setup.model),
+            withheld=self._scope.withholds_text,
             may_wait=bool(self._retry_for) and not self._retry.expired,
             waited=self._retry.tries > 0,
             owner=self._scope.spec.name if self._scope.declares(self._setup.model) else None,

@@ -165,7 +165,7 @@ class ForkReplay(Part):
             return ()
         asked = forks.tool_key(path, name, call.args)
         # The source knows some calls only by their validated arguments.
-        if call.site.hooked or asked not in self._answers:
+        if call.site.inspects or asked not in self._answers:
             await call.check()
         validated = forks.tool_key(path, name, call.args)
         answer = self._answers.take(asked) or self._answers.take(validated)

@@ -62,6 +62,10 @@ class Checkpoints:
         self.taken: tuple[Json] | None = None
         """The state, once the run is to continue as new."""
 
+    def start_here(self) -> None:
+        """The steps so far were no part of the work that a restart takes up."""
+        self._first_step = self._run.steps.count
+
     def attach(self, snapshot: Callable[[], Frame | None], *, built_in: bool) -> Frame | None:
         """Begin a strategy in the context that `snapshot` saves. Returns what it last saved."""
         self._snapshot, self._built_in = snapshot, built_in

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
@@ -19,6 +20,7 @@ from surefoot.definitions.tool_definition import ToolDefinition
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import ModelError, UsageError
 from surefoot.records.base import JsonObject, Record, digest
+from surefoot.records.children import Inherited
 from surefoot.records.headers import chain, header_digests, with_headers_of
 from surefoot.records.limits import MAX_NESTING, layered
 from surefoot.records.models import Model
@@ -26,6 +28,7 @@ from surefoot.records.specs import ToolSpec
 from surefoot.records.wire import KeyLookup, Manifest, PreparedAgent, model_key
 from surefoot.workflows import strategies
 from surefoot.workflows.gates.budget import Budget
+from surefoot.workflows.gates.guardrails import Guard
 from surefoot.workflows.gates.turns import TurnGate
 from surefoot.workflows.runtime.state import RunState
 
@@ -62,6 +65,7 @@ class Scope:
         *,
         parent: Scope | None = None,
         overrides: JsonObject | None = None,
+        inherited: Inherited | None = None,
     ) -> None:
         self.run, self.app, self.manifest, self.parent = run, app, manifest, parent
         self.spec = spec = manifest.targets[name]
@@ -81,13 +85,55 @@ class Scope:
             self.budgets.append(Budget(spec.limits.get("max_tokens"), limits.max_cost_usd))
         self._models: dict[str, Model] = parent._models if parent else {}
         self._resolving: asyncio.Lock = parent._resolving if parent else asyncio.Lock()
-        self._models.update({k: m for k, m in manifest.models.items() if k not in self._models})
-        member = app.members.get(name)
-        may_reorder = (member and member.may_reorder) or (parent and parent.wording)
-        self.wording: str | None = run.app.wording if may_reorder else None
+        self.guards: tuple[Guard, ...] = parent.guards if parent else ()
+        """All that cover it, outermost first."""
+        self.own_guards: tuple[Guard, ...] = ()
+        """Those of them that check its task and its output."""
+        self.withholds_text: bool = any(it and it.withholds_text for it in (parent, inherited))
+        for above in inherited.guarded_by if inherited else ():
+            if above != name:
+                self.guards += (self._as(manifest, above)._guard(),)
+        self._take_definition()
+        self._take_guardrails()
+
+    def _take_definition(self) -> None:
+        spec, models = self.spec, self.manifest.models
+        self._models.update({k: m for k, m in models.items() if k not in self._models})
+        member = self.app.members.get(spec.name)
+        may_reorder = (member and member.may_reorder) or (self.parent and self.parent.wording)
+        self.wording: str | None = self.run.app.wording if may_reorder else None
         """The `code` of the fingerprints of its prompts and questions."""
         self._undeclared: dict[str, ToolSpec] = {}
         self.tools = {each.name: self._recorded(each) for each in (*spec.tools, *spec.helpers)}
+
+    def _take_guardrails(self) -> None:
+        if self.spec.guardrails:
+            guard = self._guard()
+            self.guards, self.own_guards = (*self.guards, guard), (*self.own_guards, guard)
+            self.withholds_text |= guard.has("output")
+
+    def _guard(self) -> Guard:
+        """A guardrail's model calls spend the budget, and are none of the agent's turns."""
+        aside = copy.copy(self)
+        aside.turns, aside.withholds_text = TurnGate(None), True
+        return Guard(aside)
+
+    def _as(self, manifest: Manifest, name: str) -> Scope:
+        """Another agent or flow in this place, under the same limits, budgets and guards."""
+        other = copy.copy(self)
+        other.manifest, other.spec = manifest, manifest.targets[name]
+        other._take_definition()
+        return other
+
+    def tool_guardrails(self) -> tuple[str, ...]:
+        """Whose a child run inherits. It finds them by name."""
+        owners = [guard.scope for guard in self.guards if guard.has("tool")]
+        if unserved := next((each for each in owners if each.app is not self.run.app), None):
+            raise UsageError(
+                f"A child run could not find the guardrails of {unserved.spec.name}. Define it "
+                "outside the flow, and add it to @flow(tools=[...])."
+            )
+        return tuple(dict.fromkeys(each.spec.name for each in owners))
 
     @property
     def today(self) -> Target:

@@ -56,6 +56,12 @@ class CallSite:
     hooked: bool = False
     """Whether the run was recorded with a `before_tool` hook, which needs validated arguments."""
     notifies: bool = False
+    guard: Callable[[Call], Awaitable[str | None]] | None = None
+    """Gives the reason of a tool guardrail that blocks the call."""
+
+    @property
+    def inspects(self) -> bool:
+        return self.hooked or self.guard is not None
 
     async def notify(self, scope: Scope, name: str, request: Request) -> None:
         """Call an `on_request` tool. Whatever comes of it is recorded, and holds up nothing."""
@@ -237,7 +243,7 @@ class Call:
         for _ in range(_MOST_ROUNDS):
             spec = self.found.spec
             gated = spec.once or spec.has_approval or spec.grounded
-            if gated or self.site.hooked or self.may_repeat() or self.cautions():
+            if gated or self.site.inspects or self.may_repeat() or self.cautions():
                 await self.check()
                 await self.controls.claim(anew=True)
                 await requests.obtain(self, regardless=must_ask)
@@ -296,6 +302,8 @@ class Call:
         is_new = before is None or (
             not same(before.args, checked.args) and run.patches.applies("repeat-checks")
         )
+        if is_new and self.site.guard and (reason := await self.site.guard(self)):
+            raise self.failure(f"A guardrail blocked the call: {reason}", "guardrail", None)
         if is_new and self.site.before and (reason := await self.site.before(self)):
             raise Rejected(f"The call was blocked: {reason}", reason=str(reason))
 

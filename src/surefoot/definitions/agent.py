@@ -13,6 +13,7 @@ from typing_extensions import TypeVar
 from surefoot.definitions.approval import check_notifier
 from surefoot.definitions.context import BaseAgent, Context
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.guardrails import Guardrails, as_guardrails
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.setup import Prepare
 from surefoot.definitions.shapes import shape_of
@@ -57,6 +58,7 @@ class Agent(BaseAgent[T_co]):
         on_request: A tool that takes `request` and tells people about each one.
         on_finish: A tool that takes `result`, and is called at the end of each of its runs.
         prepare: A function of the run's caller that returns a `Setup`. It may do I/O.
+        guardrails: Checks of its task, its output, and every call made under it.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class Agent(BaseAgent[T_co]):
         on_request: Tool[..., Any] | None = None,
         on_finish: Tool[..., Any] | None = None,
         prepare: Prepare | None = None,
+        guardrails: Guardrails | None = None,
     ) -> None:
         check_name(name, "an agent")
         check_limits(limits, name)
@@ -109,6 +112,7 @@ class Agent(BaseAgent[T_co]):
         self.on_request = on_request
         self.on_finish = on_finish
         self.prepare = prepare
+        self.guardrails = as_guardrails(guardrails, name)
         signature = Signature(
             description or one_line(instructions, 300) or f"Hand a task to {name}.",
             _ONE_TASK.arguments,

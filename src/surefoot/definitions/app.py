@@ -13,6 +13,7 @@ from surefoot.definitions.agent import Agent, Target, as_tool, as_tools, toolset
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
 from surefoot.definitions.discovery import constants, mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.guardrails import kinds_of
 from surefoot.definitions.key_functions import KeyFunctions
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.target import BaseTarget
@@ -177,6 +178,7 @@ def _member(target: Target) -> Member:
         offered = (*target.tools, *(tool for toolset in toolsets for tool in toolset.listed))
         nested = list(strategy_settings.parts(target.strategy))
         used = [part for part in nested if isinstance(part, Tool | Agent | Flow)]
+        used += [each for each in mentioned(target) if not isinstance(each, Toolset)]
         models = [target.model, *(part for part in nested if isinstance(part, Model))]
         details = _agent_details(target)
     approvals = [
@@ -194,6 +196,7 @@ def _member(target: Target) -> Member:
         tools=tuple(tool.definition.spec for tool in offered),
         helpers=tuple(tool.definition.spec for tool in helpers),
         on_request=target.on_request.name if target.on_request else None,
+        guardrails=kinds_of(target.guardrails),
         **details,
     )
     toolsets += filter(None, map(toolset_of, tools))

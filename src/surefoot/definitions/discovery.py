@@ -15,24 +15,26 @@ from typing import Any
 from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.guardrails import functions_of
 from surefoot.definitions.tool import Tool
 from surefoot.definitions.toolsets import Toolset
 
 _LARGEST_COLLECTION = 1000
 
 Code = Sequence[Callable[..., Any]]
-"""Functions that are replayed: a flow's, or an agent's hooks and strategy."""
+"""Functions that are replayed: a flow's, or an agent's hooks and strategy, and guardrails."""
 
 
-def mentioned(flow: Flow[..., Any]) -> list[Tool[..., Any] | Target | Toolset]:
-    """The tools, agents and flows that the flow names, itself or through the user's functions."""
-    values = (value for _, value in reachable(replayed_code(flow), instances=False))
-    return [v for v in values if isinstance(v, Tool | Agent | Flow | Toolset) and v is not flow]
+def mentioned(target: Target) -> list[Tool[..., Any] | Target | Toolset]:
+    """The tools, agents and flows named by a flow or a guardrail, or by a function that it uses."""
+    code = replayed_code(target) if isinstance(target, Flow) else functions_of(target.guardrails)
+    values = (value for _, value in reachable(code, instances=False))
+    return [v for v in values if isinstance(v, Tool | Agent | Flow | Toolset) and v is not target]
 
 
 def constants(target: Target) -> list[str | int | float]:
     """The strings and numbers that its code spells or names. None in a list, which may change."""
-    code = replayed_code(target)
+    code = _own_code(target)  # What a guardrail spells may be just what must not be trusted.
     found: list[object] = []
     for function in (*map(inspect.unwrap, code), *(v for _, v in reachable(code, instances=False))):
         if isinstance(function, FunctionType) and is_users(
@@ -47,6 +49,10 @@ def constants(target: Target) -> list[str | int | float]:
 
 
 def replayed_code(target: Target) -> Code:
+    return [*_own_code(target), *functions_of(target.guardrails)]
+
+
+def _own_code(target: Target) -> Code:
     if isinstance(target, Flow):
         assert target.definition.function
         return [target.definition.function]

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from surefoot.definitions.approval import check_notifier
 from surefoot.definitions.context import BaseFlow, Context
+from surefoot.definitions.guardrails import Guardrails, as_guardrails, kinds_of
 from surefoot.definitions.parameters import signature_of
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import read_signature, takes_first
@@ -36,6 +37,7 @@ class Flow(BaseFlow[P, R_co]):
         tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
         on_request: Tool[..., Any] | None = None,
         on_finish: Tool[..., Any] | None = None,
+        guardrails: Guardrails | None = None,
     ) -> None:
         self.name = name or function.__name__
         check_name(self.name, "a flow")
@@ -52,6 +54,7 @@ class Flow(BaseFlow[P, R_co]):
         self.limits = limits or Limits()
         self.on_request = on_request
         self.on_finish = on_finish
+        self.guardrails = as_guardrails(guardrails, self.name)
         self.__doc__ = function.__doc__
         self._function: Callable[..., Awaitable[R_co]] = function
         signature = read_signature(function, what=f"Flow {self.name}", skip_first=True)
@@ -59,6 +62,11 @@ class Flow(BaseFlow[P, R_co]):
 
     def __call__(self, ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[R_co]:
         """Run the body as part of the calling flow."""
+        if kinds_of(self.guardrails):
+            raise UsageError(
+                f"Calling {self.name} directly would skip its guardrails. "
+                f"Use ctx.run({self.name}, task)."
+            )
         return self._function(ctx, *args, **kwargs)
 
     def __repr__(self) -> str:
@@ -123,6 +131,7 @@ def flow(
     tools: Sequence[Tool[..., Any] | BaseTarget | Toolset] = (),
     on_request: Tool[..., Any] | None = None,
     on_finish: Tool[..., Any] | None = None,
+    guardrails: Guardrails | None = None,
 ) -> _Decorator: ...
 def flow(function: Any = None, /, **options: Any) -> Any:
     """Make a flow of `async def name(ctx: Context, ...)`.
@@ -133,6 +142,7 @@ def flow(function: Any = None, /, **options: Any) -> Any:
         tools: Tools, agents and flows that it calls but that its code does not mention by name.
         on_request: A tool that takes `request` and tells people about each one.
         on_finish: A tool that takes `result`, and is called at the end of each of its runs.
+        guardrails: Checks of its task, its output, and every call made under it.
     """
     return Flow(function) if function else lambda function: Flow(function, **options)
 

@@ -53,6 +53,8 @@ class Projection:
         self.first_execution = ""
         self._carried: dict[int, Write] = {}
         """By step: the writes of executions that Temporal no longer keeps."""
+        self._withheld: set[int] = set()
+        """The turns whose text no guardrail has passed. Only the trajectory shows it."""
         self._seq = 0
         self.noted_ending: wire.Ending | None = None
         """Recorded ahead of the run's close: if it was cancelled, or before its `on_finish`."""
@@ -86,6 +88,8 @@ class Projection:
                 self.setups.append(asked.setup)
             setup = self.setups.index(asked.setup)
         self.texts.update(long_texts(asked.prompt.new))
+        if asked.withheld:
+            self._withheld.add(asked.step)
         model = self.setups[setup].model.name
         self.models[asked.step] = ModelStep(
             number=asked.step,
@@ -120,7 +124,10 @@ class Projection:
             reply = done.message
             how = done.model_dump(include={"model", "attempts", "finish"})
             _change(self.models, step, reply=reply, **how)
-            said = {"text": reply.content, "calls": reply.tool_calls}
+            said = {
+                "text": "" if step in self._withheld else reply.content,
+                "calls": reply.tool_calls,
+            }
             finished = finished.model_copy(update=said)
         self._add(finished)
 
@@ -318,7 +325,8 @@ class Projection:
             before = self._exchange(delta.continues)[: delta.kept] if delta.continues else []
             return [*before, *delta.messages(self.texts)]
         if turns := [step.number for step in self.models.values() if not step.path]:
-            return self._exchange(max(turns))
+            last = max(turns)
+            return self.prompt(last) if last in self._withheld else self._exchange(last)
         if (carry := self.start.carry) and carry.conversing:
             return list(carry.transcript)
         return [*(carry.transcript if carry else self.run_setup.transcript), *self.own_messages()]

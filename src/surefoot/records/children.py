@@ -174,3 +174,6 @@ class Inherited(Record):
     cautions: tuple[Caution, ...] = ()
     deadline: datetime | None = None
     capped_in_dollars: bool = False
+    guarded_by: tuple[str, ...] = ()
+    """The agents and flows above it whose tool guardrails see its calls, outermost first."""
+    withholds_text: bool = False

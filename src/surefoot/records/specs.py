@@ -12,6 +12,8 @@ Effect = Literal["read", "idempotent", "write", "irreversible"]
 EFFECTS: tuple[Effect, ...] = ("read", "idempotent", "write", "irreversible")
 """From the weakest to the strongest."""
 
+GuardrailKind = Literal["input", "output", "tool"]
+
 
 class ToolSpec(ToolSchema):
     effect: Effect
@@ -58,6 +60,8 @@ class TargetSpec(Record):
     strategy_limits: JsonObject = {}
     hooks: tuple[str, ...] = ()
     undo_on_stop: bool = False
+    guardrails: tuple[str, ...] = ()
+    """The kinds that it has."""
     unprepared: bool = False
     """Whether it has a `prepare` function, whose result is not yet part of this record."""
     module: str | None = None

@@ -80,8 +80,8 @@ class ToolStep(BaseStep):
     approved_by: tuple[str, ...] = ()
     undone: bool = False
     error_kind: str | None = None
-    """`invalid_arguments`, `quota_exceeded`, `tool_error` if the tool raised one, or else
-    `already_done`, for which `result` describes the first call."""
+    """`invalid_arguments`, `quota_exceeded`, `guardrail`, `tool_error` if the tool raised one, or
+    else `already_done`, for which `result` describes the first call."""
     doubt_reason: str | None = None
     """Why its outcome is unknown, if it is."""
     untrusted: bool = False

@@ -286,6 +286,8 @@ class ModelInput(Record):
     owner: str | None = None
     """The agent or flow that declares the model, if it has secret headers."""
     keys: KeyLookup | None = None
+    withheld: bool = False
+    """Whether the reply's text stays out of the run's events, because of a guardrail."""
     may_wait: bool = False
     """Whether the run will wait and ask again if the model is unavailable."""
     waited: bool = False

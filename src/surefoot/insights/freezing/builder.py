@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from surefoot.definitions.agent import Agent, as_model, toolsets_of
+from surefoot.definitions.guardrails import kinds_of
 from surefoot.definitions.tool import Tool
 from surefoot.errors import UsageError
 from surefoot.insights.freezing.hints import hints_of
@@ -153,6 +154,10 @@ class Draft:
             )
         if any(vars(agent.hooks).values()):
             recipe.guess("The agent's hooks are not needed. A flow has none, so they do not run.")
+        if kinds_of(agent.guardrails):
+            recipe.guess("The agent's guardrails are not needed. To keep them, give them to @flow.")
+        if agent.prepare:
+            recipe.guess("Every caller gets what `prepare` chose for this run. A flow has none.")
         return recipe
 
     def _context(self) -> list[Named]:
