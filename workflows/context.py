@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -14,7 +14,7 @@ from uuid import UUID
 
 from temporalio import workflow
 
-from surefoot.definitions.agent import Agent, as_model, as_tool
+from surefoot.definitions.agent import Agent, as_model, as_tool, is_react
 from surefoot.definitions.approval import check_duration
 from surefoot.definitions.context import ChildRun, Context, Reply
 from surefoot.definitions.flow import Flow, flow_arguments
@@ -36,7 +36,7 @@ from surefoot.records.plans import Plan, StepState
 from surefoot.records.results import Result, Write
 from surefoot.records.specs import GuardrailKind
 from surefoot.records.transcripts import leading
-from surefoot.records.wire import AgentChange, Snapshot
+from surefoot.records.wire import AgentChange, Manifest, Snapshot
 from surefoot.workflows import strategies
 from surefoot.workflows.approvals import requests
 from surefoot.workflows.children.step import ChildrenStep
@@ -52,9 +52,17 @@ from surefoot.workflows.runtime.scope import Scope
 from surefoot.workflows.runtime.strategy_support import RunSupport
 from surefoot.workflows.runtime.tasks import spawn
 from surefoot.workflows.runtime.undo_blocks import UndoBlock, blocks
+from surefoot.workflows.strategies.tool_loop import act_until_answer
 from surefoot.workflows.tools.call import Call, CallSite
 from surefoot.workflows.tools.compensation import Compensation
 from surefoot.workflows.tools.tool_turn import ToolTurn, with_pager
+
+
+class _Handoff(Exception):
+    """Ends the strategy of the agent that hands off."""
+
+    def __init__(self, to: str) -> None:
+        self.to = to
 
 
 class RunContext(Context):
@@ -69,7 +77,9 @@ class RunContext(Context):
         *,
         hears: bool = True,
         checkpoints: Checkpoints | None = None,
+        handoffs: Sequence[str] = (),
     ) -> None:
+        """`handoffs` are those that the conversation has been through in earlier runs."""
         self.agent = agent
         self.transcript = list(transcript)
         self.compactor = Compactor(scope, path, task_at=len(self.transcript))
@@ -85,6 +95,12 @@ class RunContext(Context):
         self._hooked = "before_tool" in scope.spec.hooks
         self.unchecked: GuardrailKind | None = "input"
         """What its guardrails have yet to pass: its input or its output."""
+        self.handoffs: tuple[str, ...] = ()
+        """The agents that it was handed to, each once. The last has it."""
+        self._handoffs_to_make = handoffs
+        self._has_task = False
+        """Whether the task is in the transcript."""
+        self._undoes_on_stop = agent.undo_on_stop
 
     async def work(self, args: JsonObject) -> Json:
         """Do what this context's agent or flow is for."""
@@ -102,16 +118,55 @@ class RunContext(Context):
             await self._check_input(self.scope.own_guards, task)
             assert target.definition.function
             return await self._checked_output(await target.definition.function(self, **values))
-        assert self.agent.strategy
-        await self._check_input(self.scope.own_guards, args["task"])
-        self.attach(self.checkpoints, self.agent.strategy)
-        async with self.undoing() if self.agent.undo_on_stop else nullcontext():
-            return await self._checked_output(await self.agent.strategy.solve(self, args["task"]))
+        for name in self._handoffs_to_make:
+            self._take_over(name, await self.scope.prepare_for(name))
+        async with AsyncExitStack() as stack:
+            checked, undoes = 0, False
+            while True:
+                await self._check_input(self.scope.own_guards[checked:], args["task"])
+                checked = len(self.scope.own_guards)
+                if self._undoes_on_stop and not undoes:
+                    await stack.enter_async_context(self.undoing())
+                    undoes = True
+                try:
+                    return await self._checked_output(await self._solve(args["task"]))
+                except _Handoff as handoff:
+                    await self._hand_off(handoff.to)
+
+    async def _solve(self, task: str) -> Any:
+        strategy = self.agent.strategy
+        assert strategy
+        self.attach(self.checkpoints, strategy)
+        if self.handoffs and self._has_task and is_react(strategy):
+            return await act_until_answer(self)
+        self._has_task = True
+        return await strategy.solve(self, task)
+
+    async def _hand_off(self, name: str) -> None:
+        handoff = ev.HandedOff(path=self._path, source=self.scope.spec.name, target=name)
+        self._take_over(name, await self.scope.prepare_for(name))
+        self._run.note(handoff)
+        self.unchecked = "input"
+        if self.checkpoints:
+            self.checkpoints.start_over()
+
+    def _take_over(self, name: str, manifest: Manifest) -> None:
+        """Go on as another agent, with the same transcript, loop gate and budget."""
+        self.scope = self.scope.handed_to(name, manifest)
+        try:
+            self.agent = self._first_agent = self.scope.agent()
+        except Unreplayable as error:
+            self._run.lifecycle.stall_with(error)
+        self.compactor = Compactor(self.scope, self._path, self.compactor.task_at)
+        self.handoffs = (*(each for each in self.handoffs if each != name), name)
+        self._hooked = "before_tool" in self.scope.spec.hooks
+        self._undoes_on_stop |= self.agent.undo_on_stop
 
     async def _check_input(self, guards: Sequence[guardrails.Guard], task: Any) -> None:
         for guard in guards:
-            guard.messages_checked = self.heard if isinstance(task, str) else None
-            if self.unchecked == "input":
+            if isinstance(task, str):
+                guard.messages_checked = 0 if self.unchecked else self.heard
+            if self.unchecked:
                 await guard.enforce("input", "the task", task, self._for_a_guardrail)
         self.unchecked = None
         if guards and self.checkpoints:
@@ -257,7 +312,9 @@ class RunContext(Context):
 
     async def act(self, reply: Reply[Any]) -> list[Message]:
         self.last_act = ToolTurn(
-            reply.calls, self.agent.tools if reply.offered is None else reply.offered
+            reply.calls,
+            self.agent.tools if reply.offered is None else reply.offered,
+            self.scope.spec.handoff_tools,
         )
         site = partial(self._site, by_model=True)
         return await self.last_act.run(site, self._after, self.loop_gate, reply.text)
@@ -268,12 +325,17 @@ class RunContext(Context):
             change := await self._hook(hooks.prepare_next_turn, list(self.transcript))
         ):
             self.agent = self._changed(change.model, change.instructions, change.tools)
+            lost = self.scope.spec.handoff_tools.keys() - {tool.name for tool in self.agent.tools}
+            self.agent.tools += tuple(t for t in self._first_agent.tools if t.name in lost)
         if hooks.should_stop_after_turn and await self._hook(
             hooks.should_stop_after_turn, list(self.transcript)
         ):
             raise GaveUp(
                 f"The should_stop_after_turn hook stopped {self.agent.name}.", reason="hook"
             )
+        if self.last_act and (receiver := self.last_act.handed_to):
+            self.last_act = None
+            raise _Handoff(receiver)
 
     @property
     def steered(self) -> bool:
@@ -375,7 +437,9 @@ class RunContext(Context):
             self.compactor.task_at = was.task_at
 
     def restore_root(self, carry: Snapshot) -> None:
-        self.unchecked = None
+        for name in self._handoffs_to_make:
+            self._take_over(name, self.scope.manifest)
+        self._handoffs_to_make, self._has_task, self.unchecked = (), True, None
         self.transcript, self.heard = list(carry.transcript), carry.heard
         self.loop_gate = LoopGate.model_validate(carry.loop)
         self.compactor.task_at, self.scope.turns.taken = carry.task_at, carry.turns

@@ -194,7 +194,12 @@ class SurefootRun:
         attached = leading(start.attachments)
         transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *attached]
         self._root = root = RunContext(
-            scope, scope.agent(), (), transcript, checkpoints=checkpoints
+            scope,
+            scope.agent(),
+            (),
+            transcript,
+            checkpoints=checkpoints,
+            handoffs=run_setup.handoffs,
         )
         if carry:
             root.restore_root(carry)
@@ -240,7 +245,9 @@ class SurefootRun:
         run, root = self._run, self._root
         assert root and checkpoints.taken
         own = {"state": checkpoints.taken[0], "conversing": root.transcript != self._opening}
-        carry = run.snapshot(run_setup, root.snapshot_root() | own)
+        # The manifest now has each agent that took over as its `prepare` made it.
+        handed = {"handoffs": root.handoffs, "manifest": root.scope.manifest}
+        carry = run.snapshot(run_setup.model_copy(update=handed), root.snapshot_root() | own)
         in_transcript = {"history": (), "images": (), "files": ()}
         start = self._start.model_copy(update={"carry": carry, **in_transcript})
         if run.observer:
@@ -256,6 +263,7 @@ class SurefootRun:
         if steps := [step for block in left for step in block.uncommitted]:
             undoing = spawn(undo(run, steps))
             await self._until(lambda: undoing.done() and run.quiet)
+        spec = self._root.scope.spec if self._root else None
         ending = wire.Ending(
             surefoot=FORMAT,
             status=halt.status if halt else "completed",
@@ -268,6 +276,7 @@ class SurefootRun:
             transcript=self._transcript(None if halt else to_text(output)),
             notes=run.scheduler.take_notes(),
             children=run.children.tally,
+            agent=spec.name if spec and spec.kind == "agent" else None,
         )
         run.visibility.close(ending)
         ending = await self._after_on_finish(ending)

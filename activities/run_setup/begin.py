@@ -45,7 +45,9 @@ async def set_up_run(
     run_setup = RunSetup(manifest=Manifest())
     try:
         # First, so that a run that is refused still passes the conversation on.
-        run_setup = await inherited(client, start, room_for(app)) if start.follows else run_setup
+        run_setup = (
+            await inherited(client, name, start, room_for(app)) if start.follows else run_setup
+        )
         if name not in app.members:
             known = ", ".join(sorted(app.members))
             raise UsageError(
@@ -62,11 +64,22 @@ async def set_up_run(
             await _check_start(app, models, name, start, manifest)
         begun = run_setup.model_copy(update={"manifest": manifest, "searchable": searchable})
         begun = await forking(client, start.fork, begun) if start.fork else begun
+        begun = _with_handoffs_left(begun, name)
         if start.inherited:
             return begun.model_copy(update={"conversation": start.inherited.conversation})
         return begun
     except (UsageError, ModelError, RunNotFound) as error:
         return run_setup.model_copy(update={"manifest": Manifest(refusal=str(error))})
+
+
+def _with_handoffs_left(setup: RunSetup, name: str) -> RunSetup:
+    """A conversation goes back to its first agent if a deploy has cut off the one that had it."""
+    within_reach = [name]
+    for each in within_reach:
+        within_reach += set(setup.manifest.targets[each].handoffs) - set(within_reach)
+    left = [each for each in setup.handoffs if each in within_reach]
+    is_cut_off = not left or left[-1] != setup.handoffs[-1]
+    return setup.model_copy(update={"handoffs": () if is_cut_off else tuple(left)})
 
 
 def _guards_above(app: App, start: Start) -> tuple[str, ...]:
@@ -114,12 +127,14 @@ def check_priced(model: Model) -> None:
 async def _check_sub_agents(app: App, models: Models, name: str) -> None:
     """Later, the lack of a model would be a failed call, which the calling model talks past."""
     for owner in app.reachable(name):
-        for helper in (app.members[tool.name] for tool in owner.spec.tools if tool.delegated):
+        sub_agents = (tool.name for tool in owner.spec.tools if tool.delegated)
+        for helper in (app.members[each] for each in (*sub_agents, *owner.spec.handoffs)):
             if helper.needs_default_model:
                 try:
                     await models.resolve(None)
                 except ModelError as error:
-                    about = f"Sub-agent {helper.spec.name} does not get {owner.spec.name}'s model."
+                    kind = "Agent" if helper.spec.name in owner.spec.handoffs else "Sub-agent"
+                    about = f"{kind} {helper.spec.name} does not get {owner.spec.name}'s model."
                     raise UsageError(f"{about} {error}") from None
 
 

@@ -14,7 +14,7 @@ from surefoot.history.reader import HistoryReader
 from surefoot.records.wire import Manifest, RunSetup, Start
 
 
-async def inherited(client: Client, start: Start, room: int) -> RunSetup:
+async def inherited(client: Client, name: str, start: Start, room: int) -> RunSetup:
     """The caller, transcript, writes and sources. Raises `UsageError` or `RunNotFound`."""
     unopened: list[Projection] = []
     before = await _ended(client, start.follows or "")
@@ -33,6 +33,7 @@ async def inherited(client: Client, start: Start, room: int) -> RunSetup:
     return RunSetup(
         manifest=Manifest(),
         caller=caller,
+        handoffs=before.handoffs if before.name == name else (),
         transcript=(*before.closed_transcript(), *said),
         earlier_writes=(*before.run_setup.earlier_writes, *before.writes),
         conversation=await conversation_of(client, before),

@@ -76,6 +76,7 @@ async def forking(client: Client, fork: Fork, run_setup: RunSetup) -> RunSetup:
     inherited = {
         "manifest": run_setup.manifest.model_copy(update={"targets": targets}),
         "transcript": before.transcript,
+        "handoffs": before.handoffs,
         "earlier_writes": tuple(writes),
         "recording": recording,
         "sources": await asyncio.to_thread(for_a_fork, before, family),

@@ -65,7 +65,7 @@ async def setup_of(agent: object, caller: JsonObject | None) -> Setup:
 
 
 def _chosen(spec: TargetSpec, given: Sequence[Any]) -> tuple[ToolSpec, ...]:
-    names: set[str] = set()
+    names = set(spec.handoff_tools)
     for each in given:
         name = each if isinstance(each, str) else each.name
         by_toolset = isinstance(each, Toolset)

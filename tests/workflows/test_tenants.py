@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import signal
+from datetime import timedelta
 
 import pytest
 
@@ -94,7 +95,11 @@ async def test_fifty_tenants_on_one_worker_never_share_or_store_a_key(tmp_path, 
 
 async def test_another_worker_carries_on_with_each_tenants_key(ledger, monkeypatch):
     monkeypatch.setenv("LEDGER", str(ledger.path))
-    options = {"endpoint": None, "max_cached_workflows": 10}
+    options = {
+        "endpoint": None,
+        "max_cached_workflows": 10,
+        "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
+    }
     with ScriptedEndpoint(as_told) as endpoint:
         monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
         async with deploys() as deploy:

@@ -66,6 +66,12 @@ class Checkpoints:
         """The steps so far were no part of the work that a restart takes up."""
         self._first_step = self._run.steps.count
 
+    def start_over(self) -> None:
+        """Another agent takes over, and nothing that was saved is its own."""
+        self._saved = self._progress = None
+        self._restored = self._restartable = False
+        self.start_here()
+
     def attach(self, snapshot: Callable[[], Frame | None], *, built_in: bool) -> Frame | None:
         """Begin a strategy in the context that `snapshot` saves. Returns what it last saved."""
         self._snapshot, self._built_in = snapshot, built_in

@@ -125,6 +125,17 @@ class Scope:
         other._take_definition()
         return other
 
+    async def prepare_for(self, name: str) -> Manifest:
+        return await self._prepared(self.app, self.manifest, name)
+
+    def handed_to(self, name: str, manifest: Manifest) -> Scope:
+        """The scope of the agent that takes over. Its guardrails join those already in force."""
+        scope = self._as(manifest, name)
+        scope.parent = self
+        if all(guard.scope.spec.name != name for guard in self.own_guards):
+            scope._take_guardrails()
+        return scope
+
     def tool_guardrails(self) -> tuple[str, ...]:
         """Whose a child run inherits. It finds them by name."""
         owners = [guard.scope for guard in self.guards if guard.has("tool")]

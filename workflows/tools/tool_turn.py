@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -38,8 +38,15 @@ def with_pager(
 class ToolTurn:
     """One turn's calls. It can say what became of each at any time, also after a stop."""
 
-    def __init__(self, asked: Sequence[ToolCall], offered: Sequence[Tool[..., Any]]) -> None:
+    def __init__(
+        self,
+        asked: Sequence[ToolCall],
+        offered: Sequence[Tool[..., Any]],
+        handoffs: Mapping[str, str],
+    ) -> None:
+        """`handoffs` has the agent for each tool that is one."""
         self._asked = asked
+        self._handoffs = {i: handoffs[c.name] for i, c in enumerate(asked) if c.name in handoffs}
         self._tools = {tool.name: tool for tool in offered}
         self._calls: dict[int, Call] = {}
         self._told: dict[int, Message] = {}
@@ -73,6 +80,11 @@ class ToolTurn:
                 run.lifecycle.stop("loop", why, self._text(index))
         return told
 
+    @property
+    def handed_to(self) -> str | None:
+        made = (index for index in self._handoffs if self._calls[index].status == "ok")
+        return next((self._handoffs[index] for index in made), None)
+
     def result_of(self, asked: ToolCall) -> Message | None:
         index = next((i for i, each in enumerate(self._asked) if each is asked), None)
         if index is None:
@@ -88,6 +100,8 @@ class ToolTurn:
             call.refuse(f"There is no tool {asked.name}. The tools are: {', '.join(self._tools)}.")
         elif asked.problem:
             call.refuse(asked.problem)
+        elif index in self._handoffs and index != min(self._handoffs):
+            call.refuse("Only the first handoff of a turn is made.")
         else:
             with suppress(SurefootError):
                 await call.start()

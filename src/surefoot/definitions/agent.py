@@ -59,6 +59,7 @@ class Agent(BaseAgent[T_co]):
         on_finish: A tool that takes `result`, and is called at the end of each of its runs.
         prepare: A function of the run's caller that returns a `Setup`. It may do I/O.
         guardrails: Checks of its task, its output, and every call made under it.
+        handoffs: Agents that its model may pass the conversation to. A name allows a cycle.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class Agent(BaseAgent[T_co]):
         on_finish: Tool[..., Any] | None = None,
         prepare: Prepare | None = None,
         guardrails: Guardrails | None = None,
+        handoffs: Sequence[Agent[Any] | str] = (),
     ) -> None:
         check_name(name, "an agent")
         check_limits(limits, name)
@@ -113,6 +115,7 @@ class Agent(BaseAgent[T_co]):
         self.on_finish = on_finish
         self.prepare = prepare
         self.guardrails = as_guardrails(guardrails, name)
+        self.handoffs = _as_handoffs(handoffs, name, strategy)
         signature = Signature(
             description or one_line(instructions, 300) or f"Hand a task to {name}.",
             _ONE_TASK.arguments,
@@ -126,6 +129,28 @@ class Agent(BaseAgent[T_co]):
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
+
+
+def _as_handoffs(
+    given: Sequence[Agent[Any] | str], name: str, strategy: Strategy | None
+) -> tuple[Agent[Any] | str, ...]:
+    if not isinstance(given, list | tuple) or not all(isinstance(it, Agent | str) for it in given):
+        raise UsageError(f"The handoffs of {name} must be a list of agents, or of their names.")
+    if name in given:
+        raise UsageError(f"{name} cannot hand off to itself. Take it out of its handoffs.")
+    if given and not is_react(strategy):
+        raise UsageError(
+            f"{name} has handoffs, which need the default strategy, ReAct. With another, list "
+            "the agents in tools= instead."
+        )
+    return tuple(given)
+
+
+def is_react(strategy: Strategy | None) -> bool:
+    kind = type(strategy)
+    return strategy is None or (
+        kind.__name__ == "ReAct" and kind.__module__.startswith("surefoot.")
+    )
 
 
 def _module_of(scope: dict[str, Any]) -> str | None:
@@ -182,7 +207,7 @@ def as_tool(given: Tool[..., Any] | BaseTarget) -> Tool[..., Any]:
     effects: list[Effect] = (
         ["write"] if isinstance(given, Flow) else [t.effect for t in given.tools]
     )
-    if isinstance(given, Agent) and toolsets_of(given):
+    if isinstance(given, Agent) and (toolsets_of(given) or given.handoffs):
         effects.append("irreversible")
     spec = ToolSpec(
         name=given.name,

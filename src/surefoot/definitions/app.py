@@ -14,6 +14,7 @@ from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, 
 from surefoot.definitions.discovery import constants, mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
 from surefoot.definitions.guardrails import kinds_of
+from surefoot.definitions.handoffs import handoff_tool
 from surefoot.definitions.key_functions import KeyFunctions
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.target import BaseTarget
@@ -80,6 +81,16 @@ class App:
         self._listed = False
         for target in targets:
             self._add(target)
+        # A handoff by name can be described only once all members are known.
+        for name, member in self.members.items():
+            if member.spec.handoffs:
+                self.members[name] = self._with_handoffs(member.target)
+
+    def _with_handoffs(self, target: Target) -> Member:
+        if isinstance(target, Flow):
+            return _member(target)
+        names = _handoff_names(target)
+        return _member(target, [handoff_tool(target, name, self.target(name)) for name in names])
 
     @cached_property
     def wording(self) -> str | None:
@@ -125,7 +136,7 @@ class App:
         for failure in await asyncio.gather(*listings, return_exceptions=True):
             if failure:
                 raise failure
-        members = {name: _member(member.target) for name, member in self.members.items()}
+        members = {name: self._with_handoffs(each.target) for name, each in self.members.items()}
         for member in members.values():
             for tool in member.tools.values():
                 if (toolset := toolset_of(tool)) in asked and tool not in toolset.listed:
@@ -143,6 +154,9 @@ class App:
         for tool in member.tools.values():
             if tool.definition.target:
                 self._add(tool.definition.target)
+        for receiver in target.handoffs if isinstance(target, Agent) else ():
+            if isinstance(receiver, Agent):
+                self._add(receiver)
 
     def target(self, name: str) -> Target | None:
         return self.members[name].target if name in self.members else None
@@ -151,10 +165,9 @@ class App:
         """The named member, then those that it can hand work to."""
         names = [name]
         for each in names:
-            tools = self.members[each].tools.values()
-            names += [
-                tool.name for tool in tools if tool.definition.target and tool.name not in names
-            ]
+            member = self.members[each]
+            helpers = (tool.name for tool in member.tools.values() if tool.definition.target)
+            names += [n for n in dict.fromkeys((*helpers, *member.spec.handoffs)) if n not in names]
         return [self.members[each] for each in names]
 
     def tool(self, owner: str, name: str, *, loose: bool = False) -> Tool[..., Any] | None:
@@ -164,7 +177,11 @@ class App:
         return self.members[owner].tools.get(name) if owner in self.members else None
 
 
-def _member(target: Target) -> Member:
+def _handoff_names(agent: Agent[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(it if isinstance(it, str) else it.name for it in agent.handoffs))
+
+
+def _member(target: Target, handoffs: Iterable[Tool[..., Any]] = ()) -> Member:
     if isinstance(target, Flow):
         offered: tuple[Tool[..., Any], ...] = ()
         named: list[Any] = [*target.definition.listed, *mentioned(target)]
@@ -175,7 +192,8 @@ def _member(target: Target) -> Member:
         details: dict[str, Any] = {"kind": "flow"}
     else:
         toolsets = list(toolsets_of(target))
-        offered = (*target.tools, *(tool for toolset in toolsets for tool in toolset.listed))
+        listed = (tool for toolset in toolsets for tool in toolset.listed)
+        offered = (*target.tools, *listed, *handoffs)
         nested = list(strategy_settings.parts(target.strategy))
         used = [part for part in nested if isinstance(part, Tool | Agent | Flow)]
         used += [each for each in mentioned(target) if not isinstance(each, Toolset)]
@@ -229,6 +247,7 @@ def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
         "strategy_limits": default_limits.overrides() if default_limits else {},
         "hooks": tuple(f.name for f in fields(agent.hooks) if getattr(agent.hooks, f.name)),
         "undo_on_stop": agent.undo_on_stop,
+        "handoffs": _handoff_names(agent),
         "unprepared": agent.prepare is not None,
         "module": agent.definition.module,
     }

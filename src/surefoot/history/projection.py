@@ -288,6 +288,12 @@ class Projection:
         return self.ending.status if self.ending else "waiting" if self.pending else "running"
 
     @property
+    def handoffs(self) -> tuple[str, ...]:
+        """The agents that the root's conversation was handed to, each once. The last has it."""
+        own = (e.target for e in self.events if isinstance(e, ev.HandedOff) and not e.path)
+        return tuple(dict.fromkeys([*self.run_setup.handoffs, *own][::-1]))[::-1]
+
+    @property
     def usage(self) -> Usage:
         before = self.start.carry.usage if self.start.carry else Usage()
         charged = sum((step.tally.usage for step in self.children.values()), before)

@@ -24,6 +24,7 @@ _NOTES = (
     ev.Note,
     ev.StatusSet,
     ev.MessageReceived,
+    ev.HandedOff,
     ev.EventReceived,
     ev.EventIgnored,
     ev.WaitForFinished,
@@ -60,6 +61,7 @@ def trajectory_of(run: Projection) -> Trajectory:
         why=ending.why if ending else "",
         stalled=None if ending else run.stalled,
         output=ending.output if ending else None,
+        agent=ending.agent if ending else None,
         usage=ending.usage if ending else run.usage,
         started_at=run.events[0].at if run.events else datetime.now(UTC),
         finished_at=run.events[-1].at if ending else None,
@@ -118,5 +120,6 @@ def abrupt_ending(run: Projection, how: str) -> wire.Ending:
         why=why,
         usage=run.usage,
         writes=tuple(writes),
+        agent=run.handoffs[-1] if run.handoffs else None,
         children=children,
     )

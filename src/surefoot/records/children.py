@@ -30,6 +30,7 @@ class Outcome(Record):
     usage: Usage = Usage()
     writes: tuple[Write, ...] = ()
     output: Json = None
+    agent: str | None = None
 
     @classmethod
     def without_run(cls, id: str, status: Status, reason: str, why: str) -> Outcome:
@@ -38,7 +39,14 @@ class Outcome(Record):
     def result(self, restore: Callable[[Json], Any]) -> Result[Any]:
         output = restore(self.output) if self.status == "completed" else None
         return Result(
-            self.run_id, self.status, self.stop_reason, self.report, self.usage, self.writes, output
+            self.run_id,
+            self.status,
+            self.stop_reason,
+            self.report,
+            self.usage,
+            self.writes,
+            output,
+            agent=self.agent,
         )
 
 

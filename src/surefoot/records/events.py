@@ -130,6 +130,14 @@ class MessageReceived(BaseEvent):
     text: str
 
 
+class HandedOff(BaseEvent):
+    """Another agent has the conversation from here on."""
+
+    type: Literal["handoff"] = "handoff"
+    source: str
+    target: str
+
+
 class ApprovalRequested(BaseEvent):
     """A request of any kind was raised."""
 
@@ -314,6 +322,7 @@ Event = Annotated[
     | StatusSet
     | Note
     | MessageReceived
+    | HandedOff
     | ApprovalRequested
     | ApprovalEscalated
     | ApprovalDecided

@@ -50,6 +50,8 @@ class Result(Generic[T_co]):
     _output: T_co = field(repr=False)
     superseded_by: str | None = None
     """The id of this run's retry, if it had one when the result was read."""
+    agent: str | None = None
+    """The agent that answered, or that had the conversation last. `None` for a flow."""
 
     @property
     def output(self) -> T_co:

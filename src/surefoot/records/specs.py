@@ -15,6 +15,10 @@ EFFECTS: tuple[Effect, ...] = ("read", "idempotent", "write", "irreversible")
 GuardrailKind = Literal["input", "output", "tool"]
 
 
+def handoff_tool_name(agent: str) -> str:
+    return f"transfer_to_{agent}"
+
+
 class ToolSpec(ToolSchema):
     effect: Effect
     timeout: timedelta
@@ -60,9 +64,15 @@ class TargetSpec(Record):
     strategy_limits: JsonObject = {}
     hooks: tuple[str, ...] = ()
     undo_on_stop: bool = False
+    handoffs: tuple[str, ...] = ()
     guardrails: tuple[str, ...] = ()
     """The kinds that it has."""
     unprepared: bool = False
     """Whether it has a `prepare` function, whose result is not yet part of this record."""
     module: str | None = None
     """Where an agent is defined, for `surefoot freeze`."""
+
+    @property
+    def handoff_tools(self) -> dict[str, str]:
+        """By the name of each of its tools that is a handoff: the agent that takes over."""
+        return {handoff_tool_name(agent): agent for agent in self.handoffs}

@@ -21,6 +21,7 @@ from surefoot.records.events import (
     DecisionIgnored,
     EventIgnored,
     EventReceived,
+    HandedOff,
     MessageReceived,
     Note,
     OnFinishCalled,
@@ -120,6 +121,8 @@ class Trajectory(Record):
     stalled: str | None = None
     """Why an open run makes no progress, if its code no longer replays."""
     output: Json = None
+    agent: str | None = None
+    """As in `Result`."""
     reward: float | None = None
     """A judgement from outside the run, such as an eval's. 1 or more is a success."""
     case: str | None = None
@@ -147,6 +150,7 @@ class Trajectory(Record):
             | Note
             | StatusSet
             | MessageReceived
+            | HandedOff
             | EventReceived
             | EventIgnored
             | WaitForFinished

@@ -131,6 +131,8 @@ class RunSetup(Record):
     """Beside the manifest, since a run that is refused has none."""
     sources: tuple[Source, ...] | None = None
     """What was seen before this execution, for provenance. `None` if nothing was passed on."""
+    handoffs: tuple[str, ...] = ()
+    """The agents that the conversation was handed to before this execution. The last has it."""
 
 
 class LedgerEntry(Record):
@@ -447,6 +449,7 @@ class Ending(Record):
     transcript: Delta = Delta()
     notes: Known[Event] = ()
     children: Tally | None = None
+    agent: str | None = None
 
     def outcome(self, run_id: str) -> Outcome:
         return Outcome.model_validate(dict(self, run_id=run_id))
@@ -455,7 +458,14 @@ class Ending(Record):
         """`restore` gives the output its type."""
         output = restore(self.output) if restore and self.status == "completed" else self.output
         return Result(
-            run_id, self.status, self.stop_reason, self.report, self.usage, self.writes, output
+            run_id,
+            self.status,
+            self.stop_reason,
+            self.report,
+            self.usage,
+            self.writes,
+            output,
+            agent=self.agent,
         )
 
 

@@ -145,6 +145,8 @@ def event_line(event: ev.Event) -> Text | None:
             return line("note", path, brief(status))
         case ev.MessageReceived(text=message):
             return line("note", path, ("Message: ", "bold"), brief(message))
+        case ev.HandedOff(source=source, target=target):
+            return line("note", path, ("Handoff: ", "bold"), brief(f"{source} to {target}"))
         case ev.Note():
             return line("note", path, brief(_note_text(event)))
     return None

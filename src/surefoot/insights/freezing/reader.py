@@ -30,6 +30,8 @@ def check_freezable(run: Trajectory) -> None:
         raise UsageError(f"Run {run.run_id} is {how}. Freeze one that completed.")
     if root.kind == "flow":
         raise UsageError(f"{run.name} is a flow already. Freeze a run of an agent.")
+    if run.agent not in (None, run.name) or any(n.type == "handoff" for n in run.notes):
+        raise UsageError(f"Run {run.run_id} has a handoff. Freeze a run of one agent.")
     strategy = (root.strategy or {}).get("strategy", "ReAct")
     if strategy not in (*_IN_A_ROW, *_PLANNED):
         raise UsageError(
