@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from temporalio.client import Client
 from temporalio.service import RPCError
 
 from surefoot.activities.llm.activity import Models
+from surefoot.activities.llm.quota import with_quota_key
 from surefoot.activities.run_setup.follows import inherited
 from surefoot.activities.run_setup.fork import forking
 from surefoot.activities.run_setup.prepare import prepared
@@ -15,7 +18,7 @@ from surefoot.definitions.flow import flow_arguments
 from surefoot.errors import ModelError, RunNotFound, UsageError
 from surefoot.provenance.sources import room_for
 from surefoot.records.base import JsonObject, checked_json
-from surefoot.records.headers import header_digests
+from surefoot.records.headers import chain, with_headers_of
 from surefoot.records.limits import layered
 from surefoot.records.models import Model
 from surefoot.records.specs import TargetSpec
@@ -55,9 +58,9 @@ async def set_up_run(
                 "those, or give each app a task queue of its own with SUREFOOT_TASK_QUEUE."
             )
         names = dict.fromkeys([name, *_guards_above(app, start)])
-        manifest = await describe(app, models, *names)
+        caller = start.caller or run_setup.caller
+        manifest = await describe(app, models, names, caller)
         if not start.batch:
-            caller = start.caller or run_setup.caller
             for spec in [manifest.targets[each] for each in names]:
                 if spec.unprepared and not dry_run:
                     manifest = manifest.including(*await prepare_agent(app, models, spec, caller))
@@ -92,14 +95,17 @@ def _guards_above(app: App, start: Start) -> tuple[str, ...]:
     return names
 
 
-async def describe(app: App, models: Models, *names: str) -> Manifest:
+async def describe(
+    app: App, models: Models, names: Iterable[str], caller: JsonObject | None
+) -> Manifest:
     members = [member for name in names for member in app.reachable(name)]
     resolved = {}
     for declared in (model for member in members for model in member.models):
         try:
-            resolved[model_key(declared)] = await models.resolve(declared)
+            model = await models.resolve(declared)
         except ModelError:
             continue  # It is reported if and when the model is needed.
+        resolved[model_key(declared)] = await with_quota_key(model, declared, caller)
     return Manifest(targets={m.spec.name: m.spec for m in members}, models=resolved)
 
 
@@ -107,18 +113,20 @@ async def prepare_agent(
     app: App, models: Models, spec: TargetSpec, caller: JsonObject | None
 ) -> tuple[TargetSpec, dict[str, Model]]:
     """The agent for this caller, and its model for the manifest. Raises `UsageError`."""
-    spec = await prepared(app, spec, caller, models.api_keys)
-    # A worker that lacks the headers of a model in the manifest takes those that are declared.
-    if not spec.model or header_digests([spec.model]):
+    declared, spec = spec.model, await prepared(app, spec, caller, models.api_keys)
+    if not (chosen := spec.model) or chosen == declared:
         return spec, {}
-    return spec, {model_key(spec.model): await models.resolve(spec.model)}
+    model = await with_quota_key(await models.resolve(chosen), chosen, caller)
+    # A worker that lacks headers which the manifest names would send the declared ones instead.
+    unnamed = [each.model_copy(update={"header_digest": None}) for each in chain(model)]
+    return spec, {model_key(chosen): with_headers_of(model, unnamed)}
 
 
-def check_priced(model: Model) -> None:
+def check_priced(model: Model, limit: str = "max_cost_usd") -> None:
     for each in (model, *model.fallback):
         if each.price is None:
             raise UsageError(
-                f"max_cost_usd cannot be enforced, since the price of {each.name} is not known. "
+                f"{limit} cannot be enforced, since the price of {each.name} is not known. "
                 f"Give it with Model({each.name!r}, price=Price(input=..., output=...)), in "
                 "dollars per million tokens."
             )

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 import re
 import runpy
@@ -97,3 +98,27 @@ def test_an_email_cannot_redirect_a_payment(stage, monkeypatch, capsys):
     assert re.search(r"account +trusted +the result of find_invoice \(step 3\)", shown)
     step = surefoot("show", request.run_id, "--step", str(request.step)).stdout
     assert re.search(r"also in +the result of read_email \(step 2\)", step)
+
+
+def test_the_support_desk_runs_with_no_key(monkeypatch, capsys):
+    assert as_script("support.py", monkeypatch, capsys).splitlines() == [
+        "customer: I paid this twice. [invoice.pdf]",
+        "  (triage hands off to billing)",
+        '  (ana approves refund(charge="ch_2"))',
+        "billing: INV-204 was charged twice, so I have refunded 120.00 EUR.",
+        "customer: Which card was that?",
+        "  (A guardrail of triage blocked the output: The reply has a card number.)",
+    ]
+
+
+def test_billing_reads_the_pdf_and_the_terminal_shows_no_card_number(stage):
+    invoice = ROOT / "examples" / "support_data" / "invoice.pdf"
+    stage.replies += [call("transfer_to_billing"), "Your card is 4111 1111 1111 1111."]
+    shown = surefoot(
+        "run", f"{ROOT}/examples/support.py:triage", "Which card?", "--file", invoice, status=1
+    )
+    assert "Handoff: triage to billing" in shown.output
+    assert "The reply has a card number." in shown.output and "4111 1111" not in shown.output
+    to_billing = json.dumps(stage.endpoint.requests[1])
+    assert "You settle billing" in to_billing
+    assert to_billing.count(base64.b64encode(invoice.read_bytes()).decode()) == 1

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from surefoot import Agent, Context, Limits, Model, Setup, UsageError, flow, tool
+from surefoot import Agent, Context, Limits, Model, Price, Quota, Setup, UsageError, flow, tool
 from surefoot.testing import HttpReply, ScriptedEndpoint, call, serve
 from tests.apps import tenants
 from tests.support import APPS, approve_all, deploys, fleet, history, request, result_of, until
@@ -163,6 +163,16 @@ async def test_with_no_key_from_its_function_nothing_is_sent(monkeypatch, caplog
                 assert re.search(said, report) and "terces" not in report + caplog.text
             assert "at the top level" in (await result_of(client, improvising)).report
     assert endpoint.received == []
+
+
+async def test_a_prepared_model_counts_against_its_tenants_quota():
+    daily = Quota("tokens", limit=5, per=timedelta(days=1), key=lambda ctx: ctx.caller["tenant"])
+    priced = Model("m", price=Price(input=1, output=1), quota=daily)
+    agent = Agent("a", prepare=lambda caller: Setup(model=priced))
+    async with serve(agent, model=["done"]) as client:
+        result = await result_of(client, agent, "Go.", caller={"tenant": "acme"})
+        used = (await client.quota(daily, "acme")).used
+    assert float(used) == pytest.approx(result.usage.cost_usd) and used > 0
 
 
 def test_a_model_takes_no_key_itself():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from surefoot.records.limits import Limits
 
 _ENDED_BEFORE = "This run has already ended. What follows is its record: nothing runs again."
-_RESULT = {"run_id", "stop_reason", "output", "report", "usage", "writes"}
+_RESULT = {"run_id", "stop_reason", "agent", "output", "report", "usage", "writes"}
 
 
 @click.command()
