@@ -19,7 +19,7 @@ from surefoot import (
 from surefoot.definitions.app import App
 from surefoot.strategies import ReWOO, Single
 from surefoot.testing import call, replay, serve
-from tests.support import approve_all, deploys, history, request, result_of
+from tests.support import approve_all, deploys, history, request, result_of, waits_for
 
 made = []
 TO_BILLING, TO_TRIAGE = call("transfer_to_billing"), call("transfer_to_triage")
@@ -210,6 +210,18 @@ async def test_a_conversation_returns_to_its_first_agent_if_a_deploy_drops_the_h
             assert (
                 await result_of(client, "triage", "More.", follows=first.run_id)
             ).agent == "triage"
+
+
+async def test_a_pause_of_the_receiver_holds_its_sub_agents():
+    triage = desk({"tools": [Agent("clerk", tools=[book])]})
+    script = [TO_BILLING, call("clerk", task="Book."), call("book", n=1), "Booked.", "Done."]
+    async with serve(triage, model=script) as client:
+        await client.pause("billing", by="ana")
+        run = await client.start(triage, "Go.")
+        await waits_for(run, "pause")
+        assert made == []
+        await client.resume("billing", by="ana")
+        assert ((await run.result()).output, made) == ("Done.", [1])
 
 
 @pytest.mark.parametrize(

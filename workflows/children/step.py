@@ -232,7 +232,12 @@ class ChildrenStep:
             limits=self._limits.overrides() if self._limits else {},
             traceparent=run.observer.traceparent() if run.observer else None,
             ancestors=(*run.info.ancestors, run.id),
-            ancestor_names=(*run.info.ancestor_names, workflow.info().workflow_type, *self._path),
+            ancestor_names=(
+                *run.info.ancestor_names,
+                workflow.info().workflow_type,
+                *self._path,
+                *self._scope.receivers,
+            ),
             inherited=Inherited(
                 stem=plan.stem,
                 conversation=conversation,

@@ -90,6 +90,8 @@ class Scope:
         """All that cover it, outermost first."""
         self.own_guards: tuple[Guard, ...] = ()
         """Those of them that check its task and its output."""
+        self.receivers: tuple[str, ...] = parent.receivers if parent else ()
+        """The agents above it that took over by a handoff. No path names them."""
         self.withholds_text: bool = any(it and it.withholds_text for it in (parent, inherited))
         for above in inherited.guarded_by if inherited else ():
             if above != name:
@@ -132,7 +134,11 @@ class Scope:
     def handed_to(self, name: str, manifest: Manifest) -> Scope:
         """The scope of the agent that takes over. Its guardrails join those already in force."""
         scope = self._as(manifest, name)
-        scope.parent = self
+        # A second handoff here replaces the first, so a pause holds only the agent at work.
+        scope.parent, scope.receivers = (
+            self,
+            (*(n for n in self.receivers if n != self.spec.name), name),
+        )
         if all(guard.scope.spec.name != name for guard in self.own_guards):
             scope._take_guardrails()
         return scope

@@ -183,7 +183,7 @@ class Call:
             business_key=self.controls.key.text if self.controls.key else None,
             run_queue=spec.task_queue and workflow.info().task_queue,
             ancestors=self.run.info.ancestors,
-            ancestor_names=self.run.info.ancestor_names,
+            ancestor_names=(*self.run.info.ancestor_names, *self.site.scope.receivers),
             grounded=self.checked.grounded if self.checked else (),
             provenance=self.provenance,
             untrusted=self.untrusted,
