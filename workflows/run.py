@@ -28,6 +28,7 @@ from surefoot.records.transcripts import closed, leading, no_result
 from surefoot.workflows.children.batches import run_batch
 from surefoot.workflows.children.output import trusted_in
 from surefoot.workflows.context import RunContext
+from surefoot.workflows.gates.guardrails import without_answer, without_task
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
 from surefoot.workflows.runtime.endings import halt_for
@@ -184,11 +185,23 @@ class SurefootRun:
     ) -> Callable[[], Coroutine[Any, Any, Json]]:
         run, start, carry = self._run, self._start, self._start.carry
         name = workflow.info().workflow_type
-        scope = Scope(run, run.app, run_setup.manifest, name, overrides=start.limits)
+        scope = Scope(
+            run,
+            run.app,
+            run_setup.manifest,
+            name,
+            overrides=start.limits,
+            inherited=start.inherited,
+        )
         attached = leading(start.attachments)
         transcript: Sequence[Message] = [*run_setup.transcript, *start.history, *attached]
         self._root = root = RunContext(
-            scope, scope.agent(), (), transcript, checkpoints=checkpoints
+            scope,
+            scope.agent(),
+            (),
+            transcript,
+            checkpoints=checkpoints,
+            handoffs=run_setup.handoffs,
         )
         if carry:
             root.restore_root(carry)
@@ -234,7 +247,9 @@ class SurefootRun:
         run, root = self._run, self._root
         assert root and checkpoints.taken
         own = {"state": checkpoints.taken[0], "conversing": root.transcript != self._opening}
-        carry = run.snapshot(run_setup, root.snapshot_root() | own)
+        # The manifest now has each agent that took over as its `prepare` made it.
+        handed = {"handoffs": root.handoffs, "manifest": root.scope.manifest}
+        carry = run.snapshot(run_setup.model_copy(update=handed), root.snapshot_root() | own)
         in_transcript = {"history": (), "images": (), "files": ()}
         start = self._start.model_copy(update={"carry": carry, **in_transcript})
         if run.observer:
@@ -251,6 +266,7 @@ class SurefootRun:
             undoing = spawn(undo(run, steps))
             await self._until(lambda: undoing.done() and run.quiet)
         trusted = await self._trusted_in(output)
+        spec = self._root.scope.spec if self._root else None
         ending = wire.Ending(
             surefoot=FORMAT,
             status=halt.status if halt else "completed",
@@ -264,6 +280,7 @@ class SurefootRun:
             notes=run.scheduler.take_notes(),
             children=run.children.tally,
             trusted=trusted,
+            agent=spec.name if spec and spec.kind == "agent" else None,
         )
         run.visibility.close(ending)
         ending = await self._after_on_finish(ending)
@@ -313,10 +330,18 @@ class SurefootRun:
             children=run.children.tally,
         )
 
+    def _transcript_if_refused(self) -> Delta:
+        """Given none, a reader puts the task there, which no guardrail has seen."""
+        target = self.app.target(workflow.info().workflow_type)
+        if not (self._setup and target and target.guardrails.input):
+            return Delta()
+        earlier = [*self._setup.transcript, *self._start.history]
+        return self._run.prompts.delta(without_task(earlier, len(earlier)))
+
     def _transcript(self, output: str | None) -> Delta:
         root = self._root
         if root is None:
-            return Delta()
+            return self._transcript_if_refused()
 
         def result_of(call: ToolCall) -> Message:
             return (root.last_act and root.last_act.result_of(call)) or no_result(call)
@@ -325,4 +350,8 @@ class SurefootRun:
         if messages == self._opening:
             messages.append(Message.user(to_text(self._start.task)))
             messages += [] if output is None else [Message.assistant(output)]
+        kinds = {kind for guard in root.scope.own_guards for kind in guard.scope.spec.guardrails}
+        if root.unchecked in kinds:
+            without = without_task if root.unchecked == "input" else without_answer
+            messages = without(messages, root.compactor.task_at)
         return self._run.prompts.delta(messages)

@@ -104,6 +104,8 @@ def _find(trajectory: Trajectory, id: str) -> tuple[Request, ApprovalDecided | N
 def _tool(trajectory: Trajectory, request: Request) -> ToolSpec | None:
     """Two agents may have different tools of one name. The innermost on the path made the call."""
     targets = {target.name: target for target in trajectory.targets}
-    owners = [targets[n] for n in (*reversed(request.path), trajectory.name) if n in targets]
+    handed_to = [note.target for note in trajectory.notes if note.type == "handoff"]
+    names = (*reversed(request.path), *reversed(handed_to), trajectory.name, *targets)
+    owners = [targets[name] for name in names if name in targets]
     specs = (spec for owner in owners for spec in (*owner.tools, *owner.helpers))
     return next((spec for spec in specs if spec.name == request.tool), None)

@@ -32,6 +32,7 @@ class Outcome(Record):
     writes: tuple[Write, ...] = ()
     output: Json = None
     trusted: Trusted = ()
+    agent: str | None = None
 
     @classmethod
     def without_run(cls, id: str, status: Status, reason: str, why: str) -> Outcome:
@@ -40,7 +41,14 @@ class Outcome(Record):
     def result(self, restore: Callable[[Json], Any]) -> Result[Any]:
         output = restore(self.output) if self.status == "completed" else None
         return Result(
-            self.run_id, self.status, self.stop_reason, self.report, self.usage, self.writes, output
+            self.run_id,
+            self.status,
+            self.stop_reason,
+            self.report,
+            self.usage,
+            self.writes,
+            output,
+            agent=self.agent,
         )
 
 
@@ -176,3 +184,6 @@ class Inherited(Record):
     cautions: tuple[Caution, ...] = ()
     deadline: datetime | None = None
     capped_in_dollars: bool = False
+    guarded_by: tuple[str, ...] = ()
+    """The agents and flows above it whose tool guardrails see its calls, outermost first."""
+    withholds_text: bool = False
