@@ -27,6 +27,15 @@ from surefoot.workflows.tools.call import Call, CallSite
 _TURNS_TO_SETTLE = 60
 
 
+async def _no_pause(_):
+    return None
+
+
+_NO_PAUSES = SimpleNamespace(
+    now=lambda: datetime.now(UTC), pauses=lambda _: SimpleNamespace(holding=_no_pause)
+)
+
+
 class Simulation:
     def __init__(self, tool):
         @flow(tools=[tool])
@@ -41,7 +50,11 @@ class Simulation:
         async def signal_time(*_):
             return self.now
 
+        async def in_place(function, *args):
+            return function(*args)
+
         for name, value in {
+            "asyncio.to_thread": in_place,
             "temporalio.workflow.info": self._info,
             "temporalio.workflow.now": lambda: self.now,
             "temporalio.workflow.sleep": self._sleep,
@@ -128,6 +141,8 @@ class Simulation:
         return SimpleNamespace(
             workflow_id=self.run.id,
             workflow_run_id=self.run.id,
+            workflow_type="job",
+            task_queue="queue",
             attempt=1,
             is_local=True,
             start_to_close_timeout=None,
@@ -142,6 +157,9 @@ class _Scheduler:
         self._simulation = simulation
         self.note = simulation.events.append
 
+    async def record_local_turns(self):
+        pass
+
     async def call_local(self, work, result, **_):
         found = await work(SimpleNamespace(client=None, tools=Tools(self._simulation.app)))
         return result.model_validate_json(found.model_dump_json())
@@ -149,7 +167,7 @@ class _Scheduler:
     async def perform(self, name, make_input, outcome, **_):
         self._simulation.activity.set(call := make_input())
         await wait_through_cancels(
-            task := asyncio.create_task(Tools(self._simulation.app).call(call))
+            task := asyncio.create_task(Tools(self._simulation.app).call(call, _NO_PAUSES))
         )
         if isinstance(task.exception(), ApplicationError):
             raise ApplicationError("The worker died")
