@@ -20,6 +20,7 @@ from surefoot.activities.tools import Tools
 from surefoot.controls.registry import Controls, Isolation
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
+from surefoot.history.archive import Archives
 from surefoot.history.reader import HistoryReader
 from surefoot.records import wire
 from surefoot.records.models import Model
@@ -54,6 +55,10 @@ class Activities:
     @cached_property
     def controls(self) -> Controls:
         return Controls(self.client, self._isolation)
+
+    @cached_property
+    def archives(self) -> Archives:
+        return Archives(self.client)
 
     @activity.defn(dynamic=True)
     async def perform(self, args: Sequence[RawValue]) -> RawValue:

@@ -23,6 +23,7 @@ from surefoot.records.events import MessageReceived
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.payloads import pack, read_start, unpack_json
 from surefoot.records.report import write_report
+from surefoot.records.results import Write
 from surefoot.records.transcripts import closed, leading, no_result
 from surefoot.workflows.children.batches import run_batch
 from surefoot.workflows.context import RunContext
@@ -105,8 +106,9 @@ class SurefootRun:
         run.lifecycle.over = True
         if checkpoints.taken:
             await self._until(lambda: run.quiet and run.scheduler.flushed)
+            archived = {} if run.lifecycle.halted else await self._archive()
             if not run.lifecycle.halted:
-                self._continue_as_new(run_setup, checkpoints)
+                self._continue_as_new(run_setup, checkpoints, archived)
         if run.lifecycle.halted or body.cancelled():
             return await self._end(
                 run.lifecycle.halted or halt_for(asyncio.CancelledError("by the flow"))
@@ -228,11 +230,19 @@ class SurefootRun:
             if condition():
                 return
 
-    def _continue_as_new(self, run_setup: wire.RunSetup, checkpoints: Checkpoints) -> NoReturn:
+    async def _archive(self) -> dict[str, Any]:
+        run = self._run
+        if not run.patches.applies("archive"):
+            return {}
+        adding = spawn(run.archive.add())
+        await self._until(lambda: adding.done() and run.quiet and run.scheduler.flushed)
+        return adding.result()
+
+    def _continue_as_new(self, run_setup: wire.RunSetup, checkpoints: Checkpoints, archived: dict[str, Any]) -> NoReturn:
         run, root = self._run, self._root
         assert root and checkpoints.taken
         own = {"state": checkpoints.taken[0], "conversing": root.transcript != self._opening}
-        carry = run.snapshot(run_setup, root.snapshot_root() | own)
+        carry = run.snapshot(run_setup, root.snapshot_root() | own | archived)
         in_transcript = {"history": (), "images": (), "files": ()}
         start = self._start.model_copy(update={"carry": carry, **in_transcript})
         if run.observer:
@@ -248,15 +258,16 @@ class SurefootRun:
         if steps := [step for block in left for step in block.uncommitted]:
             undoing = spawn(undo(run, steps))
             await self._until(lambda: undoing.done() and run.quiet)
+        writes = await self._writes()
         ending = wire.Ending(
             surefoot=FORMAT,
             status=halt.status if halt else "completed",
             stop_reason=halt.reason if halt else None,
-            report=self._report(halt) if halt else "",
+            report=self._report(halt, writes) if halt else "",
             why=halt.why.strip() if halt else "",
             output=output,
             usage=run.budget.spent,
-            writes=run.ledger.writes,
+            writes=writes,
             transcript=self._transcript(None if halt else to_text(output)),
             notes=run.scheduler.take_notes(),
             children=run.children.tally,
@@ -274,6 +285,14 @@ class SurefootRun:
         message = f"The run {halt.status}. Its report is in this failure's details."
         raise ApplicationError(message, pack(ending), type=halt.reason, non_retryable=True)
 
+    async def _writes(self) -> tuple[Write, ...]:
+        run = self._run
+        if not run.archive.has_writes:
+            return run.ledger.writes
+        reading = spawn(run.archive.writes())
+        await self._until(lambda: reading.done() and run.quiet)
+        return tuple(reading.result().values())
+
     async def _after_on_finish(self, ending: wire.Ending) -> wire.Ending:
         run, setup = self._run, self._setup
         # A run whose input cannot be read has recorded nothing, and goes by today's code.
@@ -286,7 +305,7 @@ class SurefootRun:
         await self._until(lambda: calling.done() and run.quiet)
         return ending.model_copy(update={"notes": (*ending.notes, *run.scheduler.take_notes())})
 
-    def _report(self, halt: Halt) -> str:
+    def _report(self, halt: Halt, writes: Sequence[Write]) -> str:
         run = self._run
         return write_report(
             run_id=run.id,
@@ -298,7 +317,7 @@ class SurefootRun:
             calls_done=run.steps.calls_done,
             latest=list(run.steps.latest),
             stuck_at=halt.stuck_at,
-            writes=(*run.fork.unaccounted(), *run.ledger.writes),
+            writes=(*run.fork.unaccounted(), *writes),
             children=run.children.tally,
         )
 

@@ -118,7 +118,7 @@ async def about_call(call: Call, timeout: timedelta | None, **about: Any) -> App
         ruling = await policy.judge_call(
             on.tools.in_force(tool), context, namespace, request, decision, given
         )
-        return await call.run.sources.judge_edit(call, request, decision, ruling)
+        return await call.run.sources.judge_edit(on, call, request, decision, ruling)
 
     return await _ask(call.site, request, judge, call.checked.on_request, call.checked.remind)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from temporalio import workflow
 
+from surefoot.activities.dispatch import Activities
 from surefoot.activities.children import prepare
 from surefoot.definitions.agent import Agent
 from surefoot.definitions.context import ChildRun
@@ -173,9 +174,11 @@ class ChildrenStep:
         )
         self._items = with_ids(earlier.plan.stem if earlier else fresh.stem)
         conversation = run.children.begin_claiming()
-        unclaimed = () if run.children.tally else run.ledger.with_inherited()
-        plan = await run.scheduler.call_local(
-            lambda on: prepare(
+        is_first, ledger = not run.children.tally, dict(run.ledger.entries)
+
+        async def prepared(on: Activities) -> wire.Prepared:
+            own = await run.archive.all_writes(on, ledger) if is_first else ()
+            return await prepare(
                 on.client,
                 on.app,
                 name,
@@ -185,8 +188,11 @@ class ChildrenStep:
                 ids=[item.id for item in self._items],
                 execution=run.info.execution,
                 conversation=conversation,
-                unclaimed=unclaimed,
-            ),
+                unclaimed=(*run.ledger.inherited, *own) if is_first else (),
+            )
+
+        plan = await run.scheduler.call_local(
+            prepared,
             wire.Prepared,
             summary=f"Prepare {name}",
             id=run.check_id(step, key),

@@ -199,7 +199,7 @@ class _Turn:
         if model.retry_for is not None:
             return model.retry_for
         # Until the run has got somewhere, a wrong URL is likelier than an outage.
-        has_begun = run.budget.spent.turns or run.ledger.entries
+        has_begun = run.budget.spent.turns or run.ledger.entries or run.archive.has_writes
         chose_retries = model.retries != Model.model_fields["retries"].default
         return DEFAULT_RETRY_FOR if has_begun and not chose_retries else timedelta()
 

@@ -118,7 +118,7 @@ class Executor:
             outcome.stale,
         )
 
-    def gate(self, plan: Plan, outcome: Outcome) -> None:
+    async def gate(self, plan: Plan, outcome: Outcome) -> None:
         """Put a plan's setbacks before the loop gate. Steps are alike whatever their ids."""
         polls = [tool.name for tool in self._ctx.agent.tools if tool.definition.spec.polls]
         setbacks: dict[str, str] = {}
@@ -132,7 +132,7 @@ class Executor:
             key = digest(canonical([step.tool, args, task, outcome.results.get(step.id)]))
             what = call_text(step.tool, args) if step.tool else one_line(task, 120)
             setbacks[key] = f"{what}, which {one_line(outcome.setbacks[step.id], 400)}"
-        self._ctx.support.gate_setbacks(setbacks)
+        await self._ctx.support.gate_setbacks(setbacks)
 
     async def _advance(self, plan: Plan) -> None:
         """Take the steps that are left, or some of them if a checkpoint is due.

@@ -100,7 +100,7 @@ class ForkReplay(Part):
         It may have been a refund, or another way to pay, so a person decides whether to go on.
         """
         ids = [id for id in self._recording.after_failure if id not in self._accounted]
-        if not ids or any(w.approved_by and not w.reused for w in self._run.ledger.writes):
+        if not ids or self._run.archive.any_approved():
             return []
         note = {"note": "it was made after the failure that is now tried again"}
         return [self._writes[id].model_copy(update=note) for id in ids if id in self._writes]

@@ -12,6 +12,7 @@ from surefoot.records.wire import RunSetup, Start
 from surefoot.workflows.runtime.parts import Part
 
 Patch = Literal[
+    "archive",
     "attachments",
     "call-identity",
     "checkpoint-waits",

@@ -76,7 +76,7 @@ class Lifecycle(Transient):
             info.get_current_history_length() + to_come > _MOST_EVENTS
             or info.get_current_history_size() > _MOST_BYTES
         ):
-            self.stop("history_limit", "The run's history is about to reach Temporal's limit.")
+            self.stop("history_limit", _why_full(len(self.flights)))
 
     def out_of_time(self) -> Halt:
         return Halt("stopped", "deadline", f"The deadline passed at {self.deadline:%F %T} UTC.")
@@ -106,3 +106,12 @@ class Lifecycle(Transient):
         """Fail the workflow task, so that the run waits for code that can replay it."""
         self.stall = self.stall or error
         raise asyncio.CancelledError from None
+
+
+def _why_full(calls: int) -> str:
+    if 2 * _EVENTS_PER_CALL * calls < _MOST_EVENTS:
+        return "The run's history is about to reach Temporal's limit."
+    return (
+        f"The run asked for more than {calls:,} calls at once, which one Temporal history cannot "
+        "hold. Use ctx.map, which gives each item a run of its own."
+    )

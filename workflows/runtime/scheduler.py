@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
@@ -46,6 +46,10 @@ _LOCAL_RETRIES = RetryPolicy(maximum_attempts=6)
 
 # Tokens are not stored, so it does no harm that they differ on replay.
 _tokens = itertools.count()
+
+
+class _ArchiveUnreadable(Exception):
+    pass
 
 
 class Scheduler(Part):
@@ -187,13 +191,19 @@ class Scheduler(Part):
         Temporal compares the `id` on replay, and otherwise matches by position alone.
         """
         # A user's task may have got over an earlier cancel, as after a failed `TaskGroup`.
-        earlier = cancels()
-        async with self._slot(local=True):
-            await self._room()
-            found = await self.run_local(wire.CHECK_ACTIVITY, work, result, summary, id)
-        if cancels() > earlier:
-            raise asyncio.CancelledError
-        return found
+        earlier, wait = cancels(), _FIRST_WAIT
+        while True:
+            found = None
+            async with self._slot(local=True):
+                await self._room()
+                with suppress(_ArchiveUnreadable):
+                    found = await self.run_local(wire.CHECK_ACTIVITY, work, result, summary, id)
+            if cancels() > earlier:
+                raise asyncio.CancelledError
+            if found is not None:
+                return found
+            await workflow.sleep(wait, summary="Wait for the payload store")
+            wait = min(2 * wait, _LONGEST_WAIT)
 
     async def run_local(
         self,
@@ -219,6 +229,9 @@ class Scheduler(Part):
         try:
             raw = handle.result()
         except FailureError as error:
+            cause = error.cause if isinstance(error, ActivityError) else error
+            if isinstance(cause, ApplicationError) and cause.type == wire.ARCHIVE_UNREADABLE:
+                raise _ArchiveUnreadable from None
             raise Unavailable(f"{summary} failed: {error.cause or error}") from None
         self._count(raw)
         return unpack(result, raw)

@@ -24,6 +24,7 @@ from surefoot.workflows.llm.prompts import Prompts
 from surefoot.workflows.replay.fork_replay import ForkReplay
 from surefoot.workflows.replay.patches import Patches
 from surefoot.workflows.replay.rewording import Rewording
+from surefoot.workflows.runtime.archive import Archive
 from surefoot.workflows.runtime.lifecycle import Lifecycle
 from surefoot.workflows.runtime.observer import Observer
 from surefoot.workflows.runtime.outages import Outages
@@ -51,6 +52,7 @@ class RunState:
         self.sent = self._add(SentMessages())
         self.budget = self._add(RunBudget())
         self.ledger = self._add(Ledger())
+        self.archive = self._add(Archive(self))
         self.undo = self._add(UndoBlocks())
         self.fork = self._add(ForkReplay(self))
         self.scheduler = self._add(Scheduler(lambda event: self.inbox.replayed(event)))
@@ -77,12 +79,12 @@ class RunState:
         for part in self._parts:
             part.restore(start, setup)
 
-    def snapshot(self, setup: RunSetup, root: dict[str, Any]) -> Snapshot:
-        """`root` has the fields that belong to the root's context."""
+    def snapshot(self, setup: RunSetup, more: dict[str, Any]) -> Snapshot:
+        """`more` has the fields of the root's context, and those that the archive has changed."""
         fields = {name: value for part in self._parts for name, value in part.snapshot().items()}
         of_setup = {name: fields.pop(name) for name in fields.keys() & RunSetup.model_fields.keys()}
         opening = setup.model_copy(update={**of_setup, "transcript": ()})
-        return Snapshot(opening=opening, **fields, **root)
+        return Snapshot(opening=opening, **fields | more)
 
     def note(self, event: Event) -> None:
         if not self.scheduler.abandoned:

@@ -33,11 +33,11 @@ class RunSupport(StrategySupport):
     def offered(self) -> tuple[Tool[..., Any], ...]:
         return with_pager(self._context.agent.tools, self._context.transcript)
 
-    def gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
+    async def gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
         run, most = self._run, self._max_repeats
         # The ledger also has the writes of task steps and sub-agents, which no plan shows.
-        writes = {call_key(w.tool, w.args) for w in run.ledger.writes if w.state == "stands"}
-        culprit = self._context.loop_gate.recurring(setbacks, len(writes), most)
+        writes = await run.archive.distinct_writes()
+        culprit = self._context.loop_gate.recurring(setbacks, writes, most)
         if culprit and run.patches.applies("strategy-gates"):
             why = f"The model met the same setback {most} times, with no new write between."
             self.stop_loop(why, setbacks[culprit])

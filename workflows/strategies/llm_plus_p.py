@@ -101,7 +101,7 @@ class LLMPlusP:
                 return solution
             if repairs < self.max_repairs:
                 key = digest(" ".join(problem.lower().split()))
-                ctx.support.gate_setbacks(
+                await ctx.support.gate_setbacks(
                     {key: f"the same problem: {one_line(solution.fault, 400)}"}
                 )
             tell(ctx, f"{solution.fault}\nWrite the problem again, corrected.")

@@ -91,9 +91,9 @@ class PlanExecute:
             if progress.replans > self.max_replans:
                 raise GaveUp(f"No replans are left. {trouble}", reason="plan_failed")
             if outcome:
-                executor.gate(plan, outcome)
+                await executor.gate(plan, outcome)
             else:
-                ctx.support.gate_setbacks(
+                await ctx.support.gate_setbacks(
                     {digest(canonical(to_json(plan))): f"its plan: {trouble}"}
                 )
             tell(ctx, REPLAN_PROMPT)

@@ -49,7 +49,7 @@ class ReWOO:
             progress.repairs += bool(outcome.setbacks)
             if progress.repairs > self.max_repairs:
                 raise GaveUp(f"No repairs are left. {outcome.trouble()}", reason="plan_failed")
-            executor.gate(plan, outcome)
+            await executor.gate(plan, outcome)
             tell(ctx, REPLAN_PROMPT)
             await ctx.support.checkpoint()
 

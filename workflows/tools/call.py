@@ -275,9 +275,12 @@ class Call:
 
         async def check(on: Activities) -> policy.CheckedCall:
             tool = on.tools.in_force(today)
-            return await trace(
-                await policy.check_call(tool, owner, spec.name, given, context), given
-            )
+            checked = await policy.check_call(tool, owner, spec.name, given, context)
+            if run.archive.has_writes and spec.once and not checked.problem:
+                keys = CallKeys.of(spec.name, checked.args, given)
+                archived = await run.archive.alike(on, keys, spec.effect)
+                checked = checked.model_copy(update={"archived": archived})
+            return await trace(on, checked, given)
 
         with run.pending_calls.checking(spec.name):
             checked = await run.scheduler.call_local(
@@ -288,6 +291,7 @@ class Call:
             )
         if checked.problem:
             raise ToolError(checked.problem)
+        run.ledger.recall(checked.archived)
         if not same(checked.args, self.args):
             self.approved_by = ()
         self.checked, self.given, self.args = checked, given, checked.args

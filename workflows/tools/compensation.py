@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from temporalio.exceptions import FailureError
 
@@ -36,13 +37,12 @@ class Compensation:
             return
         blocks.set(self._around)
         self._run.undo.open.remove(self._block)
-        if kind is None and not self._run.lifecycle.halted:
-            self._list_writes()
-            return
-        self._block.closed = True
         self._run.undo.running += 1
         cancels: list[bool] = []
         try:
+            if kind is None and await self._ends_well():
+                return
+            self._block.closed = True
             await wait_through_cancels(undoing := spawn(self._undo()), lambda: cancels.append(True))
         finally:
             self._run.undo.running -= 1
@@ -50,21 +50,33 @@ class Compensation:
         if cancels or kind is None:
             raise asyncio.CancelledError
 
+    async def _ends_well(self) -> bool:
+        """Not if the run has been stopped, even while its archived writes were being read."""
+        with suppress(asyncio.CancelledError):
+            if not self._run.lifecycle.halted:
+                writes = await self._listed()
+                if not self._run.lifecycle.halted:
+                    self._writes += writes
+                    return True
+        return False
+
     async def _undo(self) -> None:
         # A write that is still running may yet take effect, and then must be undone too.
         for call in self._run.lifecycle.cancel_calls(self._block):
             await wait_through_cancels(call)
         await undo(self._run, self._block.uncommitted)
-        self._list_writes()
+        self._writes += await self._listed()
 
-    def _list_writes(self) -> None:
-        entries, steps = self._run.ledger.entries, dict.fromkeys(self._block.steps)
-        self._writes += [entries[step].write for step in steps if step in entries]
+    async def _listed(self) -> list[Write]:
+        steps = dict.fromkeys(self._block.steps)
+        writes = await self._run.archive.writes(steps)
+        return [writes[step] for step in steps if step in writes]
 
 
 async def undo(run: RunState, steps: Iterable[int]) -> None:
     """Undo those of the steps that stand and can be undone, newest first."""
     ledger, chosen, irreversible = run.ledger, set(steps), None
+    await run.archive.recall(chosen)
     for step in [step for step in reversed(ledger.entries) if step in chosen]:
         entry = ledger.entries[step]
         if (call := entry.call) and entry.spec and entry.write.state == "stands":

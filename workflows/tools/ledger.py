@@ -1,4 +1,4 @@
-"""What a run has changed in the world. Pure."""
+"""What a run has changed in the world, but for the writes that it has archived. Pure."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ class Ledger(Part):
             self.begin(entry.write)
             self.entries[entry.write.step] = entry
             self.undoable += entry.call is not None
+        if start.carry and start.carry.archived:
+            self.undoable += start.carry.archived.undoable
 
     def snapshot(self) -> dict[str, Any]:
         return {"ledger": tuple(self.entries.values())}
@@ -40,8 +42,18 @@ class Ledger(Part):
     def writes(self) -> tuple[Write, ...]:
         return tuple(entry.write for entry in self.entries.values())
 
-    def with_inherited(self) -> tuple[Write, ...]:
-        return (*self._inherited, *self.writes)
+    @property
+    def inherited(self) -> tuple[Write, ...]:
+        return tuple(self._inherited)
+
+    def recall(self, archived: Iterable[LedgerEntry]) -> None:
+        """They come before the other entries. One that is here already may have changed since."""
+        found = {entry.write.step: entry for entry in archived}
+        for step, entry in found.items():
+            for key in () if step in self.entries else _keys(entry.write):
+                self._places[key].append((True, step))
+        if found:
+            self.entries = found | self.entries
 
     def alike(self, keys: Iterable[str]) -> list[Write]:
         """The writes that have any of these `CallKeys`, oldest first."""

@@ -6,10 +6,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from surefoot.activities.dispatch import Activities
 from surefoot.approvals.policy import CheckedCall, Ruling
 from surefoot.definitions.app import App
 from surefoot.provenance.sources import Sources, room_for, source, within
-from surefoot.provenance.tracing import Tracer, edited_values
+from surefoot.provenance.tracing import Arguments, Tracer, edited_values
 from surefoot.provenance.values import parts
 from surefoot.records.base import JsonObject, to_text
 from surefoot.records.provenance import Source
@@ -30,45 +31,71 @@ class RunSources(Sources, Part):
     def __init__(self, app: App) -> None:
         tools = [tool for member in app.members.values() for tool in member.tools.values()]
         super().__init__({tool.name for tool in tools if tool.definition.spec.untrusted})
-        self._app = app
+        self.room = room_for(app)
+        self._archived: Sequence[Source] = ()
+        self._earlier: Sources | None = None
+        self._arguments: Arguments = {}
 
     def restore(self, start: Start, setup: RunSetup) -> None:
         self.open(start, setup)
 
     def snapshot(self) -> dict[str, Any]:
-        return {"sources": within(self.seen, room_for(self._app))}
+        archived = set(map(id, self._archived))
+        left = [each for each in self.seen if id(each) not in archived]
+        return {"sources": within(left, self.room)}
+
+    def archived(self, sources: Sequence[Source]) -> None:
+        """The coming checkpoint need not carry these, but only what is seen after them."""
+        self._archived = sources
 
     def tracer(
         self, call: Call, edits: Sequence[Source] = ()
-    ) -> Callable[[CheckedCall, JsonObject], Awaitable[CheckedCall]]:
+    ) -> Callable[[Activities, CheckedCall, JsonObject], Awaitable[CheckedCall]]:
         """For an activity: adds provenance to a checked call, from what the run has seen by now."""
         tool, scope, tainted = call.found.today, call.site.scope, self.tainted
         # The list only grows, or is replaced. So a replay, which runs no check, need not copy it.
         seen, count = self.seen, len(self.seen)
 
-        def trace(checked: CheckedCall, given: JsonObject) -> CheckedCall:
+        def trace(archived: Sequence[Source], checked: CheckedCall, given: JsonObject) -> CheckedCall:
             assert tool
             spec = tool.spec
             defaults = [v for path, v in parts(spec.parameters) if path[-1:] == ("default",)]
             code = source(
                 "code", [_constants(scope), [] if spec.toolset else defaults], trusted=True
             )
-            tracer = Tracer([*self.given, code, *seen[:count], *edits], tainted=tainted)
+            earlier, since = self._fold(archived), seen[:count]
+            if earlier.tainted:
+                since = [each for each in since if not (each.place and each.place.kind == "code")]
+            tracer = Tracer(
+                [*self.given, code, *earlier.seen, *since, *edits],
+                tainted=tainted or earlier.tainted,
+                arguments=self._arguments,
+            )
             schema = tool.signature.arguments.dumped_schema if spec.grounded else None
             found, problems = tracer.trace(checked.args, given, spec.grounded, schema=schema)
             why = " ".join([f"{spec.name} was not called.", *problems[:10], _ADVICE])
             verdict = {"ungrounded": why} if problems else {"grounded": spec.grounded}
             return checked.model_copy(update={"provenance": found, **verdict})
 
-        async def traced(checked: CheckedCall, given: JsonObject) -> CheckedCall:
+        async def traced(on: Activities, checked: CheckedCall, given: JsonObject) -> CheckedCall:
             if checked.problem or call.found.spec.delegated:
                 return checked
-            return await asyncio.to_thread(trace, checked, given)
+            archived = (await call.run.archive.contents(on)).sources
+            return await asyncio.to_thread(trace, archived, checked, given)
 
         return traced
 
+    def _fold(self, archived: Sequence[Source]) -> Sources:
+        """What the run saw before its last checkpoint, trusted as far as today's tools are."""
+        if not self._earlier:
+            earlier = Sources(self._untrusted)
+            for each in archived:
+                earlier.add(each)
+            self._earlier = earlier
+        return self._earlier
+
     async def judge_edit(
-        self, call: Call, request: Request, decision: Decision, ruling: Ruling
+        self, on: Activities, call: Call, request: Request, decision: Decision, ruling: Ruling
     ) -> Ruling:
         """An editor vouches for the values that they bring in, and for no others."""
         if not ruling.edited:
@@ -77,7 +104,7 @@ class RunSources(Sources, Part):
             source("edit", to_text(value), trusted=True, name=decision.by, step=request.step)
             for value in edited_values(request.args, decision.args or {}, ruling.edited.args)
         ]
-        edited = await self.tracer(call, edits)(ruling.edited, ruling.value)
+        edited = await self.tracer(call, edits)(on, ruling.edited, ruling.value)
         if edited.ungrounded:
             return Ruling(problem=f"The edit was refused. {edited.ungrounded}")
         return ruling.model_copy(update={"edited": edited})

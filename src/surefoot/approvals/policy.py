@@ -30,6 +30,7 @@ from surefoot.records.base import (
 from surefoot.records.controls import Key
 from surefoot.records.identity import same
 from surefoot.records.provenance import Provenance
+from surefoot.records.wire import LedgerEntry
 from surefoot.records.requests import Decision, Request
 from surefoot.records.sets import with_sets_sorted
 
@@ -68,6 +69,8 @@ class CheckedCall(Terms):
     """The tool's grounded arguments, if all come from trusted places."""
     ungrounded: str | None = None
     """Otherwise, why the call may not be made."""
+    archived: tuple[LedgerEntry, ...] = ()
+    """The writes from before a checkpoint that the call may be repeating."""
 
 
 class Ruling(Record):

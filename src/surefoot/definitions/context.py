@@ -399,7 +399,7 @@ class StrategySupport(ABC):
         """What a turn on the transcript offers: the agent's tools, and perhaps the pager."""
 
     @abstractmethod
-    def gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
+    async def gate_setbacks(self, setbacks: Mapping[str, str]) -> None:
         """Put what went wrong in one attempt before the loop gate, ahead of the next attempt.
 
         Args:

@@ -23,6 +23,7 @@ from temporalio.converter import (
 )
 
 from surefoot.errors import UsageError
+from surefoot.history.archive import Archives
 from surefoot.history.projection import Projection
 from surefoot.records import wire
 from surefoot.records.base import FORMAT
@@ -77,6 +78,9 @@ class HistoryDecoder:
                 except UsageError:
                     follows = given["follows"] if isinstance(given.get("follows"), str) else None
                     start = wire.Start(surefoot=FORMAT, task=given, follows=follows)
+                if not projection.events and (carry := start.carry) and carry.archived:
+                    contents = await Archives(self._client).read(self._id, carry.archived.key)
+                    start = start.model_copy(update={"carry": contents.put_back(carry)})
                 projection.first_execution = attributes.first_execution_run_id
                 projection.started(at, attributes.workflow_type.name, start, given)
             case "activity_task_scheduled":

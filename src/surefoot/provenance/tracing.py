@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from surefoot.provenance.values import KEY, Path, dotted, entries, mentions, parts
+from surefoot.provenance.values import KEY, Path, dotted, entries, mentions, parts, screen
 from surefoot.records.base import Json, JsonObject, canonical, one_line, to_text
 from surefoot.records.provenance import Place, Provenance, Source
 
@@ -23,11 +23,28 @@ _AMOUNT = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]{2}")
 _SEPARATORS = re.compile(r"[\W_]+")
 
 
+class _Squashed:
+    """A call's arguments, each with its text without case and punctuation."""
+
+    def __init__(self, call: Source) -> None:
+        self._call = call  # So that no other object takes its id.
+        self.values = [(each, _squashed(each)) for _, each in entries(call.args)]
+        self.joined = " ".join(text for _, text in self.values)
+        self.pieces = [text for _, text in self.values if len(text) >= _SHORTEST_PIECE]
+
+
+Arguments = dict[int, _Squashed]
+"""By the `id` of their source."""
+
+
 class Tracer:
-    def __init__(self, sources: Sequence[Source], *, tainted: bool) -> None:
+    def __init__(
+        self, sources: Sequence[Source], *, tainted: bool, arguments: Arguments | None = None
+    ) -> None:
+        """Tracers that search the same sources may share their `arguments`."""
         self._sources, self._tainted = sources, tainted
         self._trusted: dict[tuple[str, int], bool] = {}
-        self._arguments: dict[int, list[tuple[Json, str]]] = {}
+        self._arguments = {} if arguments is None else arguments
 
     def trace(
         self,
@@ -82,6 +99,7 @@ class Tracer:
         wanted = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
         writes: list[int] = []
         planted = vouched = False
+        might_be_in = screen(wanted)
         for index, source in enumerate(self._sources[:before]):
             if not (place := source.place):
                 writes.append(index)
@@ -90,9 +108,11 @@ class Tracer:
                 if source.text == to_text(value):
                     vouched = True
                     yield place
-            elif mentions(source.text, wanted, whole=True):
+            elif might_be_in(source.text) and mentions(source.text, wanted, whole=True):
                 if place.kind == "result" and place.trusted and not vouched:
-                    planted = planted or any(self._carries(at, value, depth) for at in writes)
+                    planted = planted or any(
+                        self._carries(at, value, depth) for at in self._suspects(writes, value)
+                    )
                     writes.clear()
                     if planted or self._carries(index, value, depth):
                         place = place.model_copy(update={"trusted": False})
@@ -103,6 +123,21 @@ class Tracer:
                 vouched |= place.trusted
                 yield place
 
+    def _suspects(self, calls: list[int], value: Json) -> Iterator[int]:
+        """Leaves out, quickly, most of those that have nothing `_overlapping` the value."""
+        bare = _squashed(value)
+        is_short, has = len(bare) < _SHORTEST_ID, bare.__contains__
+        for index in calls:
+            arguments = self._squashed_arguments(index)
+            if is_short or bare in arguments.joined or any(map(has, arguments.pieces)):
+                yield index
+
+    def _squashed_arguments(self, index: int) -> _Squashed:
+        call = self._sources[index]
+        if id(call) not in self._arguments:
+            self._arguments[id(call)] = _Squashed(call)
+        return self._arguments[id(call)]
+
     def _carries(self, index: int, value: Json, depth: int) -> bool:
         """Whether that call was given the value, in any spelling, in an untrusted argument."""
         return any(
@@ -112,10 +147,7 @@ class Tracer:
 
     def _overlapping(self, index: int, value: Json) -> list[Json]:
         """That call's arguments which hold the value, or which make up most of it together."""
-        if index not in self._arguments:
-            args = self._sources[index].args
-            self._arguments[index] = [(each, _squashed(each)) for _, each in entries(args)]
-        arguments, bare = self._arguments[index], _squashed(value)
+        arguments, bare = self._squashed_arguments(index).values, _squashed(value)
         holders = [
             argument
             for argument, text in arguments

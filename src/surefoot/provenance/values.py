@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -84,6 +84,12 @@ def mentions(text: str, value: Json, *, whole: bool = False) -> str | None:
                 return text[at : rest.end()]
             at += 1
     return None
+
+
+def screen(value: Json) -> Callable[[str], bool]:
+    """A quick test, which every text that `mentions` the value passes."""
+    word, _ = _spelling(value)
+    return lambda text: len(text) > _PIECE or word in text
 
 
 def standing_alone(*words: str) -> str:

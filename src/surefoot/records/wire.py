@@ -55,6 +55,8 @@ UNKNOWN_ACTIVITY: Final = "NotFoundError"
 """Temporal's type for the failure of an activity that the worker does not have."""
 PAYLOAD_UNREADABLE: Final = "PayloadUnreadable"
 """Type of an activity failure from a worker that could not fetch the input."""
+ARCHIVE_UNREADABLE: Final = "ArchiveUnreadable"
+"""Type of a local activity's failure to fetch what earlier executions of its run have archived."""
 
 LOG_WORKFLOW: Final = "surefoot.log"
 LOG_QUEUE: Final = "surefoot.logs"
@@ -130,6 +132,17 @@ class LedgerEntry(Record):
     spec: ToolSpec | None = None
 
 
+class Archived(Record):
+    """Where the writes and sources from before a checkpoint are, and what is known without them."""
+
+    key: str
+    """Of the newest segment, in the payload store."""
+    last_write: int
+    """The highest step among them, or 0."""
+    undoable: int
+    approved: bool
+
+
 class AgentChange(Record):
     """The agent as `prepare_next_turn` has left it."""
 
@@ -151,6 +164,8 @@ class Snapshot(Record):
     turns: int
     calls_done: int
     ledger: tuple[LedgerEntry, ...]
+    """Those that are not `archived`."""
+    archived: Archived | None = None
     blocks: tuple[tuple[int, ...], ...]
     """The steps made in each open `undoing` block, outermost block first."""
     committed: tuple[int, ...] = ()
