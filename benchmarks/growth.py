@@ -1,6 +1,6 @@
 """Whether ten times the work in one run costs ten times the bytes and the CPU, or more.
 
-    uv run python -m benchmarks.growth [writes] [grounded] [approvals]
+    uv run python -m benchmarks.growth [writes] [grounded] [approvals] [gather]
 
 Each run has a new worker process and a new server. Bytes are those of all the run's histories and
 of the payload store. CPU is the worker's, after a small run has warmed it up.
@@ -122,6 +122,17 @@ async def _measure(name: str, count: int) -> tuple[int, float]:
         return await _stored(on, run_id), worker.cpu - before
 
 
+async def _refusal() -> float:
+    """The CPU that it takes to refuse a `gather` that no history can hold."""
+    async with stage() as on:
+        worker = await on.spawn("growth", "benchmarks.growth", "--serve", "approvals")
+        await worker.read()
+        before = worker.cpu
+        result = await (await on.client(worker).start("approvals", {"count": 6_000})).result()
+        check("ctx.map" in result.report and not result.writes, result.report)
+        return worker.cpu - before
+
+
 async def _serve(name: str) -> None:
     async with surefoot.serve(globals()[name]):
         print('"serving"', flush=True)
@@ -130,7 +141,10 @@ async def _serve(name: str) -> None:
 
 async def main(names: list[str]) -> int:
     targets = []
-    for name in names or WORKLOADS:
+    for name in names or [*WORKLOADS, "gather"]:
+        if name == "gather":
+            targets.append(Target("Refusing 6,000 calls at once: CPU", await _refusal(), 2, "s"))
+            continue
         title, _, small = WORKLOADS[name]
         found = {count: await _measure(name, count) for count in (small, 10 * small)}
         rows = [(f"{n:,}", f"{size / 1e6:.2f}", f"{cpu:.2f}") for n, (size, cpu) in found.items()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 
 from temporalio import workflow
@@ -41,7 +41,9 @@ class Visibility(Transient):
         self._status = ""
         self._plan: Sequence[PlanStep] = ()
         self._progress: dict[str, str] = {}
-        self._pending: Sequence[Request] = ()
+        self._pending: Collection[Request] = ()
+        self._shown: list[tuple[Request, str]] = []
+        """The first of those, each with its text."""
         self._waits: dict[int, Wait] = {}
 
     def open(self, memo: Memo, *, searchable: bool, stored: bool) -> None:
@@ -68,10 +70,15 @@ class Visibility(Transient):
                 return
         self.refresh()
 
-    def wait_for(self, pending: Sequence[Request]) -> None:
-        if self._searchable and bool(pending) != bool(self._pending):
+    def wait_for(self, pending: Collection[Request]) -> None:
+        if self._searchable and bool(pending) != bool(self._shown):
             workflow.upsert_search_attributes([_WAITING.value_set(bool(pending))])
+        texts = {id(request): text for request, text in self._shown}
         self._pending = pending
+        self._shown = [
+            (request, texts.get(id(request)) or self._request(request))
+            for request in islice(pending, _MOST_INDEXED)
+        ]
         fits = len(pending) <= _MOST_INDEXED and (
             sum(len(request.model_dump_json()) for request in pending) <= _MOST_INDEX_BYTES
         )
@@ -91,7 +98,7 @@ class Visibility(Transient):
 
     def refresh(self) -> None:
         parts = [f"**Status:** {code(one_line(self._status, 300))}"] if self._status else []
-        parts += map(self._request, self._pending[:_MOST_INDEXED])
+        parts += (text for _, text in self._shown)
         if len(self._pending) > _MOST_INDEXED:
             parts.append(f"{len(self._pending) - _MOST_INDEXED} more: see `surefoot inbox`.")
         parts += (code(wait.describe()) for wait in islice(self._waits.values(), _MOST_WAITS))

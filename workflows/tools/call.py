@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import operator
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -95,6 +96,7 @@ class Call:
         self.error_kind: str | None = None
         self.controls = CallControls(self)
         self._tool = tool
+        self._keys: tuple[tuple[object, ...], CallKeys] | None = None
         self._attempts = self._earlier_attempts = 0
         self._repeated = False
         """Whether an attempt at this idempotent call has broken off, and so may have made it."""
@@ -133,7 +135,10 @@ class Call:
 
     @property
     def keys(self) -> CallKeys:
-        return CallKeys.of(self.found.spec.name, self.args, self.given)
+        of = (self.found.spec.name, self.args, self.given)
+        if not (self._keys and all(map(operator.is_, of, self._keys[0]))):
+            self._keys = of, CallKeys.of(*of)
+        return self._keys[1]
 
     @property
     def waiting(self) -> Similar:

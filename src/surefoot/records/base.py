@@ -80,16 +80,21 @@ def valid_text(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+# `json.dumps` would make an encoder for each call.
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
 def to_text(value: Json) -> str:
     """How a model or a person reads a JSON value: a string as it is, all else as compact JSON."""
     if isinstance(value, str):
         return value
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _compact(value)
 
 
 def canonical(value: Json) -> str:
     """One spelling for equal JSON values, whatever their key order and spacing."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    return _sorted(value)
 
 
 def digest(text: str) -> str:

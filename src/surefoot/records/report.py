@@ -19,7 +19,8 @@ _NEXT = {
     "deadline": f"{_RETRY} It takes --deadline, which includes waits for people.",
     "loop": "See why the repeated call does not help, and mend the tool or the instructions. "
     f"A tool that is meant to be asked again and again takes polls=True. Then {_RETRY}",
-    "history_limit": f"Call ctx.checkpoint(state) between batches. Then {_RETRY}",
+    "history_limit": "Call ctx.checkpoint(state) between batches, or give the items to ctx.map. "
+    f"Then {_RETRY}",
     "check_failed": f"Take over from the best draft above, or mend the check. Then {_RETRY}",
     "in_doubt": f"Find out whether the call took effect, since a retry may ask. {_RETRY}",
     "rejected": "Nothing, if the refusal stands. A flow that should go on can catch Rejected. "

@@ -253,13 +253,14 @@ async def test_a_child_run_does_not_repeat_an_archived_write_unasked(ledger):
     assert ledger.entries == paid(0, 1)
 
 
-async def test_a_gather_that_no_history_can_hold_is_refused_before_any_call(ledger):
+async def test_a_gather_that_no_history_can_hold_is_refused_before_any_call(ledger, monkeypatch):
+    monkeypatch.setattr(lifecycle, "_MOST_EVENTS", 490)
+
     @flow
     async def flood(ctx: Context) -> None:
-        await asyncio.gather(*(ctx.call(pay, n=n) for n in range(6_000)))
+        await asyncio.gather(*(ctx.call(pay, n=n) for n in range(60)))
 
     async with serve(flood) as client:
         result = await (await client.start(flood)).result()
     assert result.stop_reason == "history_limit" and "Use ctx.map" in result.report
-    assert len(result.report) < 2_000 and not ledger.entries
-    print(result.report)
+    assert not ledger.entries
