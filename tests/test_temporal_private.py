@@ -1,14 +1,21 @@
 """The private parts of temporalio that Surefoot uses are in one file, and are still there."""
 
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import temporalio
 from temporalio import activity, workflow
+from temporalio.converter import (
+    DataConverter,
+    WithSerializationContext,
+    WorkflowSerializationContext,
+)
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from surefoot import temporal_private as private
 from surefoot.connection.connect import open_throwaway
+from surefoot.storage.encryption import Encryption
 from tests.support import ROOT
 
 
@@ -41,6 +48,20 @@ async def test_each_is_still_there():
     async with worker:
         private.mark_as_shut_down(worker)
         assert worker.is_shutdown
+
+
+async def test_the_quick_converter_overrides_what_is_there_and_still_gives_a_context():
+    overrides = {"_with_store_context", *(n for n in vars(private.QuickConverter) if "_ext" in n)}
+    assert len(overrides) == 3 and overrides <= vars(DataConverter).keys()
+
+    class Scoped(Encryption, WithSerializationContext):
+        def with_context(self, context):
+            return context
+
+    quick = (await open_throwaway()).temporal.data_converter
+    context = WorkflowSerializationContext(namespace="default", workflow_id="run")
+    assert isinstance(quick, private.QuickConverter) and not quick._wants_context
+    assert replace(quick, payload_codec=Scoped([])).with_context(context).payload_codec is context
 
 
 def test_no_other_file_uses_one():

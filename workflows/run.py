@@ -238,7 +238,9 @@ class SurefootRun:
         await self._until(lambda: adding.done() and run.quiet and run.scheduler.flushed)
         return adding.result()
 
-    def _continue_as_new(self, run_setup: wire.RunSetup, checkpoints: Checkpoints, archived: dict[str, Any]) -> NoReturn:
+    def _continue_as_new(
+        self, run_setup: wire.RunSetup, checkpoints: Checkpoints, archived: dict[str, Any]
+    ) -> NoReturn:
         run, root = self._run, self._root
         assert root and checkpoints.taken
         own = {"state": checkpoints.taken[0], "conversing": root.transcript != self._opening}

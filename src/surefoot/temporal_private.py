@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import temporalio.converter
 from temporalio import activity, workflow
+from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto import ActivityHeartbeat as ActivityHeartbeat
 from temporalio.bridge.proto import ActivityTaskCompletion as ActivityTaskCompletion
 from temporalio.bridge.proto.activity_task import ActivityTask as ActivityTask
 from temporalio.client import Client
+from temporalio.converter import (
+    DataConverter,
+    SerializationContext,
+    StorageDriverStoreContext,
+    WithSerializationContext,
+)
 from temporalio.service import ServiceClient
 
 if TYPE_CHECKING:
@@ -60,6 +68,44 @@ def wrap_bridge(worker: Worker, wrap: Callable[..., object]) -> bool:
     for name in _BRIDGE_METHODS:
         setattr(bridge, name, getattr(wrapper, name))
     return True
+
+
+class QuickConverter(DataConverter):
+    """Converts as its base does, with less work for a small payload.
+
+    For each payload, the SDK asks every part whether it wants a serialization context, builds the
+    parts anew, and goes through the payload store's code whatever the size. If it renames one of
+    these methods, the override is no longer called, and nothing is lost but time.
+    """
+
+    @cached_property
+    def _wants_context(self) -> bool:
+        parts = (self.payload_codec, self.failure_converter, self.external_storage)
+        kinds = (self.payload_converter_class, *map(type, parts))
+        return any(issubclass(kind, WithSerializationContext) for kind in kinds)
+
+    def with_context(self, context: SerializationContext) -> Self:
+        return super().with_context(context) if self._wants_context else self
+
+    def _with_store_context(self, store_ctx: StorageDriverStoreContext) -> DataConverter:
+        bound = object.__new__(type(self))
+        vars(bound).update(vars(self))
+        if storage := self.external_storage:
+            vars(bound)["external_storage"] = storage._with_store_context(store_ctx)
+        return bound
+
+    async def _external_store_payload_sequence(self, payloads: Sequence[Payload]) -> list[Payload]:
+        storage = self.external_storage
+        if storage and any(each.ByteSize() >= storage.payload_size_threshold for each in payloads):
+            return await super()._external_store_payload_sequence(payloads)
+        return list(payloads)
+
+    async def _external_retrieve_payload_sequence(
+        self, payloads: Sequence[Payload]
+    ) -> list[Payload]:
+        if all(each.metadata.get("encoding") == b"json/plain" for each in payloads):
+            return list(payloads)
+        return await super()._external_retrieve_payload_sequence(payloads)
 
 
 def wrap_calls(client: Client, around: Around) -> Client:

@@ -335,6 +335,7 @@ async def grounding(ctx: Context, account: str) -> str:
         return await ctx.call(transfer_to, account=account)
 
 
+ARCHIVING = {"surefoot.history.archive.THRESHOLD_BYTES": 0}
 SHORT = {"surefoot.workflows.runtime.checkpoints._LONG_EVENTS": 30}
 
 
@@ -487,6 +488,7 @@ SCENARIOS = {
     "compaction": Scenario(forgetful, "completed", model=counting),
     "continued-agent": Scenario(looker, "completed", model=counting, patches=SHORT),
     "continued-flow": Scenario(batches, "gave_up", None, patches=SHORT),
+    "archived": Scenario(batches, "gave_up", None, patches=SHORT | ARCHIVING),
     "continued-at-2000-events": Scenario(backfill, "completed", None),
     "committed": Scenario(committing, "gave_up", None, drive=approve_all, patches=SHORT),
     "claimed-and-edited": Scenario(sending, "completed", None, drive=follow),

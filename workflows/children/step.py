@@ -11,8 +11,8 @@ from typing import Any
 
 from temporalio import workflow
 
-from surefoot.activities.dispatch import Activities
 from surefoot.activities.children import prepare
+from surefoot.activities.dispatch import Activities
 from surefoot.definitions.agent import Agent
 from surefoot.definitions.context import ChildRun
 from surefoot.definitions.flow import Flow, flow_arguments

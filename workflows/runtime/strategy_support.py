@@ -11,7 +11,7 @@ from surefoot.definitions.context import Context, Reply, StrategySupport
 from surefoot.definitions.tool import Tool
 from surefoot.records.base import JsonObject, call_text, checked_json
 from surefoot.records.messages import Message
-from surefoot.workflows.gates.loops import call_key, looping_call
+from surefoot.workflows.gates.loops import looping_call
 from surefoot.workflows.runtime.checkpoints import Checkpoints
 from surefoot.workflows.tools.tool_turn import with_pager
 

@@ -396,7 +396,8 @@ class Call:
         self.run.ledger.mark(self.step, "unknown", why)
 
     def stands(self, result: Json) -> Json:
-        self.run.ledger.stands(self.input(), self.found.spec, result)
+        if self.step in self.run.ledger.entries:
+            self.run.ledger.stands(self.input(), self.found.spec, result)
         if self.found.spec.has_undo:
             self.run.undo.tools[self.step] = self.found.today
         return result

@@ -56,7 +56,9 @@ class RunSources(Sources, Part):
         # The list only grows, or is replaced. So a replay, which runs no check, need not copy it.
         seen, count = self.seen, len(self.seen)
 
-        def trace(archived: Sequence[Source], checked: CheckedCall, given: JsonObject) -> CheckedCall:
+        def trace(
+            archived: Sequence[Source], checked: CheckedCall, given: JsonObject
+        ) -> CheckedCall:
             assert tool
             spec = tool.spec
             defaults = [v for path, v in parts(spec.parameters) if path[-1:] == ("default",)]

@@ -30,9 +30,9 @@ from surefoot.records.base import (
 from surefoot.records.controls import Key
 from surefoot.records.identity import same
 from surefoot.records.provenance import Provenance
-from surefoot.records.wire import LedgerEntry
 from surefoot.records.requests import Decision, Request
 from surefoot.records.sets import with_sets_sorted
+from surefoot.records.wire import LedgerEntry
 
 logger = logging.getLogger("surefoot")
 

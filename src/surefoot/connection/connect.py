@@ -27,6 +27,7 @@ from surefoot.errors import Unavailable, UsageError
 from surefoot.storage.blobs import Folder
 from surefoot.storage.converter import with_storage, with_store_and_keys
 from surefoot.storage.store import find_store
+from surefoot.temporal_private import QuickConverter
 
 _CONNECT_SECONDS = 8
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -64,7 +65,7 @@ class _UsualPayloads(PayloadConverter):
         return self._shared.from_payloads(payloads, type_hints)
 
 
-_USUAL = DataConverter(payload_converter_class=_UsualPayloads)
+_USUAL = QuickConverter(payload_converter_class=_UsualPayloads)
 
 
 async def open_connection(
