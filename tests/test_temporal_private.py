@@ -67,7 +67,7 @@ async def test_the_quick_converter_overrides_what_is_there_and_still_gives_a_con
 def test_no_other_file_uses_one():
     use = re.compile(
         r"temporalio\.bridge|temporalio[\w.]*\._[a-z]"
-        r"|from temporalio\S* import (\(\s*)?([\w\s]+,\s*)*_"
+        r"|from temporalio\S* import (\(\s*)?(\w+( as \w+)?,\s*)*_"
         r"|\b(activity|workflow|worker|client|handle|temporal)\._[A-Za-z]"
         r"|getattr\((temporalio[\w.]*|worker|client), \"_|__temporal_|_rpc_call"
     )

@@ -1,17 +1,22 @@
 """Ten times the work in a run costs ten times as much, and an archived write is not forgotten."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 
 import pytest
 
 from surefoot import Approval, Context, GaveUp, Rejected, ToolError, flow, tool
+from surefoot.connection.connect import open_connection
 from surefoot.history import archive
 from surefoot.history.reader import HistoryReader
+from surefoot.provenance import tracing
+from surefoot.records.provenance import Source
 from surefoot.storage.store import PayloadStore, StoreError, find_store
 from surefoot.testing import serve
 from surefoot.workflows.runtime import checkpoints, lifecycle
-from tests.support import Ledger, history, request, until
+from surefoot.workflows.runtime.visibility import Visibility
+from tests.support import Ledger, history, request, requests, until
 
 UNATTENDED = Approval(when=lambda: False)
 effects = Ledger()
@@ -249,6 +254,41 @@ async def test_a_child_run_does_not_repeat_an_archived_write_unasked(ledger):
         await run.cancel()
         await run.result()
     assert ledger.entries == paid(0, 1)
+
+
+async def test_an_archive_is_encrypted(cluster, monkeypatch, new_key, home):
+    monkeypatch.setenv("SUREFOOT_ENCRYPTION_KEY", new_key())
+    client = (await open_connection()).temporal
+    sources = (Source(args={"account": "NO11111111"}),)
+    segment = archive.Segment(after=None, ledger=(), sources=sources, room=0)
+    key = await archive.Archives(client).add("run", segment, None)
+    assert b"NO11111111" not in (home / "payloads" / key).read_bytes()
+    assert (await archive.Archives(client).read("run", key)).sources == sources
+
+
+async def test_an_open_request_adds_no_work_to_the_others(monkeypatch):
+    counts = Counter()
+
+    def count(owner, name):
+        inner = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: counts.update([name]) or inner(*a, **k))
+
+    count(Visibility, "_request")
+    count(tracing, "mentions")
+
+    @tool(effect="irreversible")
+    def refund(order: str) -> None: ...
+
+    @flow
+    async def batch(ctx: Context) -> None:
+        await asyncio.gather(*(ctx.call(refund, order=f"order-{n:02}") for n in range(12)))
+
+    async with serve(batch) as client:
+        run = await client.start(batch)
+        await requests(run, 12)
+        await run.cancel()
+        await run.result()
+    assert counts == {"_request": 12, "mentions": 12}
 
 
 async def test_a_gather_that_no_history_can_hold_is_refused_before_any_call(ledger, monkeypatch):
