@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.activities.dispatch import Activities
 from surefoot.approvals.policy import CheckedCall, Ruling
 from surefoot.definitions.app import App
+from surefoot.provenance.index import Index
 from surefoot.provenance.sources import Sources, room_for, source, within
 from surefoot.provenance.tracing import Arguments, Tracer, edited_values
 from surefoot.provenance.values import parts
@@ -33,7 +34,7 @@ class RunSources(Sources, Part):
         super().__init__({tool.name for tool in tools if tool.definition.spec.untrusted})
         self.room = room_for(app)
         self._archived: Sequence[Source] = ()
-        self._earlier: Sources | None = None
+        self._earlier: tuple[Index, bool] | None = None
         self._arguments: Arguments = {}
 
     def restore(self, start: Start, setup: RunSetup) -> None:
@@ -65,13 +66,14 @@ class RunSources(Sources, Part):
             code = source(
                 "code", [_constants(scope), [] if spec.toolset else defaults], trusted=True
             )
-            earlier, since = self._fold(archived), seen[:count]
-            if earlier.tainted:
+            (earlier, was_tainted), since = self._fold(archived), seen[:count]
+            if was_tainted:
                 since = [each for each in since if not (each.place and each.place.kind == "code")]
             tracer = Tracer(
-                [*self.given, code, *earlier.seen, *since, *edits],
-                tainted=tainted or earlier.tainted,
+                [*self.given, code, *since, *edits],
+                tainted=tainted or was_tainted,
                 arguments=self._arguments,
+                indexed=(len(self.given) + 1, earlier),
             )
             schema = tool.signature.arguments.dumped_schema if spec.grounded else None
             found, problems = tracer.trace(checked.args, given, spec.grounded, schema=schema)
@@ -87,13 +89,13 @@ class RunSources(Sources, Part):
 
         return traced
 
-    def _fold(self, archived: Sequence[Source]) -> Sources:
-        """What the run saw before its last checkpoint, trusted as far as today's tools are."""
+    def _fold(self, archived: Sequence[Source]) -> tuple[Index, bool]:
+        """What the run saw before its last checkpoint, as today's tools are trusted, and its taint."""
         if not self._earlier:
             earlier = Sources(self._untrusted)
             for each in archived:
                 earlier.add(each)
-            self._earlier = earlier
+            self._earlier = Index(earlier.seen), earlier.tainted
         return self._earlier
 
     async def judge_edit(

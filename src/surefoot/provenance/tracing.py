@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
+from surefoot.provenance.index import SHORTEST_PIECE, Index, squashed
 from surefoot.provenance.values import KEY, Path, dotted, entries, mentions, parts, screen
 from surefoot.records.base import Json, JsonObject, canonical, one_line, to_text
 from surefoot.records.provenance import Place, Provenance, Source
@@ -18,9 +19,7 @@ MOST_PLACES = 3
 _DEEPEST_ECHO = 4
 # Shorter texts turn up inside others by chance.
 _SHORTEST_ID = 6
-_SHORTEST_PIECE = 3
 _AMOUNT = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]{2}")
-_SEPARATORS = re.compile(r"[\W_]+")
 
 
 class _Squashed:
@@ -28,9 +27,9 @@ class _Squashed:
 
     def __init__(self, call: Source) -> None:
         self._call = call  # So that no other object takes its id.
-        self.values = [(each, _squashed(each)) for _, each in entries(call.args)]
+        self.values = [(each, squashed(each)) for _, each in entries(call.args)]
         self.joined = " ".join(text for _, text in self.values)
-        self.pieces = [text for _, text in self.values if len(text) >= _SHORTEST_PIECE]
+        self.pieces = [text for _, text in self.values if len(text) >= SHORTEST_PIECE]
 
 
 Arguments = dict[int, _Squashed]
@@ -39,10 +38,21 @@ Arguments = dict[int, _Squashed]
 
 class Tracer:
     def __init__(
-        self, sources: Sequence[Source], *, tainted: bool, arguments: Arguments | None = None
+        self,
+        sources: Sequence[Source],
+        *,
+        tainted: bool,
+        arguments: Arguments | None = None,
+        indexed: tuple[int, Index] | None = None,
     ) -> None:
-        """Tracers that search the same sources may share their `arguments`."""
-        self._sources, self._tainted = sources, tainted
+        """Tracers that search the same sources may share their `arguments`.
+
+        `indexed` has more sources, and the position among `sources` at which they belong.
+        """
+        self._first, self._index = indexed or (0, Index())
+        self._last = self._first + len(self._index.sources)
+        self._sources = [*sources[: self._first], *self._index.sources, *sources[self._first :]]
+        self._tainted = tainted
         self._trusted: dict[tuple[str, int], bool] = {}
         self._arguments = {} if arguments is None else arguments
 
@@ -74,7 +84,7 @@ class Tracer:
 
     def _places(self, value: Json, given: Json) -> tuple[Place, ...]:
         # A validator that changes more than case and punctuation has made another value.
-        reformatted = given != value and _squashed(given) == _squashed(value)
+        reformatted = given != value and squashed(given) == squashed(value)
         found: dict[bool, dict[Place, None]] = {True: {}, False: {}}
         code = None if self._tainted else Place(kind="code", trusted=True)
         repeated: Place | None = None
@@ -91,29 +101,29 @@ class Tracer:
         return (*trusted, *found[False]) or self._last_resort(repeated)
 
     def _last_resort(self, repeated: Place | None) -> tuple[Place, ...]:
-        places = (each.place for each in self._sources if each.place)
-        place = next((place for place in places if place.kind == "unknown"), None)
+        among = self._among(0, len(self._sources), lambda: self._index.forgotten)
+        places = (self._sources[index].place for index in among)
+        place = next((place for place in places if place and place.kind == "unknown"), None)
         return tuple(filter(None, (repeated, place)))
 
     def _find(self, value: Json, before: int, depth: int = 0) -> Iterator[Place]:
         wanted = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
-        writes: list[int] = []
         planted = vouched = False
+        unchecked = 0
         might_be_in = screen(wanted)
-        for index, source in enumerate(self._sources[:before]):
+        for index in self._among(0, before, lambda: self._index.texts(wanted)):
+            source = self._sources[index]
             if not (place := source.place):
-                writes.append(index)
-            elif place.kind == "edit":
+                continue
+            if place.kind == "edit":
                 # Whoever mends a typo in a text does not vouch for all else that it says.
                 if source.text == to_text(value):
                     vouched = True
                     yield place
             elif might_be_in(source.text) and mentions(source.text, wanted, whole=True):
                 if place.kind == "result" and place.trusted and not vouched:
-                    planted = planted or any(
-                        self._carries(at, value, depth) for at in self._suspects(writes, value)
-                    )
-                    writes.clear()
+                    writes, unchecked = self._suspects(unchecked, index, value), index
+                    planted = planted or any(self._carries(at, value, depth) for at in writes)
                     if planted or self._carries(index, value, depth):
                         place = place.model_copy(update={"trusted": False})
                 elif (
@@ -123,11 +133,20 @@ class Tracer:
                 vouched |= place.trusted
                 yield place
 
-    def _suspects(self, calls: list[int], value: Json) -> Iterator[int]:
-        """Leaves out, quickly, most of those that have nothing `_overlapping` the value."""
-        bare = _squashed(value)
+    def _among(self, start: int, stop: int, look_up: Callable[[], list[int]]) -> Iterator[int]:
+        """The positions in this range, but of the indexed ones only those that are looked up."""
+        yield from range(start, min(stop, self._first))
+        if max(start, self._first) < min(stop, self._last):
+            yield from (at for each in look_up() if start <= (at := self._first + each) < stop)
+        yield from range(max(start, self._last), stop)
+
+    def _suspects(self, start: int, stop: int, value: Json) -> Iterator[int]:
+        """The writes in this range, but for most that have nothing `_overlapping` the value."""
+        bare = squashed(value)
         is_short, has = len(bare) < _SHORTEST_ID, bare.__contains__
-        for index in calls:
+        for index in self._among(start, stop, lambda: self._index.writes(value)):
+            if self._sources[index].place:
+                continue
             arguments = self._squashed_arguments(index)
             if is_short or bare in arguments.joined or any(map(has, arguments.pieces)):
                 yield index
@@ -147,14 +166,14 @@ class Tracer:
 
     def _overlapping(self, index: int, value: Json) -> list[Json]:
         """That call's arguments which hold the value, or which make up most of it together."""
-        arguments, bare = self._squashed_arguments(index).values, _squashed(value)
+        arguments, bare = self._squashed_arguments(index).values, squashed(value)
         holders = [
             argument
             for argument, text in arguments
             if (bare in text if len(bare) >= _SHORTEST_ID else _holds(argument, value))
         ]
         pieces = [
-            (a, text) for a, text in arguments if len(text) >= _SHORTEST_PIECE and text in bare
+            (a, text) for a, text in arguments if len(text) >= SHORTEST_PIECE and text in bare
         ]
         is_most = 2 * sum(len(text) for _, text in pieces) > len(bare)
         return holders + [argument for argument, _ in pieces if is_most]
@@ -188,12 +207,7 @@ def _problem(name: str, value: Json, places: Sequence[Place]) -> str:
 
 
 def _holds(argument: Json, value: Json) -> bool:
-    if _squashed(argument) == _squashed(value):
+    if squashed(argument) == squashed(value):
         return True
     wanted = value.casefold() if isinstance(value, str) else value
     return bool(mentions(to_text(argument).casefold(), wanted))
-
-
-def _squashed(value: Json) -> str:
-    """Without case and punctuation."""
-    return _SEPARATORS.sub("", to_text(value)).casefold()

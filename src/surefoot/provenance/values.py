@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from surefoot.records.base import Json, JsonObject, to_text, valid_text
 
@@ -22,6 +22,7 @@ _WHOLE_END = _END + r"(?![-+./@]\w)"
 _ESCAPES = (("\\\\", "\0"), ("\\n", "\n"), ("\\r", "\r"), ("\\t", "\t"), ('\\"', '"'), ("\0", "\\"))
 _LONGEST_PATTERN = 100
 _PIECE = 200_000
+_SHORT_TEXT = 5_000
 
 
 def parts(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
@@ -71,6 +72,8 @@ def mentions(text: str, value: Json, *, whole: bool = False) -> str | None:
     word, zeros = _spelling(value)
     if not word.strip():
         return None
+    if len(text) <= _SHORT_TEXT:
+        return _in_short_text(text, word, *_edges(zeros, whole))
     for at in range(0, len(text), _PIECE):
         if at:
             time.sleep(0)  # A search holds the GIL, which other runs need.
@@ -86,9 +89,25 @@ def mentions(text: str, value: Json, *, whole: bool = False) -> str | None:
     return None
 
 
+def _in_short_text(
+    text: str, word: str, start: re.Pattern[str], end: re.Pattern[str]
+) -> str | None:
+    """To compile a pattern for the word would take longer than to try each place."""
+    at = -1
+    while (at := text.find(word, at + 1)) >= 0:
+        if start.match(text, at) and (rest := end.match(text, at + len(word))):
+            return text[at : rest.end()]
+    return None
+
+
+def spelled(value: Json) -> str:
+    """What is in every text that `mentions` the value."""
+    return _spelling(value)[0]
+
+
 def screen(value: Json) -> Callable[[str], bool]:
     """A quick test, which every text that `mentions` the value passes."""
-    word, _ = _spelling(value)
+    word = spelled(value)
     return lambda text: len(text) > _PIECE or word in text
 
 
@@ -108,10 +127,16 @@ def _spelling(value: Json) -> tuple[str, str]:
     return (f"{integer}.{fraction}", "0*") if fraction else (integer, r"(?:\.0+)?")
 
 
+@cache
+def _edges(zeros: str, whole: bool) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    start, end = (_WHOLE_START, _WHOLE_END) if whole else (_START, _END)
+    return re.compile(start), re.compile(zeros + end)
+
+
 @lru_cache(maxsize=1024)
 def _patterns(head: str, zeros: str, whole: bool) -> tuple[re.Pattern[str], re.Pattern[str]]:
     """For a word that begins with `head`: where it may start, and how it must end."""
-    start, end = (_WHOLE_START, zeros + _WHOLE_END) if whole else (_START, zeros + _END)
+    start, end = (each.pattern for each in _edges(zeros, whole))
     # With the text first and the lookbehind after it, `re` skips from one occurrence to the next.
     word = f"{re.escape(head)}(?<={start}{re.escape(head)})"
     return re.compile(word if len(head) > _LONGEST_PATTERN else word + end), re.compile(end)
