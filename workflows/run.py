@@ -22,10 +22,12 @@ from surefoot.records.deltas import Delta
 from surefoot.records.events import MessageReceived
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.payloads import pack, read_start, unpack_json
+from surefoot.records.provenance import Trusted
 from surefoot.records.report import write_report
 from surefoot.records.results import Write
 from surefoot.records.transcripts import closed, leading, no_result
 from surefoot.workflows.children.batches import run_batch
+from surefoot.workflows.children.output import trusted_in
 from surefoot.workflows.context import RunContext
 from surefoot.workflows.replay import patches
 from surefoot.workflows.runtime.checkpoints import Checkpoints
@@ -137,7 +139,7 @@ class SurefootRun:
                 start,
                 searchable=activities.searchable,
             )
-            last = on_finish.declared(run.app, info.workflow_type)
+            last = None if start.batch else on_finish.declared(run.app, info.workflow_type)
             return run_setup.model_copy(update={"patches": patches.ALL, "on_finish": last})
 
         if start.carry:
@@ -261,6 +263,7 @@ class SurefootRun:
             undoing = spawn(undo(run, steps))
             await self._until(lambda: undoing.done() and run.quiet)
         writes = await self._writes()
+        trusted = await self._trusted_in(output)
         ending = wire.Ending(
             surefoot=FORMAT,
             status=halt.status if halt else "completed",
@@ -273,6 +276,7 @@ class SurefootRun:
             transcript=self._transcript(None if halt else to_text(output)),
             notes=run.scheduler.take_notes(),
             children=run.children.tally,
+            trusted=trusted,
         )
         run.visibility.close(ending)
         ending = await self._after_on_finish(ending)
@@ -294,6 +298,13 @@ class SurefootRun:
         reading = spawn(run.archive.writes())
         await self._until(lambda: reading.done() and run.quiet)
         return tuple(reading.result().values())
+
+    async def _trusted_in(self, output: Json) -> Trusted:
+        if not (self._start.inherited and self._root):
+            return ()
+        tracing = spawn(trusted_in(output, self._root.scope))
+        await self._until(lambda: tracing.done() and self._run.quiet)
+        return tracing.result()
 
     async def _after_on_finish(self, ending: wire.Ending) -> wire.Ending:
         run, setup = self._run, self._setup

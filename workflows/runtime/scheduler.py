@@ -48,7 +48,7 @@ _LOCAL_RETRIES = RetryPolicy(maximum_attempts=6)
 _tokens = itertools.count()
 
 
-class _ArchiveUnreadable(Exception):
+class _ArchiveUnreadable(Unavailable):
     pass
 
 
@@ -231,7 +231,7 @@ class Scheduler(Part):
         except FailureError as error:
             cause = error.cause if isinstance(error, ActivityError) else error
             if isinstance(cause, ApplicationError) and cause.type == wire.ARCHIVE_UNREADABLE:
-                raise _ArchiveUnreadable from None
+                raise _ArchiveUnreadable(cause.message) from None
             raise Unavailable(f"{summary} failed: {error.cause or error}") from None
         self._count(raw)
         return unpack(result, raw)

@@ -10,10 +10,11 @@ from surefoot.activities.dispatch import Activities
 from surefoot.approvals.policy import CheckedCall, Ruling
 from surefoot.definitions.app import App
 from surefoot.provenance.index import Index
+from surefoot.provenance.passing import trusted_parts
 from surefoot.provenance.sources import Sources, room_for, source, within
 from surefoot.provenance.tracing import Arguments, Tracer, edited_values
 from surefoot.provenance.values import parts
-from surefoot.records.base import JsonObject, to_text
+from surefoot.records.base import Json, JsonObject, to_text
 from surefoot.records.provenance import Source
 from surefoot.records.requests import Decision, Request
 from surefoot.records.wire import RunSetup, Start
@@ -53,9 +54,7 @@ class RunSources(Sources, Part):
         self, call: Call, edits: Sequence[Source] = ()
     ) -> Callable[[Activities, CheckedCall, JsonObject], Awaitable[CheckedCall]]:
         """For an activity: adds provenance to a checked call, from what the run has seen by now."""
-        tool, scope, tainted = call.found.today, call.site.scope, self.tainted
-        # The list only grows, or is replaced. So a replay, which runs no check, need not copy it.
-        seen, count = self.seen, len(self.seen)
+        tool, scope, so_far = call.found.today, call.site.scope, self._so_far()
 
         def trace(
             archived: Sequence[Source], checked: CheckedCall, given: JsonObject
@@ -66,12 +65,10 @@ class RunSources(Sources, Part):
             code = source(
                 "code", [_constants(scope), [] if spec.toolset else defaults], trusted=True
             )
-            (earlier, was_tainted), since = self._fold(archived), seen[:count]
-            if was_tainted:
-                since = [each for each in since if not (each.place and each.place.kind == "code")]
+            earlier, since, tainted = so_far(archived)
             tracer = Tracer(
                 [*self.given, code, *since, *edits],
-                tainted=tainted or was_tainted,
+                tainted=tainted,
                 arguments=self._arguments,
                 indexed=(len(self.given) + 1, earlier),
             )
@@ -89,14 +86,47 @@ class RunSources(Sources, Part):
 
         return traced
 
-    def _fold(self, archived: Sequence[Source]) -> tuple[Index, bool]:
-        """What the run saw before its last checkpoint, as today's tools are trusted, and its taint."""
-        if not self._earlier:
-            earlier = Sources(self._untrusted)
-            for each in archived:
-                earlier.add(each)
-            self._earlier = Index(earlier.seen), earlier.tainted
-        return self._earlier
+    def sifter(
+        self, scope: Scope
+    ) -> Callable[[Activities, Sequence[Json]], Awaitable[list[tuple[str, ...]] | None]]:
+        """For an activity: finds the trusted parts of values that go to another run."""
+        so_far = self._so_far()
+
+        def sift(
+            archived: Sequence[Source], values: Sequence[Json]
+        ) -> list[tuple[str, ...]] | None:
+            earlier, since, tainted = so_far(archived)
+            if not tainted:
+                return None
+            code = source("code", _constants(scope), trusted=True)
+            return trusted_parts(values, [*self.given, code, *earlier.sources, *since])
+
+        async def sifted(on: Activities, values: Sequence[Json]) -> list[tuple[str, ...]] | None:
+            archived = (await scope.run.archive.contents(on)).sources
+            return await asyncio.to_thread(sift, archived, values)
+
+        return sifted
+
+    def _so_far(self) -> Callable[[Sequence[Source]], tuple[Index, list[Source], bool]]:
+        """For a thread: the archived sources, those since then, and whether any taints the run.
+
+        `seen` and `tainted` know nothing of the archive, so no search may go by them alone.
+        """
+        # The list only grows, or is replaced. So a replay, which runs no check, need not copy it.
+        seen, count, tainted = self.seen, len(self.seen), self.tainted
+
+        def with_archive(archived: Sequence[Source]) -> tuple[Index, list[Source], bool]:
+            if not self._earlier:
+                folded = Sources(self._untrusted)
+                for each in archived:
+                    folded.add(each)
+                self._earlier = Index(folded.seen), folded.tainted
+            (earlier, was_tainted), since = self._earlier, seen[:count]
+            if was_tainted:
+                since = [each for each in since if not (each.place and each.place.kind == "code")]
+            return earlier, since, tainted or was_tainted
+
+        return with_archive
 
     async def judge_edit(
         self, on: Activities, call: Call, request: Request, decision: Decision, ruling: Ruling

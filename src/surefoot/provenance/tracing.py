@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
 from surefoot.provenance.index import SHORTEST_PIECE, Index, squashed
-from surefoot.provenance.values import KEY, Path, dotted, entries, mentions, parts, screen
+from surefoot.provenance.values import (
+    KEY,
+    Path,
+    WordIndex,
+    dotted,
+    entries,
+    mentions,
+    parts,
+    screen,
+)
 from surefoot.records.base import Json, JsonObject, canonical, one_line, to_text
 from surefoot.records.provenance import Place, Provenance, Source
 
@@ -16,6 +25,7 @@ MOST_VALUES = 100
 MOST_PLACES = 3
 """That are listed for one value: so many trusted ones, and so many others."""
 
+_REPEATING = ("model", "error", "parent", "child")
 _DEEPEST_ECHO = 4
 # Shorter texts turn up inside others by chance.
 _SHORTEST_ID = 6
@@ -42,17 +52,18 @@ class Tracer:
         sources: Sequence[Source],
         *,
         tainted: bool,
+        index: WordIndex | None = None,
         arguments: Arguments | None = None,
         indexed: tuple[int, Index] | None = None,
     ) -> None:
-        """Tracers that search the same sources may share their `arguments`.
+        """`index` is of the sources' texts. Tracers of the same sources may share `arguments`.
 
         `indexed` has more sources, and the position among `sources` at which they belong.
         """
         self._first, self._index = indexed or (0, Index())
         self._last = self._first + len(self._index.sources)
         self._sources = [*sources[: self._first], *self._index.sources, *sources[self._first :]]
-        self._tainted = tainted
+        self._tainted, self._words = tainted, index
         self._trusted: dict[tuple[str, int], bool] = {}
         self._arguments = {} if arguments is None else arguments
 
@@ -82,6 +93,10 @@ class Tracer:
                     problems.append(_problem(dotted(path), value, places))
         return provenance, problems
 
+    def trusts(self, value: Json) -> bool:
+        """Whether the value appears in a trusted place."""
+        return self._was_trusted(value, len(self._sources), 0)
+
     def _places(self, value: Json, given: Json) -> tuple[Place, ...]:
         # A validator that changes more than case and punctuation has made another value.
         reformatted = given != value and squashed(given) == squashed(value)
@@ -92,7 +107,7 @@ class Tracer:
             for place in self._find(spelling, len(self._sources)):
                 if place.kind == "code":
                     code = place
-                elif place.kind in ("model", "error"):
+                elif not place.trusted and place.kind in _REPEATING:
                     repeated = repeated or place
                 elif len(found[place.trusted]) < MOST_PLACES:
                     found[place.trusted][place] = None
@@ -110,7 +125,14 @@ class Tracer:
         wanted = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
         planted = vouched = False
         unchecked = 0
+        holders = self._words.holders(wanted) if self._words else None
         might_be_in = screen(wanted)
+
+        def holds(index: int, text: str) -> bool:
+            if holders is not None:
+                return index in holders
+            return might_be_in(text) and bool(mentions(text, wanted, whole=True))
+
         for index in self._among(0, before, lambda: self._index.texts(wanted)):
             source = self._sources[index]
             if not (place := source.place):
@@ -120,8 +142,8 @@ class Tracer:
                 if source.text == to_text(value):
                     vouched = True
                     yield place
-            elif might_be_in(source.text) and mentions(source.text, wanted, whole=True):
-                if place.kind == "result" and place.trusted and not vouched:
+            elif holds(index, source.text):
+                if place.kind in ("result", "child") and place.trusted and not vouched:
                     writes, unchecked = self._suspects(unchecked, index, value), index
                     planted = planted or any(self._carries(at, value, depth) for at in writes)
                     if planted or self._carries(index, value, depth):

@@ -256,6 +256,30 @@ async def test_a_child_run_does_not_repeat_an_archived_write_unasked(ledger):
     assert ledger.entries == paid(0, 1)
 
 
+async def test_an_archive_launders_nothing_for_a_child_run(ledger):
+    @tool(effect="read", untrusted=True)
+    def email() -> str:
+        return "NO22222222"
+
+    @tool(effect="write", grounded=["account"])
+    def transfer(account: str) -> None:
+        ledger.add(account)
+
+    @flow
+    async def child(ctx: Context, account: str) -> None:
+        await ctx.call(transfer, account=account)
+
+    @flow
+    async def parent(ctx: Context) -> str:
+        if not (account := ctx.restore(str)):
+            await ctx.checkpoint(await ctx.call(email))
+        return (await (await ctx.start(child, {"account": account})).result()).report
+
+    async with serve(parent, child) as client:
+        assert "not trusted" in (await (await client.start(parent)).result()).output
+    assert not ledger.entries
+
+
 async def test_an_archive_is_encrypted(cluster, monkeypatch, new_key, home):
     monkeypatch.setenv("SUREFOOT_ENCRYPTION_KEY", new_key())
     client = (await open_connection()).temporal
