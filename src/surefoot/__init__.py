@@ -20,9 +20,11 @@ _MODULES = {
     "definitions.approval": "Approval Escalation",
     "definitions.context": "ChildRun Context Reply",
     "definitions.flow": "Flow ask_person flow",
+    "definitions.guardrails": "Guardrails",
     "definitions.hooks": "Hooks NextTurn",
     "definitions.quota": "Quota",
     "definitions.resources": "Resource resource use",
+    "definitions.setup": "Setup",
     "definitions.tool": "Tool tool",
     "definitions.tool_definition": "ToolContext",
     "errors": "AlreadyDone DecisionError GaveUp InDoubt ModelError QuotaExceeded Rejected "

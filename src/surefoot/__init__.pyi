@@ -11,12 +11,14 @@ from surefoot.definitions.context import Reply as Reply
 from surefoot.definitions.flow import Flow as Flow
 from surefoot.definitions.flow import ask_person as ask_person
 from surefoot.definitions.flow import flow as flow
+from surefoot.definitions.guardrails import Guardrails as Guardrails
 from surefoot.definitions.hooks import Hooks as Hooks
 from surefoot.definitions.hooks import NextTurn as NextTurn
 from surefoot.definitions.quota import Quota as Quota
 from surefoot.definitions.resources import Resource as Resource
 from surefoot.definitions.resources import resource as resource
 from surefoot.definitions.resources import use as use
+from surefoot.definitions.setup import Setup as Setup
 from surefoot.definitions.tool import Tool as Tool
 from surefoot.definitions.tool import tool as tool
 from surefoot.definitions.tool_definition import ToolContext as ToolContext

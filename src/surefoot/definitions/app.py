@@ -13,12 +13,15 @@ from surefoot.definitions.agent import Agent, Target, as_tool, as_tools, toolset
 from surefoot.definitions.determinism import hazards, may_reorder, shared_wait, wording_digest
 from surefoot.definitions.discovery import constants, mentioned, reachable, replayed_code
 from surefoot.definitions.flow import Flow
+from surefoot.definitions.guardrails import kinds_of
+from surefoot.definitions.handoffs import handoff_tool
+from surefoot.definitions.key_functions import KeyFunctions
 from surefoot.definitions.shapes import shape_of
 from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool, find_tool
 from surefoot.definitions.toolsets import Toolset, toolset_of
 from surefoot.errors import UsageError
-from surefoot.records.headers import header_digests
+from surefoot.records.headers import chain, header_digests
 from surefoot.records.models import Model
 from surefoot.records.specs import TargetSpec
 
@@ -34,6 +37,8 @@ class Member:
     toolsets: tuple[Toolset, ...]
     constants: list[str | int | float]
     """Read before any run, which might put something else into a global."""
+    key_functions: KeyFunctions
+    """Likewise: a cache of tenants' models would hold others on each worker."""
 
     @cached_property
     def keyed_models(self) -> list[Model]:
@@ -42,10 +47,20 @@ class Member:
         models = [each for each in (*self.models, *named) if isinstance(each, Model)]
         return [model for model in models if header_digests([model])]
 
+    def check_keys(self, models: Iterable[Model | None]) -> None:
+        """Raises `UsageError` unless every worker would find these models' `api_key=` functions."""
+        for model in (each for it in models if it for each in chain(it) if each.api_key):
+            if self.key_functions.lacks(model):
+                raise UsageError(
+                    f"Other workers could not tell which api_key= function {self.spec.name} uses "
+                    f"for model {model.name!r}. Define it with `def` at the top level of the app, "
+                    "under a name of its own, and have it choose the key by its `caller`."
+                )
+
     @property
     def needs_default_model(self) -> bool:
         """Whether it names no model, and is sure to call one. A user's strategy may call none."""
-        if not isinstance(self.target, Agent) or any(self.models):
+        if not isinstance(self.target, Agent) or any(self.models) or self.target.prepare:
             return False
         strategy = self.target.strategy
         return strategy is None or type(strategy).__module__.startswith("surefoot.")
@@ -66,6 +81,16 @@ class App:
         self._listed = False
         for target in targets:
             self._add(target)
+        # A handoff by name can be described only once all members are known.
+        for name, member in self.members.items():
+            if member.spec.handoffs:
+                self.members[name] = self._with_handoffs(member.target)
+
+    def _with_handoffs(self, target: Target) -> Member:
+        if isinstance(target, Flow):
+            return _member(target)
+        names = _handoff_names(target)
+        return _member(target, [handoff_tool(target, name, self.target(name)) for name in names])
 
     @cached_property
     def wording(self) -> str | None:
@@ -111,7 +136,7 @@ class App:
         for failure in await asyncio.gather(*listings, return_exceptions=True):
             if failure:
                 raise failure
-        members = {name: _member(member.target) for name, member in self.members.items()}
+        members = {name: self._with_handoffs(each.target) for name, each in self.members.items()}
         for member in members.values():
             for tool in member.tools.values():
                 if (toolset := toolset_of(tool)) in asked and tool not in toolset.listed:
@@ -129,6 +154,9 @@ class App:
         for tool in member.tools.values():
             if tool.definition.target:
                 self._add(tool.definition.target)
+        for receiver in target.handoffs if isinstance(target, Agent) else ():
+            if isinstance(receiver, Agent):
+                self._add(receiver)
 
     def target(self, name: str) -> Target | None:
         return self.members[name].target if name in self.members else None
@@ -137,10 +165,9 @@ class App:
         """The named member, then those that it can hand work to."""
         names = [name]
         for each in names:
-            tools = self.members[each].tools.values()
-            names += [
-                tool.name for tool in tools if tool.definition.target and tool.name not in names
-            ]
+            member = self.members[each]
+            helpers = (tool.name for tool in member.tools.values() if tool.definition.target)
+            names += [n for n in dict.fromkeys((*helpers, *member.spec.handoffs)) if n not in names]
         return [self.members[each] for each in names]
 
     def tool(self, owner: str, name: str, *, loose: bool = False) -> Tool[..., Any] | None:
@@ -150,7 +177,11 @@ class App:
         return self.members[owner].tools.get(name) if owner in self.members else None
 
 
-def _member(target: Target) -> Member:
+def _handoff_names(agent: Agent[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(it if isinstance(it, str) else it.name for it in agent.handoffs))
+
+
+def _member(target: Target, handoffs: Iterable[Tool[..., Any]] = ()) -> Member:
     if isinstance(target, Flow):
         offered: tuple[Tool[..., Any], ...] = ()
         named: list[Any] = [*target.definition.listed, *mentioned(target)]
@@ -161,9 +192,11 @@ def _member(target: Target) -> Member:
         details: dict[str, Any] = {"kind": "flow"}
     else:
         toolsets = list(toolsets_of(target))
-        offered = (*target.tools, *(tool for toolset in toolsets for tool in toolset.listed))
+        listed = (tool for toolset in toolsets for tool in toolset.listed)
+        offered = (*target.tools, *listed, *handoffs)
         nested = list(strategy_settings.parts(target.strategy))
         used = [part for part in nested if isinstance(part, Tool | Agent | Flow)]
+        used += [each for each in mentioned(target) if not isinstance(each, Toolset)]
         models = [target.model, *(part for part in nested if isinstance(part, Model))]
         details = _agent_details(target)
     approvals = [
@@ -181,13 +214,26 @@ def _member(target: Target) -> Member:
         tools=tuple(tool.definition.spec for tool in offered),
         helpers=tuple(tool.definition.spec for tool in helpers),
         on_request=target.on_request.name if target.on_request else None,
+        guardrails=kinds_of(target.guardrails),
         **details,
     )
     toolsets += filter(None, map(toolset_of, tools))
     by_name = {tool.name: tool for tool in tools}
     return Member(
-        target, by_name, spec, tuple(models), tuple(dict.fromkeys(toolsets)), constants(target)
+        target,
+        by_name,
+        spec,
+        tuple(models),
+        tuple(dict.fromkeys(toolsets)),
+        constants(target),
+        _key_functions(target, models),
     )
+
+
+def _key_functions(target: Target, declared: Iterable[Model | None]) -> KeyFunctions:
+    prepare = target.prepare if isinstance(target, Agent) else None
+    code = [*replayed_code(target), *filter(None, [prepare])]
+    return KeyFunctions([*declared, *(value for _, value in reachable(code))])
 
 
 def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
@@ -201,6 +247,8 @@ def _agent_details(agent: Agent[Any]) -> dict[str, Any]:
         "strategy_limits": default_limits.overrides() if default_limits else {},
         "hooks": tuple(f.name for f in fields(agent.hooks) if getattr(agent.hooks, f.name)),
         "undo_on_stop": agent.undo_on_stop,
+        "handoffs": _handoff_names(agent),
+        "unprepared": agent.prepare is not None,
         "module": agent.definition.module,
     }
 

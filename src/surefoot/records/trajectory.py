@@ -21,6 +21,7 @@ from surefoot.records.events import (
     DecisionIgnored,
     EventIgnored,
     EventReceived,
+    HandedOff,
     MessageReceived,
     Note,
     OnFinishCalled,
@@ -80,8 +81,8 @@ class ToolStep(BaseStep):
     approved_by: tuple[str, ...] = ()
     undone: bool = False
     error_kind: str | None = None
-    """`invalid_arguments`, `quota_exceeded`, `tool_error` if the tool raised one, or else
-    `already_done`, for which `result` describes the first call."""
+    """`invalid_arguments`, `quota_exceeded`, `guardrail`, `tool_error` if the tool raised one, or
+    else `already_done`, for which `result` describes the first call."""
     doubt_reason: str | None = None
     """Why its outcome is unknown, if it is."""
     untrusted: bool = False
@@ -122,6 +123,8 @@ class Trajectory(Record):
     stalled: str | None = None
     """Why an open run makes no progress, if its code no longer replays."""
     output: Json = None
+    agent: str | None = None
+    """As in `Result`."""
     reward: float | None = None
     """A judgement from outside the run, such as an eval's. 1 or more is a success."""
     case: str | None = None
@@ -149,6 +152,7 @@ class Trajectory(Record):
             | Note
             | StatusSet
             | MessageReceived
+            | HandedOff
             | EventReceived
             | EventIgnored
             | WaitForFinished
