@@ -20,8 +20,8 @@ async def trusted_in(output: Json, scope: Scope) -> Trusted:
     """A deploy can change what is trusted, so this is a check even if nothing is untrusted."""
     sift = scope.run.sources.sifter(scope)
 
-    async def check(_: Activities) -> _Sifted:
-        found = await sift([output])
+    async def check(on: Activities) -> _Sifted:
+        found = await sift(on, [output])
         return _Sifted(trusted=found[0] if found else None)
 
     with suppress(Unavailable):

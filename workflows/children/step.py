@@ -177,10 +177,11 @@ class ChildrenStep:
         )
         self._items = with_ids(earlier.plan.stem if earlier else fresh.stem)
         conversation = run.children.begin_claiming()
-        unclaimed = () if run.children.tally else run.ledger.with_inherited()
+        is_first, ledger = not run.children.tally, dict(run.ledger.entries)
         sift = run.sources.sifter(self._scope)
 
         async def look(on: Activities) -> wire.Prepared:
+            own = await run.archive.all_writes(on, ledger) if is_first else ()
             prepared = await prepare(
                 on.client,
                 on.app,
@@ -191,9 +192,9 @@ class ChildrenStep:
                 ids=[item.id for item in self._items],
                 execution=run.info.execution,
                 conversation=conversation,
-                unclaimed=unclaimed,
+                unclaimed=(*run.ledger.inherited, *own) if is_first else (),
             )
-            trusted = await sift([item.task for item in given])
+            trusted = await sift(on, [item.task for item in given])
             return prepared.model_copy(update={"trusted": trusted and tuple(trusted)})
 
         plan = await run.scheduler.call_local(

@@ -6,11 +6,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from surefoot.activities.dispatch import Activities
 from surefoot.approvals.policy import CheckedCall, Ruling
 from surefoot.definitions.app import App
+from surefoot.provenance.index import Index
 from surefoot.provenance.passing import trusted_parts
 from surefoot.provenance.sources import Sources, room_for, source, within
-from surefoot.provenance.tracing import Tracer, edited_values
+from surefoot.provenance.tracing import Arguments, Tracer, edited_values
 from surefoot.provenance.values import parts
 from surefoot.records.base import Json, JsonObject, to_text
 from surefoot.records.provenance import Source
@@ -31,60 +33,103 @@ class RunSources(Sources, Part):
     def __init__(self, app: App) -> None:
         tools = [tool for member in app.members.values() for tool in member.tools.values()]
         super().__init__({tool.name for tool in tools if tool.definition.spec.untrusted})
-        self._app = app
+        self.room = room_for(app)
+        self._archived: Sequence[Source] = ()
+        self._earlier: tuple[Index, bool] | None = None
+        self._arguments: Arguments = {}
 
     def restore(self, start: Start, setup: RunSetup) -> None:
         self.open(start, setup)
 
     def snapshot(self) -> dict[str, Any]:
-        return {"sources": within(self.seen, room_for(self._app))}
+        archived = set(map(id, self._archived))
+        left = [each for each in self.seen if id(each) not in archived]
+        return {"sources": within(left, self.room)}
+
+    def archived(self, sources: Sequence[Source]) -> None:
+        """The coming checkpoint need not carry these, but only what is seen after them."""
+        self._archived = sources
 
     def tracer(
         self, call: Call, edits: Sequence[Source] = ()
-    ) -> Callable[[CheckedCall, JsonObject], Awaitable[CheckedCall]]:
+    ) -> Callable[[Activities, CheckedCall, JsonObject], Awaitable[CheckedCall]]:
         """For an activity: adds provenance to a checked call, from what the run has seen by now."""
-        tool, scope, tainted = call.found.today, call.site.scope, self.tainted
-        # The list only grows, or is replaced. So a replay, which runs no check, need not copy it.
-        seen, count = self.seen, len(self.seen)
+        tool, scope, so_far = call.found.today, call.site.scope, self._so_far()
 
-        def trace(checked: CheckedCall, given: JsonObject) -> CheckedCall:
+        def trace(
+            archived: Sequence[Source], checked: CheckedCall, given: JsonObject
+        ) -> CheckedCall:
             assert tool
             spec = tool.spec
             defaults = [v for path, v in parts(spec.parameters) if path[-1:] == ("default",)]
             code = source(
                 "code", [_constants(scope), [] if spec.toolset else defaults], trusted=True
             )
-            tracer = Tracer([*self.given, code, *seen[:count], *edits], tainted=tainted)
+            earlier, since, tainted = so_far(archived)
+            tracer = Tracer(
+                [*self.given, code, *since, *edits],
+                tainted=tainted,
+                arguments=self._arguments,
+                indexed=(len(self.given) + 1, earlier),
+            )
             schema = tool.signature.arguments.dumped_schema if spec.grounded else None
             found, problems = tracer.trace(checked.args, given, spec.grounded, schema=schema)
             why = " ".join([f"{spec.name} was not called.", *problems[:10], _ADVICE])
             verdict = {"ungrounded": why} if problems else {"grounded": spec.grounded}
             return checked.model_copy(update={"provenance": found, **verdict})
 
-        async def traced(checked: CheckedCall, given: JsonObject) -> CheckedCall:
+        async def traced(on: Activities, checked: CheckedCall, given: JsonObject) -> CheckedCall:
             if checked.problem or call.found.spec.delegated:
                 return checked
-            return await asyncio.to_thread(trace, checked, given)
+            archived = (await call.run.archive.contents(on)).sources
+            return await asyncio.to_thread(trace, archived, checked, given)
 
         return traced
 
     def sifter(
         self, scope: Scope
-    ) -> Callable[[Sequence[Json]], Awaitable[list[tuple[str, ...]] | None]]:
+    ) -> Callable[[Activities, Sequence[Json]], Awaitable[list[tuple[str, ...]] | None]]:
         """For an activity: finds the trusted parts of values that go to another run."""
-        tainted, seen, count = self.tainted, self.seen, len(self.seen)
+        so_far = self._so_far()
 
-        def sift(values: Sequence[Json]) -> list[tuple[str, ...]]:
+        def sift(
+            archived: Sequence[Source], values: Sequence[Json]
+        ) -> list[tuple[str, ...]] | None:
+            earlier, since, tainted = so_far(archived)
+            if not tainted:
+                return None
             code = source("code", _constants(scope), trusted=True)
-            return trusted_parts(values, [*self.given, code, *seen[:count]])
+            return trusted_parts(values, [*self.given, code, *earlier.sources, *since])
 
-        async def sifted(values: Sequence[Json]) -> list[tuple[str, ...]] | None:
-            return await asyncio.to_thread(sift, values) if tainted else None
+        async def sifted(on: Activities, values: Sequence[Json]) -> list[tuple[str, ...]] | None:
+            archived = (await scope.run.archive.contents(on)).sources
+            return await asyncio.to_thread(sift, archived, values)
 
         return sifted
 
+    def _so_far(self) -> Callable[[Sequence[Source]], tuple[Index, list[Source], bool]]:
+        """For a thread: the archived sources, those since then, and whether any taints the run.
+
+        `seen` and `tainted` know nothing of the archive, so no search may go by them alone.
+        """
+        # The list only grows, or is replaced. So a replay, which runs no check, need not copy it.
+        seen, count, tainted = self.seen, len(self.seen), self.tainted
+
+        def with_archive(archived: Sequence[Source]) -> tuple[Index, list[Source], bool]:
+            if not self._earlier:
+                folded = Sources(self._untrusted)
+                for each in archived:
+                    folded.add(each)
+                self._earlier = Index(folded.seen), folded.tainted
+            (earlier, was_tainted), since = self._earlier, seen[:count]
+            if was_tainted:
+                since = [each for each in since if not (each.place and each.place.kind == "code")]
+            return earlier, since, tainted or was_tainted
+
+        return with_archive
+
     async def judge_edit(
-        self, call: Call, request: Request, decision: Decision, ruling: Ruling
+        self, on: Activities, call: Call, request: Request, decision: Decision, ruling: Ruling
     ) -> Ruling:
         """An editor vouches for the values that they bring in, and for no others."""
         if not ruling.edited:
@@ -93,7 +138,7 @@ class RunSources(Sources, Part):
             source("edit", to_text(value), trusted=True, name=decision.by, step=request.step)
             for value in edited_values(request.args, decision.args or {}, ruling.edited.args)
         ]
-        edited = await self.tracer(call, edits)(ruling.edited, ruling.value)
+        edited = await self.tracer(call, edits)(on, ruling.edited, ruling.value)
         if edited.ungrounded:
             return Ruling(problem=f"The edit was refused. {edited.ungrounded}")
         return ruling.model_copy(update={"edited": edited})

@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-from surefoot.provenance.values import KEY, Path, WordIndex, dotted, entries, mentions, parts
+from surefoot.provenance.index import SHORTEST_PIECE, Index, squashed
+from surefoot.provenance.values import (
+    KEY,
+    Path,
+    WordIndex,
+    dotted,
+    entries,
+    mentions,
+    parts,
+    screen,
+)
 from surefoot.records.base import Json, JsonObject, canonical, one_line, to_text
 from surefoot.records.provenance import Place, Provenance, Source
 
@@ -19,19 +29,43 @@ _REPEATING = ("model", "error", "parent", "child")
 _DEEPEST_ECHO = 4
 # Shorter texts turn up inside others by chance.
 _SHORTEST_ID = 6
-_SHORTEST_PIECE = 3
 _AMOUNT = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]{2}")
-_SEPARATORS = re.compile(r"[\W_]+")
+
+
+class _Squashed:
+    """A call's arguments, each with its text without case and punctuation."""
+
+    def __init__(self, call: Source) -> None:
+        self._call = call  # So that no other object takes its id.
+        self.values = [(each, squashed(each)) for _, each in entries(call.args)]
+        self.joined = " ".join(text for _, text in self.values)
+        self.pieces = [text for _, text in self.values if len(text) >= SHORTEST_PIECE]
+
+
+Arguments = dict[int, _Squashed]
+"""By the `id` of their source."""
 
 
 class Tracer:
     def __init__(
-        self, sources: Sequence[Source], *, tainted: bool, index: WordIndex | None = None
+        self,
+        sources: Sequence[Source],
+        *,
+        tainted: bool,
+        index: WordIndex | None = None,
+        arguments: Arguments | None = None,
+        indexed: tuple[int, Index] | None = None,
     ) -> None:
-        """`index` is of the sources' texts."""
-        self._sources, self._tainted, self._index = sources, tainted, index
+        """`index` is of the sources' texts. Tracers of the same sources may share `arguments`.
+
+        `indexed` has more sources, and the position among `sources` at which they belong.
+        """
+        self._first, self._index = indexed or (0, Index())
+        self._last = self._first + len(self._index.sources)
+        self._sources = [*sources[: self._first], *self._index.sources, *sources[self._first :]]
+        self._tainted, self._words = tainted, index
         self._trusted: dict[tuple[str, int], bool] = {}
-        self._arguments: dict[int, list[tuple[Json, str]]] = {}
+        self._arguments = {} if arguments is None else arguments
 
     def trace(
         self,
@@ -65,7 +99,7 @@ class Tracer:
 
     def _places(self, value: Json, given: Json) -> tuple[Place, ...]:
         # A validator that changes more than case and punctuation has made another value.
-        reformatted = given != value and _squashed(given) == _squashed(value)
+        reformatted = given != value and squashed(given) == squashed(value)
         found: dict[bool, dict[Place, None]] = {True: {}, False: {}}
         code = None if self._tainted else Place(kind="code", trusted=True)
         repeated: Place | None = None
@@ -82,27 +116,36 @@ class Tracer:
         return (*trusted, *found[False]) or self._last_resort(repeated)
 
     def _last_resort(self, repeated: Place | None) -> tuple[Place, ...]:
-        places = (each.place for each in self._sources if each.place)
-        place = next((place for place in places if place.kind == "unknown"), None)
+        among = self._among(0, len(self._sources), lambda: self._index.forgotten)
+        places = (self._sources[index].place for index in among)
+        place = next((place for place in places if place and place.kind == "unknown"), None)
         return tuple(filter(None, (repeated, place)))
 
     def _find(self, value: Json, before: int, depth: int = 0) -> Iterator[Place]:
         wanted = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
-        writes: list[int] = []
         planted = vouched = False
-        holders = self._index.holders(wanted) if self._index else None
-        for index, source in enumerate(self._sources[:before]):
+        unchecked = 0
+        holders = self._words.holders(wanted) if self._words else None
+        might_be_in = screen(wanted)
+
+        def holds(index: int, text: str) -> bool:
+            if holders is not None:
+                return index in holders
+            return might_be_in(text) and bool(mentions(text, wanted, whole=True))
+
+        for index in self._among(0, before, lambda: self._index.texts(wanted)):
+            source = self._sources[index]
             if not (place := source.place):
-                writes.append(index)
-            elif place.kind == "edit":
+                continue
+            if place.kind == "edit":
                 # Whoever mends a typo in a text does not vouch for all else that it says.
                 if source.text == to_text(value):
                     vouched = True
                     yield place
-            elif mentions(source.text, wanted, whole=True) if holders is None else index in holders:
+            elif holds(index, source.text):
                 if place.kind in ("result", "child") and place.trusted and not vouched:
+                    writes, unchecked = self._suspects(unchecked, index, value), index
                     planted = planted or any(self._carries(at, value, depth) for at in writes)
-                    writes.clear()
                     if planted or self._carries(index, value, depth):
                         place = place.model_copy(update={"trusted": False})
                 elif (
@@ -111,6 +154,30 @@ class Tracer:
                     continue
                 vouched |= place.trusted
                 yield place
+
+    def _among(self, start: int, stop: int, look_up: Callable[[], list[int]]) -> Iterator[int]:
+        """The positions in this range, but of the indexed ones only those that are looked up."""
+        yield from range(start, min(stop, self._first))
+        if max(start, self._first) < min(stop, self._last):
+            yield from (at for each in look_up() if start <= (at := self._first + each) < stop)
+        yield from range(max(start, self._last), stop)
+
+    def _suspects(self, start: int, stop: int, value: Json) -> Iterator[int]:
+        """The writes in this range, but for most that have nothing `_overlapping` the value."""
+        bare = squashed(value)
+        is_short, has = len(bare) < _SHORTEST_ID, bare.__contains__
+        for index in self._among(start, stop, lambda: self._index.writes(value)):
+            if self._sources[index].place:
+                continue
+            arguments = self._squashed_arguments(index)
+            if is_short or bare in arguments.joined or any(map(has, arguments.pieces)):
+                yield index
+
+    def _squashed_arguments(self, index: int) -> _Squashed:
+        call = self._sources[index]
+        if id(call) not in self._arguments:
+            self._arguments[id(call)] = _Squashed(call)
+        return self._arguments[id(call)]
 
     def _carries(self, index: int, value: Json, depth: int) -> bool:
         """Whether that call was given the value, in any spelling, in an untrusted argument."""
@@ -121,17 +188,14 @@ class Tracer:
 
     def _overlapping(self, index: int, value: Json) -> list[Json]:
         """That call's arguments which hold the value, or which make up most of it together."""
-        if index not in self._arguments:
-            args = self._sources[index].args
-            self._arguments[index] = [(each, _squashed(each)) for _, each in entries(args)]
-        arguments, bare = self._arguments[index], _squashed(value)
+        arguments, bare = self._squashed_arguments(index).values, squashed(value)
         holders = [
             argument
             for argument, text in arguments
             if (bare in text if len(bare) >= _SHORTEST_ID else _holds(argument, value))
         ]
         pieces = [
-            (a, text) for a, text in arguments if len(text) >= _SHORTEST_PIECE and text in bare
+            (a, text) for a, text in arguments if len(text) >= SHORTEST_PIECE and text in bare
         ]
         is_most = 2 * sum(len(text) for _, text in pieces) > len(bare)
         return holders + [argument for argument, _ in pieces if is_most]
@@ -165,12 +229,7 @@ def _problem(name: str, value: Json, places: Sequence[Place]) -> str:
 
 
 def _holds(argument: Json, value: Json) -> bool:
-    if _squashed(argument) == _squashed(value):
+    if squashed(argument) == squashed(value):
         return True
     wanted = value.casefold() if isinstance(value, str) else value
     return bool(mentions(to_text(argument).casefold(), wanted))
-
-
-def _squashed(value: Json) -> str:
-    """Without case and punctuation."""
-    return _SEPARATORS.sub("", to_text(value)).casefold()
