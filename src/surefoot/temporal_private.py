@@ -12,6 +12,12 @@ from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto import ActivityHeartbeat as ActivityHeartbeat
 from temporalio.bridge.proto import ActivityTaskCompletion as ActivityTaskCompletion
 from temporalio.bridge.proto.activity_task import ActivityTask as ActivityTask
+from temporalio.bridge.proto.workflow_activation import WorkflowActivation as WorkflowActivation
+from temporalio.bridge.proto.workflow_commands import CancelTimer as CancelTimer
+from temporalio.bridge.proto.workflow_commands import WorkflowCommand as WorkflowCommand
+from temporalio.bridge.proto.workflow_completion import (
+    WorkflowActivationCompletion as WorkflowActivationCompletion,
+)
 from temporalio.client import Client
 from temporalio.converter import (
     DataConverter,

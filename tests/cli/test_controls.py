@@ -11,6 +11,10 @@ def test_pause_resume_key_release_and_quota(stage, ledger):
     stage.do(waits_for(run, "pause"))
     assert "by ana: [red]Audit\\x1b[2J" in surefoot("pauses").stdout
     assert "Waiting for payable to be resumed (paused by ana" in surefoot("show", run.id).stdout
+    for tool, warned in ("pay_invoce", True), ("pay_invoice", False):
+        assert ("They have: pay_invoice" in surefoot("pause", "--tool", tool).stderr) is warned
+        surefoot("resume", "--tool", tool)
+    assert """'["acme",17]'""" in surefoot("key", "pay_invoice", '["acme", 17]').stdout
     assert "has not begun" in surefoot("key", "pay_invoice", "A-1").stdout
     assert "Still paused" in surefoot("resume", "--all", status=1).stdout
     surefoot("resume", "--name", "payable", "--by", "bo")

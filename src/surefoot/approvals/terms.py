@@ -117,5 +117,8 @@ class Policy:
             check(found)
         except Exception as error:
             logger.warning("`%s` of %s raised", role, self.tool.spec.name, exc_info=True)
-            raise UsageError(f"{what} could not be found out ({error!r}). Try again.") from None
+            raise UsageError(
+                f"{what} could not be found out: `{role}` of {self.tool.spec.name} raised "
+                f"{error!r}. Try again, deploy a fix, or cancel the run."
+            ) from None
         return found

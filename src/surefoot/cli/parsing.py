@@ -14,6 +14,7 @@ from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from surefoot.errors import UsageError
+from surefoot.records.base import parse_json
 from surefoot.records.numbers import is_long_number, read_number
 from surefoot.text_files import decode_text, read_text
 
@@ -158,3 +159,8 @@ def duration_of(text: str) -> timedelta:
         raise UsageError(f"{text!r} is not a duration. Write it like 90s, 15m, 1h30m or 2d.")
     parts = (timedelta(**{_UNITS[unit]: float(n)}) for n, unit in _DURATION.findall(spans))
     return sum(parts, timedelta())
+
+
+def read_key(text: str) -> object:
+    """A tuple is written as a JSON list, however that is spaced. Any other key is its text."""
+    return next((value for value in parse_json(text) if isinstance(value, list)), text)

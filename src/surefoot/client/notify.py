@@ -34,7 +34,8 @@ async def _send(client: Client, run_id: str, event: Notification) -> SurefootErr
     handle = client.get_workflow_handle(run_id)
     ended = UsageError(
         f"Run {run_id} has ended, so it did not get the event {event.name!r}. "
-        "If it failed, retry it and send the event again. If a fork took its place, notify that."
+        "Unless it completed, you can retry it and send the event again. If a fork took its "
+        "place, notify that."
     )
     try:
         description = await handle.describe()

@@ -82,10 +82,21 @@ class Tool(Generic[P, R_co]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.definition.body is None:
             raise UsageError(f"{self.name} can only be called in a run: `await ctx.call(...)`.")
+        if self.effect != "read" and _in_workflow():
+            raise UsageError(
+                f"A flow or hook called {self.name} as a function. That would skip its approval, "
+                f"and happen again on each replay. Write `await ctx.call({self.name}, ...)`."
+            )
         return self.definition.body.function(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<{self.effect} tool {self.name}>"
+
+
+def _in_workflow() -> bool:
+    """Without importing temporalio, which defining and testing a tool does not need."""
+    workflow = sys.modules.get("temporalio.workflow")
+    return bool(workflow and workflow.in_workflow())
 
 
 _defined: weakref.WeakSet[Tool[..., Any]] = weakref.WeakSet()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
 from datetime import UTC, datetime
 from functools import partial
 
@@ -91,6 +92,15 @@ class HistoryReader(HistoryDecoder):
         entry = await self._first_entry(None)
         await self.take(entry)
         return self.projection.name, self.projection.start
+
+    async def tools(self) -> set[str]:
+        """The names of the tools that the run recorded at its start."""
+        async with aclosing(self.events(wait=False)) as events:
+            async for _ in events:
+                if self.projection.run_setup.manifest.targets:
+                    break
+        targets = self.projection.run_setup.manifest.targets.values()
+        return {tool.name for target in targets for tool in (*target.tools, *target.helpers)}
 
     async def signal_time(self, execution: str, name: str, index: int) -> datetime:
         """When Temporal received that execution's signal of this name and index."""

@@ -36,8 +36,10 @@ async def check_retriable(temporal: TemporalClient, run: Projection) -> None:
     if not run.ending:
         raise UsageError(f"Run {id} is still open, so it cannot be retried. {how_to_end(run)}")
     if run.ending.status == "completed":
+        its_children = f" To find child runs to retry, use `surefoot runs --parent {id}`."
         raise UsageError(
             f"Run {id} completed, so there is nothing to retry. To take a step anew, fork it."
+            + (its_children if run.children else "")
         )
     if run.start.carry:
         raise UsageError(

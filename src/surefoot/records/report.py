@@ -28,7 +28,7 @@ _NEXT = {
     "already_done": "Nothing, if the first call stands. A flow that should go on can catch "
     "AlreadyDone. To make the call again, `surefoot release` its key and retry the run.",
     "guardrail": f"Nothing, if the guardrail is right. If it is not, mend it. Then {_RETRY}",
-    "quota": f"Once `surefoot quota` shows room, {_RETRY}",
+    "quota": f"Once `surefoot quota NAME` shows room, {_RETRY}",
     "cancelled": f"Nothing more will happen in this run. If it should go on, {_RETRY}",
     # Each reader words this report anew, and a stored run must read as it always did.
     "terminated": "Nothing was undone, since a terminated run does no more work.",

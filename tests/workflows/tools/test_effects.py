@@ -453,3 +453,23 @@ async def test_a_read_that_ends_after_it_was_given_up_ends_once():
         await approve_all(run)
         ends = [(e.tool, e.status) async for e in run.events() if e.type == "tool_finished"]
     assert ends == [("until_begun", "ok"), ("late", "cancelled")]
+
+
+async def test_a_flow_cannot_call_a_write_as_a_plain_function(ledger):
+    @tool(effect="irreversible")
+    def pay(invoice: str) -> None:
+        ledger.add(invoice)
+
+    @tool(effect="write")
+    def pay_both() -> None:
+        pay("from a tool")
+
+    @flow
+    async def job(ctx: Context) -> None:
+        await ctx.call(pay_both)
+        pay("from a flow")
+
+    async with serve(job) as client:
+        result = await (await client.start(job)).result()
+    assert result.status == "failed" and "await ctx.call(pay, ...)" in result.report
+    assert ledger.entries == ["from a tool"]

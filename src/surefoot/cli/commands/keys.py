@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 import click
 
 from surefoot.cli import options
+from surefoot.cli.parsing import read_key
 from surefoot.cli.render.json_output import print_json
 from surefoot.cli.startup import async_command, connected
 
 if TYPE_CHECKING:
     from surefoot.records.controls import KeyStatus
 
-_KEY = (
-    """KEY is what the `once` of TOOL gives. Write a tuple as JSON with no spaces: '["acme",17]'."""
-)
+_KEY = """KEY is what the `once` of TOOL gives. Write a tuple as JSON: '["acme", 17]'."""
 
 
 @click.command(epilog=_KEY)
@@ -26,7 +25,7 @@ _KEY = (
 async def key(tool: str, key: str, as_json: bool) -> None:
     """Show whether TOOL has taken effect for KEY, and in which run."""
     async with connected() as client:
-        _show(await client.key(tool, key), as_json)
+        _show(await client.key(tool, read_key(key)), as_json)
 
 
 @click.command(epilog=_KEY)
@@ -39,7 +38,7 @@ async def key(tool: str, key: str, as_json: bool) -> None:
 async def release(tool: str, key: str, by: str, reason: str, as_json: bool) -> None:
     """Free a key that is done or in doubt. The next call of TOOL with it can take effect."""
     async with connected() as client:
-        _show(await client.release(tool, key, by=by, reason=reason), as_json)
+        _show(await client.release(tool, read_key(key), by=by, reason=reason), as_json)
 
 
 def _show(status: KeyStatus, as_json: bool) -> None:

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import click
 
 from surefoot.cli import options
 from surefoot.cli.render.json_output import print_json
 from surefoot.cli.startup import async_command, connected
 from surefoot.errors import UsageError
+
+if TYPE_CHECKING:
+    from surefoot.client.client import Client
+
+_RUNS_LOOKED_AT = 200
 
 
 def _scope_options(command: options.Command) -> options.Command:
@@ -51,11 +58,24 @@ async def pause(
             print_json(made)
         else:
             Screen().say(f"Paused {made.scope}. To go on: {resume_command(made)}")
-        # A pause with a wrong name holds nothing, and nobody would know.
-        if id is None and not await client.runs(name, limit=1):
-            such = f"run of {name}" if name else "run"
-            doubt = f"The task queue {client.task_queue!r} lists no {such}. Check the names."
-            Screen(stderr=True).say((doubt, "yellow"))
+        if id is None and (doubt := await _doubt(client, name, tool)):
+            Screen(stderr=True).say((f"{doubt} A wrong name holds nothing: check it.", "yellow"))
+
+
+async def _doubt(client: Client, name: str | None, tool: str | None) -> str | None:
+    """No worker need be up, so only the latest runs can tell which names there are."""
+    runs = await client.runs(name, limit=_RUNS_LOOKED_AT)
+    if not runs:
+        return f"The task queue {client.task_queue!r} lists no run{f' of {name}' if name else ''}."
+    if tool is None:
+        return None
+    from surefoot.history.reader import HistoryReader
+
+    known: set[str] = set()
+    for id in {run.name: run.id for run in runs}.values():
+        known |= await HistoryReader(client.session.temporal, id).tools()
+    such = f" They have: {', '.join(sorted(known))}." if known else ""
+    return None if tool in known else f"None of the latest runs has a tool {tool}.{such}"
 
 
 @click.command()

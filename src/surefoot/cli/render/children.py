@@ -24,9 +24,9 @@ def show_children(screen: Screen, run: Trajectory) -> None:
     tally = sum((step.tally for step in run.children), Tally())
     # The report, if there is one, lists these.
     for failure in () if run.report else tally.failures:
-        how = f" {failure.status} ({failure.stop_reason}): {failure.why}"
-        screen.row(lines.line("error", (), (failure.run_id, "bold"), brief(how, 300)))
+        how = brief(f"{failure.status} ({failure.stop_reason}): {failure.why}", 300)
+        screen.row(lines.line("error", (), (failure.run_id, "bold"), f"  {how}"))
     if tally.write_states:
-        states = (f"{n:,} {state.replace('_', ' ')}" for state, n in tally.write_states.items())
-        screen.say(f"Their writes, by state: {', '.join(states)}.")
+        states = (f"{state.replace('_', ' ')}: {n:,}" for state, n in tally.write_states.items())
+        screen.say(f"Their writes, by state ({', '.join(states)}).")
     screen.say((f"List them with: {command('runs', '--parent', run.run_id)}", "dim"))

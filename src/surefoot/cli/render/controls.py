@@ -36,6 +36,8 @@ def resume_command(pause: Pause) -> str:
 def show_key(screen: Screen, status: KeyStatus) -> None:
     state = _KEY_STATES[status.state].format(run_id=status.run_id)
     screen.say(f"The key {status.key!r} of {status.tool} {state}.")
+    if status.state == "free" and not status.releases:
+        screen.say(("  So is any key with a typo. Check its spelling, and the tool's.", "dim"))
     if status.args is not None and status.called_at:
         screen.say(f"  {call_text(status.tool, status.args, 400)}")
         screen.say(f"  Began at {clock_time(status.called_at)}")

@@ -12,11 +12,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.bridge.proto.workflow_activation import WorkflowActivation
-from temporalio.bridge.proto.workflow_commands import CancelTimer, WorkflowCommand
-from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
 
+from surefoot.temporal_private import (
+    CancelTimer,
+    WorkflowActivation,
+    WorkflowActivationCompletion,
+    WorkflowCommand,
+)
 from surefoot.testing.clock.runs import WAKE_SIGNAL, Runs
 from surefoot.testing.clock.timeline import Timeline
 
