@@ -19,6 +19,7 @@ from surefoot.activities.tool_results import outcome_of
 from surefoot.approvals.policy import MISSING, as_shown, needs_approval
 from surefoot.controls.registry import Controls
 from surefoot.definitions.app import App
+from surefoot.definitions.lazy import came_midway
 from surefoot.definitions.shapes import Invalid
 from surefoot.definitions.signatures import Callback
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
@@ -208,10 +209,14 @@ async def _body(
         result = await (_uninterrupted(timed) if call.writes else timed)
     except NotAdmitted:
         raise
-    except TryLater as error:
-        said = excerpt(valid_text(str(error)), 4_000)
-        return ToolOutcome(status="later", error=said, after=error.after)
     except ToolError as error:
+        if call.writes and came_midway(error):
+            raise _failure(
+                f"The tool failed after its first results: {error}", call, final=True
+            ) from None
+        if isinstance(error, TryLater):
+            said = excerpt(valid_text(str(error)), 4_000)
+            return ToolOutcome(status="later", error=said, after=error.after)
         said = excerpt(valid_text(str(error)), 100_000)
         kind, about = tool_errors.stored(error)
         return ToolOutcome(status="error", error=said, error_kind=kind, result=about)

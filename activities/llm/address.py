@@ -117,8 +117,13 @@ def address_of(model: Model, service: Service, path: str) -> Address:
 
 def api_hint(model: Model) -> str:
     """For whoever named a Claude model, and so asked OpenAI for it."""
-    astray = model.name.startswith("claude") and model.api != "anthropic" and not model.base_url
-    return f' For Claude, use Model({model.name!r}, api="anthropic").' if astray else ""
+    astray = (
+        model.name.startswith(("claude", "anthropic:"))
+        and model.api != "anthropic"
+        and not model.base_url
+    )
+    name = model.name.removeprefix("anthropic:")
+    return f' For Claude, use Model({name!r}, api="anthropic").' if astray else ""
 
 
 def is_header_value(text: str) -> bool:

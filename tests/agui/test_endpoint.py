@@ -7,7 +7,7 @@ import pytest_asyncio
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
-from surefoot import Run, RunNotFound, Unavailable, UsageError
+from surefoot import Agent, Run, RunNotFound, ToolError, Unavailable, UsageError, tool
 from surefoot.agui import app
 from surefoot.history import memos
 from surefoot.testing import call, serve
@@ -370,3 +370,16 @@ async def test_an_outage_of_temporal_says_to_send_again(chat, http, monkeypatch)
     body = {"threadId": "t", "runId": "r", "messages": []}
     response = await http.post("agent/", json=body, headers=chat.headers)
     assert response.status_code == 503 and "secret" not in response.text
+
+
+async def test_only_a_tool_errors_words_reach_the_browser():
+    @tool(effect="read", retries=0)
+    def look(known: bool) -> None:
+        raise ToolError("No such order.") if known else RuntimeError("postgres://app:secret@db")
+
+    agent = Agent("concierge", tools=[look])
+    script = [[call("look", known=True), call("look", known=False)], "Sorry."]
+    async with serve(agent, model=script) as client, site(client) as url, http_client(url) as http:
+        events = await Chat(http).say("hello")
+    said = {event["content"] for event in events.of("TOOL_CALL_RESULT")}
+    assert said == {"No such order.", "The call failed."} and "secret" not in str(events)

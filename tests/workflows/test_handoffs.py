@@ -117,13 +117,13 @@ async def test_guardrails_of_every_agent_that_has_had_the_conversation_hold():
     triage = desk(
         {
             "guardrails": Guardrails(
-                input=lambda ctx, task: "secret" in task and "not for billing",
-                tool=lambda ctx, asked: asked.name == "book" and "no booking",
+                input=lambda ctx, task: "not for billing" if "secret" in task else None,
+                tool=lambda ctx, asked: "no booking" if asked.name == "book" else None,
             )
         },
         guardrails=Guardrails(
-            output=lambda ctx, reply: "4111" in reply and "a card number",
-            tool=lambda ctx, asked: asked.args.get("vip") and "no such desk",
+            output=lambda ctx, reply: "a card number" if "4111" in reply else None,
+            tool=lambda ctx, asked: "no such desk" if asked.args.get("vip") else None,
         ),
     )
     script = [call("transfer_to_billing", vip=True), "Stayed.", TO_BILLING]

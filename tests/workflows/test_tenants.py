@@ -9,7 +9,19 @@ from datetime import timedelta
 
 import pytest
 
-from surefoot import Agent, Context, Limits, Model, Price, Quota, Setup, UsageError, flow, tool
+from surefoot import (
+    Agent,
+    Context,
+    Guardrails,
+    Limits,
+    Model,
+    Price,
+    Quota,
+    Setup,
+    UsageError,
+    flow,
+    tool,
+)
 from surefoot.testing import HttpReply, ScriptedEndpoint, call, serve
 from tests.apps import tenants
 from tests.support import APPS, approve_all, deploys, fleet, history, request, result_of, until
@@ -179,6 +191,20 @@ def test_a_model_takes_no_key_itself():
     with pytest.raises(UsageError, match="never takes the key") as raised:
         Model("m", api_key="sk-terces")
     assert "terces" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("declare", "said"),
+    [
+        (lambda: Model("m", api_key=lambda: "k"), r"must take \(caller\)"),
+        (lambda: Agent("a", prepare=lambda: None), r"must take \(caller\)"),
+        (lambda: Guardrails(input=lambda task: None), r"must take \(ctx, task\)"),
+        (lambda: Model("m", api_key=str, fallback="other"), "would use the worker's key"),
+    ],
+)
+def test_mistakes_are_refused_when_they_are_declared(declare, said):
+    with pytest.raises(UsageError, match=said):
+        declare()
 
 
 async def test_prepare_narrows_an_agent_and_leaves_the_rest(monkeypatch):

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from temporalio import workflow
+
 from surefoot.definitions.context import Context
 from surefoot.definitions.guardrails import functions_of
 from surefoot.definitions.strategy_settings import Unreplayable
+from surefoot.errors import UsageError
 from surefoot.records.base import one_line, valid_text
 from surefoot.records.messages import Message, ToolCall
 from surefoot.records.specs import GuardrailKind
@@ -18,7 +22,10 @@ from surefoot.records.specs import GuardrailKind
 if TYPE_CHECKING:
     from surefoot.workflows.runtime.scope import Scope
 
+logger = logging.getLogger("surefoot")
+
 _LONGEST_REASON = 2_000
+_RETURNS = "A guardrail returns a reason to block, or None to allow."
 
 MakeContext = Callable[["Scope"], Context]
 
@@ -43,12 +50,20 @@ class Guard:
         try:
             for function in functions_of(self.scope.today.guardrails, kind):
                 said = function(context(self.scope), value)
-                if reason := await said if inspect.isawaitable(said) else said:
+                reason = await said if inspect.isawaitable(said) else said
+                if isinstance(reason, bool):
+                    # Either could mean "allow", so neither does.
+                    raise UsageError(f"It returned {reason}. {_RETURNS}")
+                if reason:
                     return _worded(reason)
         except Unreplayable as error:
             self.scope.run.lifecycle.stall_with(error)
         except Exception as error:
-            return _worded(f"It raised {type(error).__name__}: {error}")
+            if not workflow.unsafe.is_replaying():
+                name = self.scope.spec.name
+                logger.warning("A guardrail of %s failed, and so blocks", name, exc_info=True)
+            misused = isinstance(error, UsageError)
+            return _worded(error if misused else f"It raised {type(error).__name__}: {error}")
         return None
 
     async def enforce(
@@ -108,6 +123,4 @@ def without_answer(messages: Sequence[Message], task_at: int) -> list[Message]:
 
 
 def _worded(reason: object) -> str:
-    if reason is True:
-        return "It returned True. A guardrail returns a reason to block, or None to allow."
     return one_line(valid_text(str(reason)), _LONGEST_REASON)

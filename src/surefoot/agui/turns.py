@@ -195,7 +195,7 @@ class Turn:
         if (step := finished.step) not in self._steps:
             return
         id, call = f"{self._message_id(step)}-result", self._call_id(step)
-        error = None if finished.status == "ok" else finished.error or finished.status
+        error = None if finished.status == "ok" else _error_for_users(finished)
         content = error or to_text(finished.result)
         self._steps[step].append(
             ag.ToolMessage(id=id, tool_call_id=call, content=content, error=error)
@@ -220,6 +220,13 @@ class Turn:
 
     def _call_id(self, step: int) -> str:
         return f"call-{self._number}-{step}"
+
+
+def _error_for_users(finished: ev.ToolFinished) -> str:
+    """Only words that were meant for them. Any other exception may quote a secret."""
+    if finished.error and (finished.error_kind or finished.status == "rejected"):
+        return finished.error
+    return "The outcome is not known." if finished.status == "unknown" else "The call failed."
 
 
 def _user_message(start: Start, otherwise: str) -> ag.UserMessage:

@@ -23,6 +23,7 @@ from surefoot.definitions.tool import Tool
 from surefoot.definitions.tool_definition import DEFAULT_TIMEOUT, ToolDefinition, check_name
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import UsageError
+from surefoot.records.arity import check_takes
 from surefoot.records.base import JsonObject, one_line
 from surefoot.records.limits import Limits
 from surefoot.records.models import Model
@@ -86,13 +87,18 @@ class Agent(BaseAgent[T_co]):
         check_notifier(on_request)
         check_notifier(on_finish, "on_finish", "result")
         if not isinstance(instructions, str):
-            raise UsageError(f"The instructions of {name} must be a string.")
+            raise UsageError(
+                f"The instructions of {name} must be a string. To choose them for each run, use "
+                "prepare=lambda caller: Setup(instructions=...)."
+            )
         if not isinstance(hooks, Hooks | None):
             raise UsageError(f"The hooks of {name} must be a Hooks(...), not {hooks!r}.")
         if not (prepare is None or callable(prepare)):
             raise UsageError(
                 f"The prepare of {name} must be a function, such as lambda caller: Setup(...)."
             )
+        if prepare:
+            check_takes(prepare, f"The prepare of {name}", "caller")
         if isinstance(strategy, type) or not (strategy is None or hasattr(strategy, "solve")):
             raise UsageError(
                 f"The strategy of {name} must be an object with `async def solve(self, ctx, task)`,"

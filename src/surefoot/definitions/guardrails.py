@@ -8,8 +8,11 @@ from typing import Any, TypeAlias, TypeVar, get_args
 
 from surefoot.definitions.context import Context
 from surefoot.errors import UsageError
+from surefoot.records.arity import check_takes
 from surefoot.records.messages import ToolCall
 from surefoot.records.specs import GuardrailKind
+
+_CHECKED = {"input": "task", "output": "output", "tool": "call"}
 
 T = TypeVar("T")
 Guardrail: TypeAlias = Callable[[Context, T], str | Awaitable[str | None] | None]
@@ -36,6 +39,8 @@ class Guardrails:
                     f"Guardrails({kind}=) takes a function of `ctx` and what it checks, or a list "
                     "of such functions."
                 )
+            for function in functions_of(self, kind):
+                check_takes(function, f"Guardrails({kind}=)", "ctx", _CHECKED[kind])
 
 
 def functions_of(guardrails: Guardrails, *kinds: GuardrailKind) -> list[Guardrail[Any]]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections import abc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Annotated, Any, get_args, get_origin
 
-from surefoot.errors import UsageError
+from surefoot.errors import ToolError, UsageError
 from surefoot.records.parts import has_json_form, with_leaves
 
 MAX_ITEMS = 1_000_000
+_MIDWAY = "The tool had already yielded a part of its result."
 
 _STREAMS = (
     *(abc.Iterable, abc.Iterator, abc.Generator),
@@ -29,10 +32,10 @@ async def settled(value: Any) -> Any:
         value = await value
     if not isinstance(value, abc.AsyncIterable):
         return consumed(value)
-    items = []
-    async for item in value:
-        items.append(item)
-        _check_length(items)
+    with _collecting() as items:
+        async for item in value:
+            items.append(item)
+            _check_length(items)
     return consumed(items)
 
 
@@ -54,9 +57,26 @@ def _read(value: Any) -> Any:
             # Iterating over a data frame or an XML element would give only a part of it.
             is_row = isinstance(value, abc.Mapping | abc.Sequence)
             return {key: value[key] for key in keys()} if is_row else value  # type: ignore[index]
-    items = list(islice(value, MAX_ITEMS + 1))
+    with _collecting() as items:
+        items.extend(islice(value, MAX_ITEMS + 1))
     _check_length(items)
     return items
+
+
+@contextmanager
+def _collecting() -> Iterator[list[Any]]:
+    items: list[Any] = []
+    try:
+        yield items
+    except ToolError as error:
+        if items:
+            error.add_note(_MIDWAY)
+        raise
+
+
+def came_midway(error: ToolError) -> bool:
+    """Such an error is no proof that nothing happened."""
+    return _MIDWAY in getattr(error, "__notes__", ())
 
 
 def _check_length(items: list[Any]) -> None:

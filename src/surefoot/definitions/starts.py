@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
+
 from surefoot.definitions.agent import Agent, Target
 from surefoot.definitions.flow import Flow
 from surefoot.errors import UsageError
@@ -20,6 +22,9 @@ def read_task(
 ) -> tuple[Json, tuple[Image, ...], tuple[File, ...]]:
     task, attached = (task, ()) if isinstance(target, Flow) else split_task(task)
     if isinstance(target, Agent) and not isinstance(task, str):
+        parts = task if isinstance(task, list | tuple) else [task]
+        if path := next((part for part in parts if isinstance(part, PurePath)), None):
+            raise UsageError(f"A task takes no path. Pass File.from_file({str(path)!r}).")
         raise UsageError(
             f"The task of agent {target.name} must be a string, or a list of strings, Images and "
             f"Files, not {type(task).__name__}. For structured input, write a @flow."

@@ -50,6 +50,8 @@ class Image(_Attachment):
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str) -> Image:
+        if not media_type.lower().startswith("image/"):
+            raise UsageError(f'{media_type!r} is no media type of an image, such as "image/png".')
         return cls(url=_data_url(data, media_type))
 
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
 from surefoot.errors import UsageError
+from surefoot.records.arity import check_takes
 from surefoot.records.base import JsonObject, Record
 from surefoot.records.controls import ModelQuota
 from surefoot.records.messages import Message
@@ -181,6 +182,14 @@ class Model(Record):
                 raise UsageError(
                     f"Model({name!r}) takes either api_key=, a function of the run's caller, or "
                     "api_key_env=, the name of a variable. It never takes the key itself."
+                )
+            check_takes(api_key, f"api_key= of Model({name!r})", "caller")
+            fallback = settings.get("fallback")
+            listed = fallback if isinstance(fallback, list | tuple) else [fallback]
+            if bare := next((each for each in listed if isinstance(each, str)), None):
+                raise UsageError(
+                    f"The fallback of Model({name!r}) would use the worker's key. Write "
+                    f"Model({bare!r}, api_key=...), or Model({bare!r}) if that is meant."
                 )
             called = getattr(api_key, "__qualname__", type(api_key).__qualname__)
             settings["key_function"] = KeyFunction(name=called)

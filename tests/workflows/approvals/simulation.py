@@ -115,7 +115,7 @@ class Simulation:
         setup = RunSetup(
             manifest=Manifest(), patches=patches.ALL, earlier_writes=self.earlier_writes
         )
-        start = SimpleNamespace(carry=SimpleNamespace(ledger=entries))
+        start = SimpleNamespace(carry=SimpleNamespace(ledger=entries, archived=None))
         for part in self.run.patches, self.run.ledger:
             part.restore(start, setup)
         self.run.steps.count = steps

@@ -192,7 +192,7 @@ async def test_a_run_that_continues_as_new_checks_its_task_once_and_stays_guarde
         return "too many" if count > await ctx.call(ceiling) else None
 
     guardrails = Guardrails(
-        input=affordable, tool=lambda ctx, asked: asked.args["cents"] == 4 and "not four"
+        input=affordable, tool=lambda ctx, asked: "not four" if asked.args["cents"] == 4 else None
     )
 
     @flow(guardrails=guardrails)
@@ -235,3 +235,19 @@ def test_guardrails_cannot_be_misdeclared_or_skipped():
         Guardrails(input="no swearing")
     with pytest.raises(UsageError, match="must be a Guardrails"):
         Agent("a", guardrails=[clean])
+
+
+@pytest.mark.parametrize("verdict", [True, False])
+async def test_a_yes_or_a_no_blocks_and_is_logged(ledger, caplog, verdict):
+    @tool(effect="write")
+    def credit() -> None:
+        ledger.add("credited")
+
+    @flow(guardrails=Guardrails(tool=lambda ctx, call: verdict))
+    async def job(ctx: Context) -> None:
+        await ctx.call(credit)
+
+    async with serve(job) as client:
+        result = await (await client.start(job)).result()
+    assert "or None to allow" in result.report and ledger.entries == []
+    assert "A guardrail of job failed" in caplog.text

@@ -473,3 +473,33 @@ async def test_a_flow_cannot_call_a_write_as_a_plain_function(ledger):
         result = await (await client.start(job)).result()
     assert result.status == "failed" and "await ctx.call(pay, ...)" in result.report
     assert ledger.entries == ["from a tool"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_write_that_yields_and_then_refuses_is_in_doubt(ledger, is_async):
+    def send(to: list[str]):
+        for address in to:
+            if address == "bad":
+                raise ToolError("No such address.")
+            ledger.add(address)
+            yield address
+
+    async def send_async(to: list[str]):
+        for address in send(to):
+            yield address
+
+    mail = tool(effect="write")(send_async if is_async else send)
+
+    @flow
+    async def job(ctx: Context) -> None:
+        with suppress(ToolError):
+            await ctx.call(mail, to=["bad"])
+        await ctx.call(mail, to=["a", "bad"])
+
+    async with serve(job) as client:
+        result = await (await client.start(job)).result()
+    assert (result.stop_reason, [write.state for write in result.writes]) == (
+        "in_doubt",
+        ["unknown"],
+    )
+    assert ledger.entries == ["a"]
