@@ -9,14 +9,13 @@ from decimal import Decimal
 
 from temporalio import activity
 
-from surefoot.approvals.keys import business_key, evaluate, quota_key
+from surefoot.approvals.keys import business_key, quota_amount, quota_key
 from surefoot.controls.key_state import Holder, KeyCall
 from surefoot.controls.pauses import Subject
 from surefoot.controls.quotas import QuotaLog, Refusal, Reservation
 from surefoot.controls.registry import Controls
-from surefoot.definitions.quota import as_amount
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition, ToolQuota
-from surefoot.errors import ToolError, UsageError
+from surefoot.errors import ToolError
 from surefoot.records.base import JsonObject, clock_time
 from surefoot.records.tool_errors import QUOTA_EXCEEDED
 from surefoot.records.wire import ToolInput, ToolOutcome
@@ -80,12 +79,7 @@ class Admission:
 
     async def _reserve(self, each: ToolQuota, values: JsonObject, ends: datetime) -> None:
         quota, call, context = each.quota, self._call, self._context
-        what = f"`amount` of quota {quota.name}"
-        given = await evaluate(each.amount, what, context, values) if each.amount else 1
-        try:
-            amount = as_amount(given, what)
-        except UsageError as error:
-            raise ToolError(f"{error} The call was not made.") from None
+        amount = await quota_amount(each, context, values)
         reservation = Reservation(
             # Each attempt at a read counts. Those at any other call take effect once between them.
             id=call.key if call.writes else f"{call.key}-{context.attempt}",

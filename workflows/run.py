@@ -237,7 +237,7 @@ class SurefootRun:
         start = self._start.model_copy(update={"carry": carry, **in_transcript})
         if run.observer:
             run.observer.closed(run.info.started_at, None)
-        workflow.continue_as_new(pack(start))
+        workflow.continue_as_new(pack(start), memo=run.visibility.continued_memo(carry.started_at))
 
     async def _end(self, halt: Halt | None, output: Json = None) -> RawValue:
         run = self._run

@@ -5,9 +5,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from surefoot import Approval, Context, Escalation, flow, tool
-from surefoot.cli.audit_files import _cell, _value
+from surefoot.cli.audit_files import _value
 from surefoot.definitions.app import App
 from surefoot.history import audit
+from surefoot.insights.audit_csv import _cell
 from surefoot.runner import served
 from tests.cli.conftest import surefoot
 from tests.support import until

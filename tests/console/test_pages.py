@@ -356,7 +356,7 @@ async def test_runs_are_filtered_by_state_and_a_stopped_one_has_its_report(conso
     await tab.page.get_by_role("link", name="Stopped", exact=True).click()
     await expect(tab.page.locator(".runs .badge").filter(has_not_text="Stopped")).to_have_count(0)
     await tab.page.get_by_role("link", name="Too long").click()
-    await tab.says((await stopped.result()).report)
+    await tab.says((await stopped.result()).report.partition("\nNext: ")[0])
 
 
 async def test_a_long_run_and_a_large_result_are_drawn_a_part_at_a_time(console, tab):

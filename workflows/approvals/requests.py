@@ -81,6 +81,7 @@ async def _approve(call: Call, earlier: Sequence[Similar]) -> bool:
         details="\n".join([*again, *repeats.describe(earlier, call.waiting)]),
         form=spec.parameters,
         **call.checked.model_dump(include={"quorum", "editable", "tiered"}),
+        quotas=call.checked.quotas,
         revision=call.revision,
     )
     _raise_if_refused(decided, f"The call of {spec.name} was not made.")

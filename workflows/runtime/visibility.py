@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from itertools import islice
 
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey
+from temporalio.common import RawValue, SearchAttributeKey
 
 from surefoot.records import events as ev
 from surefoot.records.base import call_text, one_line
@@ -16,6 +17,7 @@ from surefoot.records.notifications import Full
 from surefoot.records.payloads import pack
 from surefoot.records.plans import PlanStep
 from surefoot.records.requests import Request
+from surefoot.records.states import unsettled_writes
 from surefoot.records.waits import Wait
 from surefoot.records.wire import DECIDE_SIGNAL, MEMO_KEY, WAITING_ATTRIBUTE, Ending, Memo
 from surefoot.workflows.gates.budget import Budget
@@ -55,7 +57,9 @@ class Visibility(Transient):
             case ev.StatusSet(text=text):
                 self._status = text
             case ev.PlanMade(plan=plan):
+                done = [step for step in self._plan if self._progress.get(step.id) == "done"]
                 self._plan = plan.steps
+                self._progress = {step.id: "done" for step in plan.steps if step in done}
             case ev.PlanProgress(id=id, state=state):
                 self._progress[id] = state
             case ev.WaitStarted(wait=wait):
@@ -84,10 +88,16 @@ class Visibility(Transient):
             self._store({"full": full})
 
     def close(self, ending: Ending) -> None:
-        final = {"status": ending.status, "stop_reason": ending.stop_reason, "usage": ending.usage}
+        final = {name: getattr(ending, name) for name in ("status", "stop_reason", "usage")}
+        final["unsettled_writes"] = unsettled_writes(ending.writes, ending.children)
         self._store({**final, "waiting": 0, "pending": (), "waits": ()})
         self._status = ending.status
         self.refresh()
+
+    def continued_memo(self, started_at: datetime) -> dict[str, RawValue]:
+        """The whole memo of the run's next execution, with any fields that others have put in."""
+        fields = {name: RawValue(payload) for name, payload in workflow.info().raw_memo.items()}
+        return fields | {MEMO_KEY: pack(self._memo.model_copy(update={"started_at": started_at}))}
 
     def refresh(self) -> None:
         parts = [f"**Status:** {code(one_line(self._status, 300))}"] if self._status else []

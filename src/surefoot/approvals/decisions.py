@@ -95,6 +95,7 @@ def _with_vote(request: Request, decision: Decision, ruling: Ruling) -> Request:
             "approved_by": (),
             "quorum": 1 if ruling.resets_quorum else request.quorum,
             "provenance": edited.provenance,
+            "quotas": edited.quotas,
         }
         request = request.model_copy(update=changes)
     request = _under(ruling.terms, request) if ruling.terms else request

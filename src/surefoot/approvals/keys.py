@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
+from surefoot.definitions.quota import as_amount
 from surefoot.definitions.signatures import Callback
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition, ToolQuota
-from surefoot.errors import ToolError
+from surefoot.errors import ToolError, UsageError
 from surefoot.records.base import JsonObject, canonical, checked_json, one_line, valid_text
-from surefoot.records.controls import Key
+from surefoot.records.controls import Key, QuotaNeed
 
 logger = logging.getLogger("surefoot")
 
@@ -30,6 +33,25 @@ async def business_key(
 async def quota_key(each: ToolQuota, context: ToolContext, values: JsonObject) -> str | None:
     what = f"`key` of quota {each.quota.name}"
     return await _key(each.key, what, context, values) if each.key else None
+
+
+async def quota_need(each: ToolQuota, context: ToolContext, values: JsonObject) -> QuotaNeed:
+    """For people to see. The call's activity works out the amount that counts."""
+    quota, amount = each.quota, None
+    key = await quota_key(each, context, values)
+    with suppress(ToolError):
+        amount = await quota_amount(each, context, values)
+    limit = Decimal(str(quota.limit))
+    return QuotaNeed(name=quota.name, key=key, amount=amount, limit=limit, per=quota.per)
+
+
+async def quota_amount(each: ToolQuota, context: ToolContext, values: JsonObject) -> Decimal:
+    what = f"`amount` of quota {each.quota.name}"
+    given = await evaluate(each.amount, what, context, values) if each.amount else 1
+    try:
+        return as_amount(given, what)
+    except UsageError as error:
+        raise ToolError(f"{error} The call was not made.") from None
 
 
 def key_text(value: object) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from surefoot.approvals.keys import business_key, quota_key
+from surefoot.approvals.keys import business_key, quota_need
 from surefoot.approvals.terms import PATIENCE, Panel, Policy, Terms
 from surefoot.definitions.shapes import Invalid, Shape
 from surefoot.definitions.tool_definition import ToolContext, ToolDefinition
@@ -27,7 +27,7 @@ from surefoot.records.base import (
     too_deep,
     valid_text,
 )
-from surefoot.records.controls import Key
+from surefoot.records.controls import Key, QuotaNeed
 from surefoot.records.identity import same
 from surefoot.records.provenance import Provenance
 from surefoot.records.requests import Decision, Request
@@ -63,6 +63,7 @@ class CheckedCall(Terms):
     business_key: Key | None = None
     quota_keys: dict[str, str | None] = {}
     """By the name of each quota."""
+    quotas: tuple[QuotaNeed, ...] = ()
     provenance: Provenance = {}
     grounded: tuple[str, ...] = ()
     """The tool's grounded arguments, if all come from trusted places."""
@@ -148,7 +149,7 @@ async def check_call(
         return CheckedCall(problem=valid_text(f"Invalid arguments: {error}"))
     try:
         key = await business_key(tool, context, values)
-        quota_keys = {q.quota.name: await quota_key(q, context, values) for q in tool.quotas}
+        quotas = tuple([await quota_need(each, context, values) for each in tool.quotas])
     except ToolError as error:
         return CheckedCall(problem=str(error))
     policy = Policy(tool, context)
@@ -162,7 +163,8 @@ async def check_call(
         escalate_after=approval.escalate.after if approval.escalate else None,
         remind=approval.remind,
         business_key=key,
-        quota_keys=quota_keys,
+        quota_keys={need.name: need.key for need in quotas},
+        quotas=quotas,
     )
 
 

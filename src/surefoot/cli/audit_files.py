@@ -1,4 +1,4 @@
-"""An audit trail as a file: writing CSV, and reading exports and keys as people save them."""
+"""Reading an audit trail's exports, and keys, as people save them."""
 
 from __future__ import annotations
 
@@ -12,40 +12,18 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from surefoot.approvals.verification import SignedRow, TrustedKeys
-from surefoot.cli.render.json_output import json_text
 from surefoot.definitions.public_keys import public_key
 from surefoot.errors import UsageError
+from surefoot.insights.audit_csv import JSON_COLUMNS
 from surefoot.insights.files import MAX_FILE_BYTES, Placed, json_values, read_file
-from surefoot.records.audit import AuditRow
-from surefoot.records.base import Json, visible
+from surefoot.records.base import Json
 from surefoot.records.validation_errors import explain
 
-COLUMNS = tuple(AuditRow.model_fields)
-_JSON_COLUMNS = {"caller", "path", "args", "result", "approved_by", "decisions"}
 _NEEDED = set(SignedRow.model_fields)
 _DELIMITERS = ",;\t|"
 
-# Where a spreadsheet would see a formula, a number, a date or a truth value. One that splits
-# at semicolons, as in much of Europe, also begins a cell after each of those and each line break.
-_NOT_TEXT = re.compile(
-    r"^(?=[\W\d]|(true|false|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\W\d]+)$)"
-    r"|(?<=[;\t\n])(?=[\s\"]*[-=+@'])",
-    re.IGNORECASE,
-)
 _APOSTROPHE = re.compile(r"(^|(?<=[;\t\n]))'")
 _KEY_LINE = re.compile(r"(.*?)[\s:=,;]*(ssh-ed25519\s+\S+)\s*(.*)")
-
-
-def csv_cells(row: AuditRow) -> list[str]:
-    return [_cell(name, value) for name, value in row.model_dump(mode="json").items()]
-
-
-def _cell(name: str, value: Json) -> str:
-    if value is None:
-        return ""
-    if name in _JSON_COLUMNS or not isinstance(value, str):
-        return json_text(value, indent=None).replace(";", r"\u003b")
-    return value if name.endswith("_at") else _NOT_TEXT.sub("'", visible(value))
 
 
 def read_rows(path: Path) -> Iterator[tuple[str, SignedRow]]:
@@ -104,7 +82,7 @@ def _column_names(cells: list[str]) -> list[str]:
 
 
 def _value(column: str, cell: str, place: str) -> Json:
-    if column not in _JSON_COLUMNS:
+    if column not in JSON_COLUMNS:
         return _APOSTROPHE.sub("", cell) or None
     try:
         ((_, value),) = json_values(cell, column)

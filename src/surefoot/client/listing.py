@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -13,10 +15,11 @@ from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from surefoot.client.filters import RunFilter
-from surefoot.errors import Unavailable, UsageError
+from surefoot.errors import SurefootError, Unavailable, UsageError
 from surefoot.history.memos import memo_of, retries_of
 from surefoot.history.reader import HistoryReader
 from surefoot.records.results import RunSummary, State
+from surefoot.records.wire import Memo
 
 logger = logging.getLogger("surefoot")
 
@@ -78,6 +81,10 @@ async def runs(
 async def _summary(client: Client, execution: WorkflowExecution) -> RunSummary | None:
     if not (card := await memo_of(client, execution)) or card.is_batch:
         return None
+    return summary_of(execution, card)
+
+
+def summary_of(execution: WorkflowExecution, card: Memo) -> RunSummary:
     is_open = execution.status == WorkflowExecutionStatus.RUNNING
     state: State = (
         ("waiting" if card.waiting else "running") if is_open else card.status or "failed"
@@ -88,14 +95,33 @@ async def _summary(client: Client, execution: WorkflowExecution) -> RunSummary |
         state=state,
         task=card.task,
         caller=card.caller,
-        started_at=execution.start_time,
+        started_at=card.started_at or execution.start_time,
         finished_at=execution.close_time,
         stop_reason=card.stop_reason if is_open or card.status else "terminated",
         usage=card.usage,
         pending=card.pending if is_open else (),
         waits=card.waits if is_open else (),
         parent=card.parent,
+        unsettled_writes=card.unsettled_writes,
     )
+
+
+async def with_stalls(client: Client, found: Sequence[RunSummary]) -> list[RunSummary]:
+    """The runs with their `stalled`. A stalled run cannot put that in its memo."""
+    slots = asyncio.Semaphore(_HISTORIES_AT_ONCE)
+
+    async def checked(run: RunSummary) -> RunSummary:
+        if run.finished_at:
+            return run
+        async with slots:
+            with suppress(RPCError, SurefootError):
+                described = await client.get_workflow_handle(run.id).describe()
+                if described.raw_description.pending_workflow_task.attempt > 1:
+                    stalled = (await HistoryReader(client, run.id).read()).stalled
+                    return run.model_copy(update={"stalled": stalled})
+        return run
+
+    return await asyncio.gather(*map(checked, found))
 
 
 async def polled(client: Client, task_queue: str) -> bool:

@@ -2,37 +2,55 @@
 
 from __future__ import annotations
 
-import hmac
 import ipaddress
-import os
 import re
-import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from surefoot.console.rights import Groups, Right, Tokens
 from surefoot.errors import UsageError
 from surefoot.proxies import Proxies
 
-_TOKEN = re.compile(r"[!-~]{16,}")
+_DOING = {"view": "use this console", "decide": "decide requests", "operate": "operate runs"}
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::\d+)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Visitor:
+    name: str | None
+    """The person whom a trusted proxy names, or `None` for the holder of a token."""
+    rights: frozenset[Right]
+
+    def needs(self, right: Right) -> None:
+        if right not in self.rights:
+            raise HTTPException(403, f"You may not {_DOING[right]}. Ask whoever runs the console.")
+
+    def acting_as(self, given: str | None, verb: str) -> str:
+        """The name that goes on record."""
+        if self.name and given not in (None, self.name):
+            raise HTTPException(403, f"You are signed in as {self.name}, and act under that name.")
+        if not (name := self.name or (given or "").strip()):
+            raise UsageError(f"Say who {verb}, in `by`.")
+        return name
 
 
 class Access:
     def __init__(
-        self, token: str | None, proxies: Sequence[str], user_header: str, hosts: Sequence[str]
+        self,
+        tokens: Tokens,
+        proxies: Sequence[str],
+        user_header: str,
+        groups: Groups,
+        hosts: Sequence[str],
     ) -> None:
-        token = token or os.environ.get("SUREFOOT_CONSOLE_TOKEN", "").strip()
-        if token and not _TOKEN.fullmatch(token):
-            raise UsageError(
-                "The console's token needs 16 or more ASCII characters, and no space. "
-                "Make one with `openssl rand -hex 24`."
-            )
+        if groups and not proxies:
+            raise UsageError("Groups come from a proxy that signs people in. Add --trust-proxy.")
         self._proxies = Proxies(proxies)
-        self.made_up = None if token or proxies else secrets.token_urlsafe(24)
-        self._token = token or self.made_up
+        self._tokens, self._groups = tokens, groups
         self._user_header = user_header
         self._hosts = {"localhost", *map(_given_host, hosts)}
 
@@ -54,24 +72,26 @@ class Access:
         if not own:
             raise HTTPException(403, "The console takes no requests from other sites.")
 
-    def identify(self, request: Request) -> str | None:
-        """The person whom a trusted proxy names, or `None` for a holder of the token."""
+    def identify(self, request: Request) -> Visitor:
         by_proxy = self._proxies.include(request.client)
-        names = request.headers.getlist(self._user_header) if by_proxy else []
+        names = _header(request, self._user_header) if by_proxy else []
         if len(names) > 1:
             raise HTTPException(403, f"The proxy must replace {self._user_header}, not add to it.")
-        if names and names[0].strip():
-            return names[0].encode("latin-1").decode(errors="replace").strip()
+        if names and names[0]:
+            return Visitor(names[0], self._groups.rights(_header(request, self._groups.header)))
         scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-        if not self._token:
+        if not self._tokens:
             raise HTTPException(403, "Open the console through your team's sign-in page.")
-        if scheme.lower() == "bearer" and hmac.compare_digest(
-            offered.encode(), self._token.encode()
-        ):
-            return None
+        if scheme.lower() == "bearer" and (rights := self._tokens.rights(offered)):
+            return Visitor(None, rights)
         raise HTTPException(
             401, "Send the console's token as a bearer token.", {"WWW-Authenticate": "Bearer"}
         )
+
+
+def _header(request: Request, name: str) -> list[str]:
+    values = request.headers.getlist(name)
+    return [value.encode("latin-1").decode(errors="replace").strip() for value in values]
 
 
 def _host(authority: str) -> str | None:

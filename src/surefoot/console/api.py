@@ -2,103 +2,219 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, get_args
 
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
-from temporalio.service import RPCError, RPCStatusCode
+from starlette.responses import Response, StreamingResponse
 
+from surefoot.client import pauses
 from surefoot.client.client import Client
 from surefoot.client.decisions import Receipt
 from surefoot.client.run import Run
-from surefoot.console import inbox, reliability, runs
-from surefoot.console.bodies import Posted, read_decision
-from surefoot.errors import RunNotFound, Unavailable, UsageError
-from surefoot.records.trajectory import Trajectory
+from surefoot.console import decisions, inbox, operations, reliability, runs
+from surefoot.console.bodies import Posted, PostedOperation, PostedPause, read_body
+from surefoot.console.entries import Entry
+from surefoot.console.index import RunIndex
+from surefoot.console.live import live_text
+from surefoot.console.queries import Query, number, page, parameter
+from surefoot.console.queues import Located, Queues
+from surefoot.console.related import related
+from surefoot.errors import Unavailable, UsageError
+from surefoot.history.audit import AuditReader
+from surefoot.history.memos import retry_of
+from surefoot.history.summaries import trajectory_of
+from surefoot.records.base import JsonObject, Record, count
+from surefoot.records.controls import Action
+from surefoot.records.states import display_state
 
-_MOST_RUNS = 1_000
+_LINK = re.compile(r"(https?://|/)\S*")
+_EXPORTS = {"csv": "text/csv", "jsonl": "application/jsonl"}
 
 
 class Api:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(
+        self, queues: Queues, index: RunIndex, closing: asyncio.Event, sign_out_url: str | None
+    ) -> None:
+        if sign_out_url and not _LINK.fullmatch(sign_out_url):
+            raise UsageError("The sign-out URL must begin with https://, http:// or a slash.")
+        self._queues, self._index, self._closing = queues, index, closing
+        self._sign_out_url = sign_out_url
 
     async def session(self, request: Request) -> Response:
-        client = self._client
+        visitor = request.state.visitor
+        served = {client.task_queue: await client.has_worker() for client in self._queues}
         return _json(
             {
-                "user": request.state.user,
-                "task_queue": client.task_queue,
-                "has_worker": await client.has_worker(),
+                "user": visitor.name,
+                "rights": sorted(visitor.rights),
+                "sign_out_url": self._sign_out_url,
+                "task_queue": next(iter(served)),
+                "task_queues": [{"name": n, "has_worker": has} for n, has in served.items()],
+                "has_worker": all(served.values()),
             }
         )
 
-    async def requests(self, _: Request) -> Response:
-        waiting = await self._client.runs(state="waiting", limit=None)
-        return _json({"requests": inbox.lines(waiting)})
+    async def requests(self, request: Request) -> Response:
+        query, waiting = Query.of(request.query_params), await self._index.waiting()
+        if not query.words:
+            return _json({"requests": query.requests(waiting)})
+        await self._index.catch_up()
+        waiting = await self._index.waiting()
+        return _json(
+            {"requests": query.requests(waiting), "coverage": self._index.coverage(waiting)}
+        )
 
     async def request(self, request: Request) -> Response:
-        id = _parameter(request, "id")
-        return await self._about_run(request, lambda story, url: inbox.view(story, id, url))
+        id, found = parameter(request.query_params, "id"), await self._locate(request)
+        return await self._about_run(request, found, lambda r: inbox.view(r, id, found.run.url))
 
-    async def runs(self, request: Request) -> Response:
-        query: Any = request.query_params
-        limit = _number(request, "limit") if "limit" in query else 100
-        if not 1 <= limit <= _MOST_RUNS:
-            raise UsageError(f"limit must be from 1 to {_MOST_RUNS}.")
-        found = await self._client.runs(
-            query.get("name"), state=query.getlist("state"), limit=limit
-        )
-        return _json({"runs": [run.model_dump(mode="json", exclude={"pending"}) for run in found]})
-
-    async def run(self, request: Request) -> Response:
-        return await self._about_run(request, runs.view)
-
-    async def step(self, request: Request) -> Response:
-        number = _number(request, "number")
-        return await self._about_run(request, lambda story, _: runs.whole_step(story, number))
-
-    async def reliability(self, request: Request) -> Response:
-        return _json(await reliability.measure(self._client, request.query_params.get("name")))
+    async def related(self, request: Request) -> Response:
+        run_id, id = (parameter(request.query_params, name) for name in ("run_id", "id"))
+        return _json(await related(self._queues, await self._index.waiting(), run_id, id))
 
     async def decide(self, request: Request) -> Response:
-        posted, user = await read_decision(request), request.state.user
-        if user and posted.by not in (None, user):
-            raise HTTPException(403, f"You are signed in as {user}, and decide under that name.")
-        if not (by := user or (posted.by or "").strip()):
-            raise UsageError("Say who decides, in `by`.")
-        run = self._client.get(posted.run_id)
-        await self._version(run)
+        posted = await read_body(request, Posted, "decision")
+        by = request.state.visitor.acting_as(posted.by, "decides")
+        run = (await self._queues.locate(posted.run_id)).run
         if any(each.id == posted.id and each.signed for each in await run.pending()):
             raise HTTPException(403, "This request needs a signature. Use the CLI, with --key.")
-        return _json({"receipt": await _send(run, posted, by)})
+        try:
+            return _json({"receipt": await _send(run, posted, by)})
+        finally:
+            self._index.changed(run.id)
+
+    async def history(self, request: Request) -> Response:
+        query, entries = Query.of(request.query_params), await self._index.runs()
+        found = query.decisions(entries)
+        lines = [each.line for each in page(found, request.query_params)]
+        return _json({"decisions": lines, "total": len(found), **self._searched(entries)})
+
+    async def export(self, request: Request) -> Response:
+        form: Any = request.query_params.get("format", "csv")
+        if form not in _EXPORTS:
+            raise UsageError(f"format must be {' or '.join(_EXPORTS)}.")
+        query, entries = Query.of(request.query_params), await self._index.runs()
+        if not self._index.is_built:
+            unread = count(self._index.coverage(entries).unread, "run")
+            raise Unavailable(f"The console has {unread} left to read. Export again in a while.")
+        text = await asyncio.to_thread(decisions.export, query.decisions(entries), form)
+        headers = {"Content-Disposition": f'attachment; filename="decisions.{form}"'}
+        return Response(text, headers=headers, media_type=_EXPORTS[form])
+
+    async def runs(self, request: Request) -> Response:
+        query, entries = Query.of(request.query_params), await self._index.runs()
+        found, retries = query.runs(entries), _retries(entries)
+        lines = [_run_line(each, retries) for each in page(found, request.query_params)]
+        return _json({"runs": lines, "total": len(found), **self._searched(entries)})
+
+    async def run(self, request: Request) -> Response:
+        found = await self._locate(request)
+        run, ended = found.run, found.described.close_time
+        retry = await retry_of(self._queues.temporal, run.id) if ended else None
+
+        def view(reader: AuditReader) -> object:
+            return runs.view(trajectory_of(reader.projection), reader.queue, retry, run.url)
+
+        return await self._about_run(request, found, view, ".retried" * bool(retry))
+
+    async def step(self, request: Request) -> Response:
+        step, found = number(request.query_params, "number"), await self._locate(request)
+        return await self._about_run(
+            request, found, lambda reader: runs.whole_step(trajectory_of(reader.projection), step)
+        )
+
+    async def live(self, request: Request) -> Response:
+        events = live_text((await self._locate(request)).run, self._closing)
+        # Without this, nginx would hold the text back.
+        headers = {"X-Accel-Buffering": "no"}
+        return StreamingResponse(events, headers=headers, media_type="text/event-stream")
+
+    async def reliability(self, request: Request) -> Response:
+        name, entries = request.query_params.get("name"), await self._index.runs()
+        return _json(await reliability.measure(self._queues, entries, name))
+
+    async def schedules(self, _: Request) -> Response:
+        return _json({"schedules": await self._of_all_queues(Client.schedules)})
+
+    async def operations(self, request: Request) -> Response:
+        if "run_id" in request.query_params:
+            found = await self._locate(request)
+            record = found.client.session.controls.operations(found.client.task_queue)
+            return _json({"operations": await record.of_run(found.run.id)})
+        latest = await self._of_all_queues(
+            lambda client: client.session.controls.operations(client.task_queue).latest()
+        )
+        return _json({"operations": latest})
+
+    async def preview(self, request: Request) -> Response:
+        action: Any = parameter(request.query_params, "action")
+        if action not in get_args(Action):
+            raise UsageError(f"action must be one of: {', '.join(get_args(Action))}.")
+        query, entries = Query.of(request.query_params), await self._index.runs()
+        paused = {pause["run_id"] for pause in await self._of_all_queues(Client.pauses)}
+        found = operations.preview(action, query, query.runs(entries), paused, _retries(entries))
+        return _json({**dict(found), "coverage": self._index.coverage(entries)})
+
+    async def operate(self, request: Request) -> Response:
+        posted = await read_body(request, PostedOperation, "operation")
+        by = request.state.visitor.acting_as(posted.by, "does this")
+        return _json({"runs": await operations.operate(self._queues, posted, by)})
+
+    async def pauses(self, request: Request) -> Response:
+        resumed = request.query_params.get("resumed") == "true"
+        return _json({"pauses": await self._of_all_queues(lambda c: c.pauses(resumed=resumed))})
+
+    async def pause(self, request: Request) -> Response:
+        posted = await read_body(request, PostedPause, "pause")
+        by = request.state.visitor.acting_as(posted.by, "does this")
+        session, queue = self._queues[posted.task_queue].session, posted.task_queue
+        scope = pauses.scope_of(posted.name, posted.tool)
+        scope = scope.model_copy(update={"run_id": posted.run_id})
+        act = pauses.pause if posted.action == "pause" else pauses.resume
+        pause = await act(session, queue, scope, pauses.intervention(by, posted.reason))
+        return _json({"pause": pause, "unseen": self._index.unseen(posted.name, posted.tool)})
+
+    async def _locate(self, request: Request) -> Located:
+        return await self._queues.locate(parameter(request.query_params, "run_id"))
 
     async def _about_run(
-        self, request: Request, view: Callable[[Trajectory, str | None], object]
+        self, request: Request, found: Located, view: Callable[[AuditReader], object], tag: str = ""
     ) -> Response:
-        run = self._client.get(_parameter(request, "run_id"))
-        headers = {"ETag": await self._version(run)}
+        headers = {"ETag": f'"{found.version}{tag}"'}
         if request.headers.get("if-none-match", "").removeprefix("W/") == headers["ETag"]:
             return Response(status_code=304, headers=headers)
-        return _json(view(await run.trajectory(), run.url), headers)
+        self._index.changed(found.run.id, found.version)
+        await (reader := AuditReader(self._queues.temporal, found.run.id)).read()
+        return _json(view(reader), headers)
 
-    async def _version(self, run: Run[Any]) -> str:
-        """Changes with the run's history, and costs far less than reading it.
+    async def _of_all_queues(
+        self, read: Callable[[Client], Awaitable[Iterable[Record]]]
+    ) -> list[JsonObject]:
+        return [
+            {**dict(record), "task_queue": client.task_queue}
+            for client in self._queues
+            for record in await read(client)
+        ]
 
-        The console shows one task queue, so a run of another is not found.
-        """
-        try:
-            described = await self._client.temporal.get_workflow_handle(run.id).describe()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise Unavailable(f"Temporal did not answer: {error.message}") from None
-        else:
-            if described.task_queue == self._client.task_queue:
-                return f'"{described.run_id}.{described.history_length}"'
-        raise RunNotFound(f"There is no run {run.id!r} here.")
+    def _searched(self, entries: list[Entry]) -> JsonObject:
+        names = sorted({entry.listed.name for entry in entries})
+        return {"names": names, "coverage": self._index.coverage(entries)}
+
+
+def _retries(entries: Iterable[Entry]) -> dict[str | None, str]:
+    """By run: the id of its retry."""
+    return {entry.retry_of: entry.listed.id for entry in entries if entry.retry_of}
+
+
+def _run_line(entry: Entry, retries: dict[str | None, str]) -> JsonObject:
+    run = entry.summary.model_copy(update={"superseded_by": retries.get(entry.listed.id)})
+    derived = {"task_queue": entry.task_queue, "display_state": display_state(run)}
+    return run.model_dump(mode="json", exclude={"pending"}) | derived
 
 
 def _send(run: Run[Any], posted: Posted, by: str) -> Awaitable[Receipt]:
@@ -111,19 +227,6 @@ def _send(run: Run[Any], posted: Posted, by: str) -> Awaitable[Receipt]:
     if posted.happened is not None:
         return run.resolve(posted.id, by=by, happened=posted.happened, result=posted.result)
     return run.answer(posted.id, posted.answer, by=by)
-
-
-def _parameter(request: Request, name: str) -> str:
-    if value := request.query_params.get(name):
-        return value
-    raise UsageError(f"Give {name} in the query.")
-
-
-def _number(request: Request, name: str) -> int:
-    try:
-        return int(request.query_params.get(name, ""))
-    except ValueError:
-        raise UsageError(f"Give {name} in the query, as a whole number.") from None
 
 
 def _json(value: object, headers: dict[str, str] | None = None) -> Response:

@@ -16,9 +16,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from surefoot.client.client import Client
 from surefoot.console.access import Access
 from surefoot.console.api import Api
+from surefoot.console.rights import Right
 from surefoot.errors import DecisionError, RunNotFound, SurefootError, UsageError
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -46,25 +46,35 @@ _HEADERS = {
 }
 
 
-def console_app(client: Client, access: Access) -> ASGIApp:
-    def route(method: str, path: str, endpoint: Endpoint) -> Route:
+def console_app(api: Api, access: Access) -> ASGIApp:
+    def route(method: str, path: str, endpoint: Endpoint, right: Right = "view") -> Route:
         async def admitted(request: Request) -> Response:
             access.check_origin(request)
-            request.state.user = access.identify(request)
+            request.state.visitor = visitor = access.identify(request)
+            visitor.needs(right)
             return await endpoint(request)
 
         return Route(f"/api/{path}", admitted, methods=[method])
 
-    api = Api(client)
     routes = [
         route("GET", "session", api.session),
         route("GET", "requests", api.requests),
         route("GET", "request", api.request),
-        route("POST", "decisions", api.decide),
+        route("GET", "related", api.related),
+        route("POST", "decisions", api.decide, "decide"),
+        route("GET", "history", api.history),
+        route("GET", "history/export", api.export),
         route("GET", "runs", api.runs),
         route("GET", "run", api.run),
         route("GET", "step", api.step),
+        route("GET", "live", api.live),
         route("GET", "reliability", api.reliability),
+        route("GET", "schedules", api.schedules),
+        route("GET", "operations", api.operations),
+        route("GET", "operations/preview", api.preview, "operate"),
+        route("POST", "operations", api.operate, "operate"),
+        route("GET", "pauses", api.pauses),
+        route("POST", "pauses", api.pause, "operate"),
         _file("/", _STATIC / "index.html"),
         *(
             _file(f"/static/{path.relative_to(_STATIC).as_posix()}", path)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from datetime import datetime
 
 from starlette.exceptions import HTTPException
 
+from surefoot.console.decisions import CallOutcome, Edit, edits_in, outcome_of
 from surefoot.console.previews import preview
 from surefoot.console.timeline import StepLine, step_lines
+from surefoot.history.audit import AuditReader
+from surefoot.history.projection import Projection
+from surefoot.history.summaries import trajectory_of
+from surefoot.records.audit import AuditDecision
 from surefoot.records.base import Json, JsonObject, Record, one_line
-from surefoot.records.events import ApprovalDecided, MessageReceived
+from surefoot.records.events import ApprovalDecided, MessageReceived, PlanMade
 from surefoot.records.requests import Request, RequestKind
-from surefoot.records.results import RunSummary
-from surefoot.records.specs import Effect, ToolSpec
+from surefoot.records.specs import Effect, TargetSpec, ToolSpec
 from surefoot.records.trajectory import Trajectory
 
 _MOST_LEADING = 8
@@ -35,12 +38,26 @@ class RequestLine(Record):
     quorum: int
     approved_by: tuple[str, ...]
     approvers: tuple[str, ...] | None
+    task_queue: str
+    escalated: bool
+    untrusted: bool
+    """Whether a value in its arguments was found only in places that are not trusted."""
+    queued: int
+    """How many decisions wait for a worker."""
+    twins: int = 0
+    """How many other open requests are about the very same call."""
 
 
 class RequestView(Record):
     request: Request
     decided: JsonObject | None
     """How the request was settled, if it was."""
+    decisions: tuple[AuditDecision, ...]
+    """Each that was sent, with what became of it."""
+    edits: tuple[Edit, ...]
+    call: CallOutcome | None
+    needs_result: bool
+    """Whether the run would use the result of this call, if it is in doubt."""
     name: str
     task: Json
     messages: tuple[str, ...]
@@ -53,22 +70,27 @@ class RequestView(Record):
     temporal_url: str | None
 
 
-def lines(waiting: Iterable[RunSummary]) -> list[RequestLine]:
-    found = [line(request, run.name) for run in waiting for request in run.pending]
-    return sorted(found, key=lambda each: each.requested_at)
-
-
-def line(request: Request, name: str) -> RequestLine:
-    shortened = {
+def line(request: Request, name: str, task_queue: str, queued: int = 0) -> RequestLine:
+    places = request.provenance.values()
+    derived = {
         "name": name,
+        "task_queue": task_queue,
         "title": one_line(request.title, 300),
         "preview": preview(request.args),
+        "untrusted": any(each and not any(place.trusted for place in each) for each in places),
+        "queued": queued,
     }
-    return RequestLine.model_validate(dict(request) | shortened)
+    return RequestLine.model_validate(dict(request) | derived)
 
 
-def view(trajectory: Trajectory, id: str, url: str | None) -> RequestView:
-    request, decided = _find(trajectory, id)
+def view(reader: AuditReader, id: str, url: str | None) -> RequestView:
+    run, rows = reader.projection, reader.rows()
+    trajectory = trajectory_of(run)
+    row = next((row for row in rows if row.kind != "write" and row.request_id == id), None)
+    request, decided = _find(run, id)
+    write = next(
+        (each for each in rows if each.kind == "write" and each.step == request.step), None
+    )
     spec = _tool(trajectory, request)
     leading = [
         step
@@ -80,6 +102,10 @@ def view(trajectory: Trajectory, id: str, url: str | None) -> RequestView:
     return RequestView(
         request=request,
         decided=decided.model_dump(mode="json", include=told) if decided else None,
+        decisions=row.decisions if row else (),
+        edits=tuple(edits_in(run).get(id, ())),
+        call=outcome_of(run, row, write) if row else None,
+        needs_result=_needs_result(trajectory, request),
         name=trajectory.name,
         task=trajectory.task,
         messages=tuple(note.text for note in trajectory.notes if isinstance(note, MessageReceived)),
@@ -91,19 +117,33 @@ def view(trajectory: Trajectory, id: str, url: str | None) -> RequestView:
     )
 
 
-def _find(trajectory: Trajectory, id: str) -> tuple[Request, ApprovalDecided | None]:
-    for request in trajectory.pending:
-        if request.id == id:
-            return request, None
-    for event in trajectory.decisions:
-        if isinstance(event, ApprovalDecided) and event.request.id == id:
-            return event.request, event
-    raise HTTPException(404, f"Run {trajectory.run_id} has no request {id}.")
+def _find(run: Projection, id: str) -> tuple[Request, ApprovalDecided | None]:
+    if id in run.pending:
+        return run.pending[id], None
+    for event in reversed(run.events):
+        request = getattr(event, "request", None)
+        if isinstance(request, Request) and request.id == id:
+            # A run that was terminated has said nothing of the requests that it had open.
+            withdrawn = ApprovalDecided(request=request, outcome="withdrawn", at=run.events[-1].at)
+            return request, event if isinstance(event, ApprovalDecided) else withdrawn
+    raise HTTPException(404, f"Run {run.run_id} has no request {id}.")
+
+
+def _needs_result(trajectory: Trajectory, request: Request) -> bool:
+    """A model can be told that a result is not known. Code, or a plan's next step, would use it."""
+    owners = _owners(trajectory, request)
+    is_planned = any(isinstance(note, PlanMade) for note in trajectory.notes)
+    return is_planned or not owners or owners[0].kind == "flow"
+
+
+def _owners(trajectory: Trajectory, request: Request) -> list[TargetSpec]:
+    """The agents and flows that the call was made in, innermost first."""
+    targets = {target.name: target for target in trajectory.targets}
+    return [targets[n] for n in (*reversed(request.path), trajectory.name) if n in targets]
 
 
 def _tool(trajectory: Trajectory, request: Request) -> ToolSpec | None:
     """Two agents may have different tools of one name. The innermost on the path made the call."""
-    targets = {target.name: target for target in trajectory.targets}
-    owners = [targets[n] for n in (*reversed(request.path), trajectory.name) if n in targets]
+    owners = _owners(trajectory, request)
     specs = (spec for owner in owners for spec in (*owner.tools, *owner.helpers))
     return next((spec for spec in specs if spec.name == request.tool), None)

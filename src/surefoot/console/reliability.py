@@ -7,15 +7,17 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from surefoot.client.client import Client
+from surefoot.console.entries import Entry
+from surefoot.console.queues import Queues
 from surefoot.errors import RunNotFound
+from surefoot.history.reader import HistoryReader
+from surefoot.history.summaries import trajectory_of
 from surefoot.insights.stats import Stats, summarize
 from surefoot.records.base import Record
 from surefoot.records.results import RunSummary, State
 from surefoot.records.trajectory import Trajectory
 
 _ENDED: tuple[State, ...] = ("completed", "stopped", "failed")
-_LISTED = 1_000
 _MOST_RUNS = 200
 _MOST_CHARACTERS = 64_000_000
 _AT_ONCE = 8
@@ -26,28 +28,44 @@ class Reliability(Record):
     """The agents and flows whose runs have ended lately, the busiest first."""
     name: str | None = None
     stats: Stats | None = None
+    left_out: dict[State, int] = {}
+    """The open and the cancelled runs of the same period."""
+    older: int = 0
+    """How many ended runs came before those that were counted."""
 
 
-async def measure(client: Client, name: str | None) -> Reliability:
-    latest = await client.runs(state=_ENDED, limit=_LISTED)
-    names = tuple(each for each, _ in Counter(run.name for run in latest).most_common())
+async def measure(queues: Queues, runs: Sequence[Entry], name: str | None) -> Reliability:
+    """`runs` are all that are listed, newest first."""
+    ended = [run for run in runs if run.summary.state in _ENDED]
+    names = tuple(each for each, _ in Counter(run.summary.name for run in ended).most_common())
     if not (name := name or next(iter(names), None)):
-        return Reliability(names=names)
-    trajectories = await _read(client, await client.runs(name, state=_ENDED, limit=_MOST_RUNS))
-    stats = await asyncio.to_thread(summarize, trajectories)
-    return Reliability(names=names, name=name, stats=stats)
+        return Reliability(names=names, left_out=Counter(run.summary.state for run in runs))
+    own = [run.summary for run in runs if run.summary.name == name]
+    countable = [run for run in own if run.state in _ENDED]
+    trajectories = await _read(queues, countable[:_MOST_RUNS])
+    older = len(countable) - len(trajectories)
+    if older and trajectories:
+        own = [run for run in own if run.started_at >= trajectories[-1].started_at]
+    return Reliability(
+        names=names,
+        name=name,
+        stats=await asyncio.to_thread(summarize, trajectories),
+        left_out=Counter(run.state for run in own if run.state not in _ENDED),
+        older=older,
+    )
 
 
-async def _read(client: Client, runs: Sequence[RunSummary]) -> list[Trajectory]:
+async def _read(queues: Queues, runs: Sequence[RunSummary]) -> list[Trajectory]:
     """As many of the runs, from the first on, as fit in memory together."""
     found: list[Trajectory] = []
     size = 0
 
     async def read(run: RunSummary) -> None:
         nonlocal size
+        reader = HistoryReader(queues.temporal, run.id)
         # A run is listed for a moment after retention has removed it.
         with suppress(RunNotFound):
-            found.append(trajectory := await client.get(run.id).trajectory())
+            found.append(trajectory := trajectory_of(await reader.read()))
             size += len(trajectory.model_dump_json())
 
     for first in range(0, len(runs), _AT_ONCE):

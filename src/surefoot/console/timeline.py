@@ -40,6 +40,8 @@ class StepLine(Record):
     calls: tuple[str, ...] = ()
     """The tools that a model asked for."""
     waits: tuple[Wait, ...] = ()
+    reused: bool = False
+    """Whether the run is a fork, and was given this step by its source."""
 
 
 def step_lines(trajectory: Trajectory) -> list[StepLine]:
@@ -54,7 +56,19 @@ def step_lines(trajectory: Trajectory) -> list[StepLine]:
         _turn(step) if isinstance(step, ModelStep) else _call(step, waits[step.number])
         for step in trajectory.steps
     ]
+    if trajectory.finished_at:
+        unknown = {write.step for write in trajectory.writes if write.state == "unknown"}
+        lines = [_cut_off(line, unknown) for line in lines]
     return sorted([*lines, *questions], key=lambda line: line.number)
+
+
+def _cut_off(line: StepLine, unknown: set[int]) -> StepLine:
+    """A terminated run leaves its steps as they were."""
+    if line.status not in ("running", "waiting"):
+        return line
+    return line.model_copy(
+        update={"status": "unknown" if line.number in unknown else "interrupted"}
+    )
 
 
 def _wait(request: Request, decided: ApprovalDecided | None) -> Wait:
@@ -98,6 +112,7 @@ def _turn(step: ModelStep) -> StepLine:
         result=_said(step.reply.content) if step.reply else None,
         error=step.error and one_line(step.error, _WIDTH),
         calls=tuple(dict.fromkeys(c.name for c in step.reply.tool_calls)) if step.reply else (),
+        reused=step.reused is not None,
     )
 
 
@@ -120,4 +135,5 @@ def _call(step: ToolStep, waits: list[Wait]) -> StepLine:
         result=preview(step.result),
         error=step.error and one_line(step.error, _WIDTH),
         waits=tuple(waits),
+        reused=step.reused is not None,
     )

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from temporalio.client import Client
 
 from surefoot.controls.keys import BusinessKey
+from surefoot.controls.operations import Operations
 from surefoot.controls.pauses import Pauses
 from surefoot.controls.quotas import QuotaLog
 from surefoot.records.base import canonical, digest
@@ -30,6 +31,7 @@ class Controls:
         isolation = isolation or Isolation()
         self._client, self._within, self.now = client, isolation.name, isolation.now
         self.pauses = lru_cache(_REMEMBERED)(partial(Pauses, client))
+        self.operations = lru_cache(_REMEMBERED)(partial(Operations, client))
         self._quotas = lru_cache(_REMEMBERED)(partial(QuotaLog, client, now=self.now))
 
     def key(self, tool: str, text: str) -> BusinessKey:

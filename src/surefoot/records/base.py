@@ -122,6 +122,13 @@ def visible(text: str) -> str:
     return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def readable_json(value: object, *, indent: int | None = 2) -> str:
+    """Records or plain data as JSON in which any script is readable and nothing is unseen."""
+    text = json.dumps(to_json(value), ensure_ascii=False, indent=indent)
+    unseen = {ord(each): json.dumps(each)[1:-1] for each in set(text) if visible(each) != each}
+    return text.translate(unseen)
+
+
 def call_text(tool: str, args: JsonObject, width: int = 120) -> str:
     """A call as people read it: `refund(order_id="17", cents=500)`."""
     shown = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())

@@ -8,6 +8,8 @@ from typing import Literal
 
 from surefoot.records.base import Json, JsonObject, Record
 
+Action = Literal["cancel", "pause", "resume", "retry", "send"]
+
 
 class Intervention(Record):
     """Who did something by hand, when and why."""
@@ -67,6 +69,17 @@ class KeyStatus(Record):
     releases: tuple[Intervention, ...] = ()
 
 
+class QuotaNeed(Record):
+    """What a call would take of a quota."""
+
+    name: str
+    key: str | None = None
+    amount: Decimal | None = None
+    """`None` if the quota's `amount` failed. The call will then fail too."""
+    limit: Decimal
+    per: timedelta
+
+
 class QuotaUsage(Record):
     """One key of a quota, with the `limit` and `per` that its latest call had."""
 
@@ -80,3 +93,17 @@ class QuotaUsage(Record):
     @property
     def left(self) -> Decimal:
         return max(self.limit - self.used, Decimal())
+
+
+class Operation(Intervention):
+    """Something that a person did to runs in the console."""
+
+    id: str
+    action: Action
+    run_ids: tuple[str, ...]
+    """The first few, if there were many."""
+    count: int = 1
+    text: str = ""
+    """The beginning of a message."""
+    error: str | None = None
+    """Why it was refused, or may not have been done."""

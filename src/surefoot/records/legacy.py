@@ -15,6 +15,11 @@ def why(report: str) -> str:
     return found[1].strip() if (found := _WHY.search(report)) else ""
 
 
+def without_advice(report: str) -> str:
+    """A report's last line says what to do next, as things stood when the run ended."""
+    return report.rpartition("\nNext: ")[0] or report
+
+
 def doubt_reason(error: str) -> str:
     return found[1] if (found := _DOUBT.match(error)) else error
 

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, StrictBool
 
 from surefoot.records.base import Json, JsonObject, Record, parse_json
+from surefoot.records.controls import QuotaNeed
 from surefoot.records.provenance import Provenance
 
 RequestKind = Literal["approval", "in_doubt", "question"]
@@ -57,6 +58,8 @@ class Request(Record):
     escalated: bool = False
     reminder: int = 0
     """For `on_request`: which reminder this is, from 1. It is 0 if this is no reminder."""
+    quotas: tuple[QuotaNeed, ...] = ()
+    """What the call would take of its tool's quotas. `Client.quota` says what is left."""
 
     def may_edit(self, name: str) -> bool:
         return self.editable if isinstance(self.editable, bool) else name in self.editable

@@ -79,3 +79,7 @@ class RunSummary(Record):
     """The run that started this one, if it is a child run."""
     waits: tuple[Wait, ...] = ()
     """Some of what the run is waiting for, other than people. Its trajectory has all."""
+    unsettled_writes: int = 0
+    """How many writes the run left with an unknown outcome or a failed undo."""
+    stalled: str | None = None
+    """As in its trajectory. It takes a call for each open run, so `Client.runs` leaves it out."""

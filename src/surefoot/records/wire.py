@@ -464,6 +464,9 @@ class Memo(Record):
     retry_of: str | None = None
     parent: str | None = None
     is_batch: bool = False
+    started_at: datetime | None = None
+    """Set once the run has continued as new, since Temporal lists only its latest execution."""
+    unsettled_writes: int = 0
 
     @classmethod
     def of(cls, start: Start, caller: JsonObject | None) -> Memo:
@@ -474,6 +477,7 @@ class Memo(Record):
             retry_of=start.fork.retry_of if start.fork else None,
             parent=start.parent,
             is_batch=start.batch is not None,
+            started_at=start.carry.started_at if start.carry else None,
         )
 
 

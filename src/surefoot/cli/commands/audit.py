@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from surefoot.cli.startup import async_command, connected
 from surefoot.errors import UsageError
 
 if TYPE_CHECKING:
-    from surefoot.records.audit import AuditRow
+    pass
 
 _FILE = click.Path(path_type=Path)
 
@@ -45,24 +44,17 @@ def audit(ctx: click.Context, /, run: str | None, form: str, **filters: Any) -> 
 @async_command
 async def _export(run: str | None, form: str, filters: dict[str, Any]) -> None:
     async with connected() as client:
-        write = _csv_writer() if form == "csv" else lambda row: print_json(row, indent=None)
+        from surefoot.insights.audit_csv import csv_writer
+
+        write = (
+            csv_writer(sys.stdout) if form == "csv" else lambda row: print_json(row, indent=None)
+        )
         if run:
             for row in await client.get(run).audit():
                 write(row)
         else:
             async for row in client.audit(**filters):
                 write(row)
-
-
-def _csv_writer() -> Callable[[AuditRow], object]:
-    import csv
-
-    from surefoot.cli.audit_files import COLUMNS, csv_cells
-
-    sys.stdout.write("\ufeff")  # Without it, Excel does not read the file as UTF-8.
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    return lambda row: writer.writerow(csv_cells(row))
 
 
 @audit.command()

@@ -34,7 +34,10 @@ async def runs(
         raise UsageError("Give NAME or --name, not both.")
     filters["name"] = target or filters["name"]
     async with connected() as client:
+        from surefoot.client.listing import with_stalls
+
         found = await client.runs(limit=None if unlimited else limit, **filters)
+        found = await with_stalls(client.temporal, found)
 
     from surefoot.cli.render.run import show_runs
     from surefoot.cli.render.terminal import Screen

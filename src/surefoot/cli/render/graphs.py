@@ -43,7 +43,7 @@ def plan_graph(steps: Sequence[PlanStep], states: Mapping[str, str] | None = Non
             text(
                 *("  ", (left, "dim"), (_NODE, style), (right, "dim"), "  "),
                 (padded(name, names_width + 2), "cyan"),
-                (state and state.ljust(9), style),
+                (state and f"{state:8} ", style),
                 (after, "dim"),
                 ("" if step.tool else "model: ", "magenta"),
                 work,

@@ -11,7 +11,7 @@ from rich.text import Text
 from surefoot.cli.diagnostics import stall_message
 from surefoot.cli.render import lines
 from surefoot.cli.render.children import children_line, show_children
-from surefoot.cli.render.graphs import has_new_steps, plan_graph, search_tree
+from surefoot.cli.render.graphs import plan_graph, search_tree
 from surefoot.cli.render.requests import provenance_table, show_commands, show_request
 from surefoot.cli.render.terminal import (
     STATE_STYLES,
@@ -28,9 +28,10 @@ from surefoot.errors import UsageError
 from surefoot.records import events as ev
 from surefoot.records.base import call_text, count, to_text
 from surefoot.records.messages import Message
-from surefoot.records.plans import Plan
+from surefoot.records.plan_versions import plan_versions
 from surefoot.records.results import RunSummary
 from surefoot.records.searches import SearchUpdate, search_trees
+from surefoot.records.states import DisplayState, display_state
 from surefoot.records.trajectory import ModelStep, Step, Trajectory
 
 
@@ -39,7 +40,7 @@ def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
     rows = [
         [
             text(run.id),
-            text(_state(run), (", retried" if run.superseded_by else "", "dim")),
+            _state(display_state(run)),
             text(ago(run.started_at)),
             text(run.name),
             *([text(run.parent or "")] if nested else []),
@@ -51,17 +52,21 @@ def show_runs(screen: Screen, runs: Sequence[RunSummary]) -> None:
     screen.table(["RUN", "STATE", "STARTED", "NAME", *["PARENT"] * nested, "SPENT", "TASK"], rows)
 
 
-def _state(run: RunSummary | Trajectory) -> Text:
-    why = f" ({brief(run.stop_reason, 30)})" if run.stop_reason not in (None, run.state) else ""
-    why = why or "".join(f" ({brief(wait.kind, 30)})" for wait in run.waits[:1])
-    return text((run.state + why, STATE_STYLES[run.state]))
+def _state(state: DisplayState) -> Text:
+    detail = f" ({brief(state.detail, 30)})" if state.detail else ""
+    check = f", {count(state.unsettled_writes, 'write')} to check" if state.unsettled_writes else ""
+    return text((state.name + detail + check, _style(state)), (", retried" * state.retried, "dim"))
+
+
+def _style(state: DisplayState) -> str:
+    is_in_doubt = state.name == "completed" and state.unsettled_writes
+    return "yellow" if is_in_doubt else STATE_STYLES[state.name]
 
 
 def show_run(
     screen: Screen, run: Trajectory, url: str | None, problem: str | None, retry: str | None = None
 ) -> None:
-    state = text(("stalled", "red")) if run.stalled else _state(run)
-    screen.say((run.run_id, "bold"), "  ", state)
+    screen.say((run.run_id, "bold"), "  ", _state(display_state(run, retry)))
     facts = {
         "Name": run.name,
         "Task": brief(to_text(run.task), 1000) if run.task is not None else None,
@@ -81,9 +86,9 @@ def show_run(
     for name, fact in facts.items():
         if fact:
             screen.say((f"{name:10}", "dim"), str(fact))
-    for path, plan, states in _plans(run):
-        _heading(screen, "Plan", path)
-        screen.row(*plan_graph(plan.steps, states))
+    for plan in plan_versions(run):
+        _heading(screen, "Plan", plan.path)
+        screen.row(*plan_graph(plan.steps, plan.states))
     for tree in search_trees(run.notes):
         _heading(screen, f"Search ({brief(tree.method)})", tree.path)
         screen.row(*search_tree(tree))
@@ -115,20 +120,6 @@ def show_run(
 def _heading(screen: Screen, title: str, path: Sequence[str] = ()) -> None:
     screen.line()
     screen.say(lines.path_prefix(path), (title, "bold"))
-
-
-def _plans(run: Trajectory) -> list[tuple[tuple[str, ...], Plan, dict[str, str]]]:
-    """Each plan, with how far its steps had got when another took its place."""
-    plans: list[tuple[tuple[str, ...], Plan, dict[str, str]]] = []
-    shown: dict[tuple[str, ...], Plan] = {}
-    latest: dict[tuple[str, ...], dict[str, str]] = {}
-    for note in run.notes:
-        if isinstance(note, ev.PlanMade) and has_new_steps(note.plan, shown.get(note.path)):
-            shown[note.path], latest[note.path] = note.plan, {}
-            plans.append((note.path, note.plan, latest[note.path]))
-        elif isinstance(note, ev.PlanProgress):
-            latest.get(note.path, {})[note.id] = note.state
-    return plans
 
 
 def _timeline(run: Trajectory) -> Iterator[tuple[datetime, Text]]:
@@ -214,9 +205,10 @@ def show_heading(screen: Screen, run: Run[Any]) -> None:
 
 def show_ending(screen: Screen, trajectory: Trajectory) -> None:
     """How the run ended, without its output."""
-    state, style = trajectory.state, f"bold {STATE_STYLES[trajectory.state]}"
+    state = display_state(trajectory)
+    heading = _state(state.model_copy(update={"detail": None})).plain.capitalize()
     screen.line()
-    screen.say((state.capitalize(), style), (f"  {summary(trajectory)}", "dim"))
+    screen.say((heading, f"bold {_style(state)}"), (f"  {summary(trajectory)}", "dim"))
     if trajectory.report:
         screen.say(trajectory.report)
 

@@ -27,6 +27,9 @@ STATE_STYLES = {
     "stopped": "red",
     "failed": "red",
     "cancelled": "magenta",
+    "paused": "yellow",
+    "stalled": "red",
+    "terminated": "red",
 }
 
 

@@ -1,5 +1,6 @@
 // Talking to the console's server.
 
+import { saveAs } from "./dom.js";
 import { parse, stringify } from "./exact.js";
 import { recall } from "./stored.js";
 
@@ -39,13 +40,40 @@ export async function post(name, body) {
   return parse((await send(name, { method: "POST", headers, body: stringify(body) })).text);
 }
 
-async function send(path, options = {}) {
+/** Saves the answer as a file. */
+export async function download(name, parameters, filename) {
+  saveAs((await send(name + query(parameters), {}, true)).blob, filename);
+}
+
+/** Calls `heard` with each server-sent event, until the stream ends or breaks. */
+export async function stream(name, parameters, signal, heard) {
+  try {
+    const options = { headers: credentials(), signal, redirect: "error" };
+    const { body } = await fetch(`api/${name}${query(parameters)}`, options);
+    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+    let rest = "";
+    for (let read = await reader.read(); !read.done; read = await reader.read()) {
+      const events = (rest + read.value).split("\n\n");
+      rest = events.pop();
+      for (const event of events) if (event.startsWith("data: ")) heard(JSON.parse(event.slice(6)));
+    }
+  } catch {
+    // The page's other calls tell of any trouble.
+  }
+}
+
+function credentials() {
   const token = recall("token");
-  const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+  return token ? { Authorization: `Bearer ${token}` } : {};
+}
+
+async function send(path, options = {}, isFile = false) {
+  const headers = { ...options.headers, ...credentials() };
   let response, text;
   try {
     const signal = AbortSignal.timeout(PATIENCE);
     response = await fetch(`api/${path}`, { ...options, headers, signal, redirect: "error" });
+    if (isFile && response.headers.has("Content-Disposition")) return { blob: await response.blob() };
     text = await response.text();
   } catch {
     throw new Refusal(0, NO_ANSWER);

@@ -2,9 +2,12 @@
 
 import { post } from "./api.js";
 import { button, el, fill, slot } from "./dom.js";
+import { deed } from "./fates.js";
 import { changes, form } from "./form.js";
 import { Mistake } from "./inputs.js";
 import { askName, currentName } from "./person.js";
+import { admitsNothing } from "./schema.js";
+import { may } from "./session.js";
 import { signingAdvice } from "./signing.js";
 import { headline, names } from "./words.js";
 
@@ -15,12 +18,15 @@ const QUEUED =
 
 /** Each attempt to decide calls `sending()`, then `sent` with the status of its refusal or `null`. */
 export function decisionPanel(first, { sending, sent, next }) {
-  let request = first,
+  let { request } = first,
+    waiting = 0,
+    isSaved = false,
     inForm = false;
   const votes = slot(whoDecides);
+  const queue = slot(queuedNotice);
   const problem = el("p.notice.bad", { role: "alert", hidden: true });
   const controls = el("fieldset.controls");
-  const element = el("div.panel", votes, controls, problem);
+  const element = el("div.panel", votes, queue, controls, problem);
 
   async function send(decision) {
     const by = currentName() ?? (await askName());
@@ -37,7 +43,7 @@ export function decisionPanel(first, { sending, sent, next }) {
         ...decision,
       });
       inForm = false;
-      if (receipt === "queued") queued();
+      if (receipt === "queued") saved();
       else if (hasApproved()) start(true);
     } catch (error) {
       refusal = error.status;
@@ -49,7 +55,7 @@ export function decisionPanel(first, { sending, sent, next }) {
     sent(refusal);
   }
 
-  function queued() {
+  function saved() {
     put(
       false,
       el(
@@ -59,9 +65,11 @@ export function decisionPanel(first, { sending, sent, next }) {
         button("", "Next request", next),
       ),
     );
+    isSaved = true;
   }
 
   function put(isForm, ...content) {
+    isSaved = false;
     inForm = isForm;
     controls.disabled = false;
     problem.hidden = true;
@@ -160,11 +168,15 @@ export function decisionPanel(first, { sending, sent, next }) {
   function happened() {
     const result =
       request.form && request.form.type !== "null" && form(request.form, undefined, "Its result");
-    let touched = false;
+    const isNeeded = result && first.needs_result && !admitsNothing(request.form);
+    const advice = isNeeded
+      ? " It needs the result for that. Copy it from the system in which you looked."
+      : " Fill in the result if you have it, or leave it all empty.";
+    let touched = isNeeded;
     const fields = result && el("div", { oninput: () => (touched = true) }, result.element);
     ask({
       title: "It went through",
-      hint: `The agent goes on as if all had gone well.${result ? " Fill in the result if you have it, or leave it all empty." : ""}`,
+      hint: `The agent goes on as if all had gone well.${result ? advice : ""}`,
       fields,
       confirm: "Confirm that it went through",
       decision: () => ({ happened: true, ...(touched && { result: result.read() }) }),
@@ -172,8 +184,11 @@ export function decisionPanel(first, { sending, sent, next }) {
   }
 
   function notHappened() {
-    const hint =
-      "The agent may ask to do it again. If the first try did go through, it would then be done twice.";
+    const isEarly = Date.parse(request.may_land_until) > Date.now();
+    const hint = [
+      "The agent may ask to do it again. If the first try did go through, it would then be done twice.",
+      isEarly && ` It may still go through until ${new Date(request.may_land_until).toLocaleString()}, and this counts only after that.`,
+    ];
     ask({
       title: "It did not go through",
       hint,
@@ -217,18 +232,24 @@ export function decisionPanel(first, { sending, sent, next }) {
   }
 
   function start(focus) {
-    if (request.signed) put(true, signingAdvice(request));
+    if (!may("decide")) put(false, el("p.hint", "You may look at this request, but not decide it."));
+    else if (request.signed) put(true, signingAdvice(request));
     else if (request.kind === "question" && request.form?.type !== "boolean") answer();
     else put(false, el("div.buttons", buttons()));
     // Not a button, or a key that is still held down would press it.
     if (focus) controls.focus();
   }
 
-  function update(latest) {
+  function update({ request: latest, decisions }) {
+    const queued = decisions.filter((decision) => decision.outcome === "queued");
+    // A saved decision that has left the request open was refused, or is one vote of several.
+    const isJudged = isSaved && waiting > 0 && !queued.length;
+    waiting = queued.length;
+    queue.show(queued);
     const counted = latest.approved_by.length !== request.approved_by.length;
     request = latest;
     votes.show(request.kind, request.quorum, request.approved_by, request.approvers);
-    if (counted && !inForm) start(controls.disabled);
+    if ((counted || isJudged) && !inForm) start(controls.disabled);
   }
 
   controls.tabIndex = -1;
@@ -241,6 +262,19 @@ export function decisionPanel(first, { sending, sent, next }) {
 function keyed(style, text, key, onclick, decides = false) {
   const content = [text, el("kbd", { "aria-hidden": "true" }, key.toUpperCase())];
   return button(style, content, onclick, { "data-key": key, "data-decides": decides });
+}
+
+function queuedNotice(queued) {
+  const text = `${names(queued.slice(0, 3).map(deed))}${queued.length > 3 ? ", and there is more" : ""}`;
+  return (
+    queued.length > 0 &&
+    el(
+      "p.notice.active",
+      { role: "status" },
+      el("strong", `Queued: ${text}.`),
+      " Decisions are taken in order, once the agent is running. A later one counts only if the request is still open then.",
+    )
+  );
 }
 
 function whoDecides(kind, quorum, approvedBy, approvers) {

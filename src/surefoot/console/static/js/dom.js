@@ -95,3 +95,22 @@ export function rows(element, keyOf, draw) {
   };
   return element;
 }
+
+/** The first items in `list`, and a button for more of them. */
+export function folded(list, items, draw, first = 20) {
+  let shown = 0;
+  const more = button(".link", "", () => add(100));
+  function add(number) {
+    list.append(...items.slice(shown, (shown += number)).map((item) => draw(item)));
+    more.hidden = shown >= items.length;
+    fill(more, `Show more (${(items.length - shown).toLocaleString("en")} left)`);
+  }
+  add(first);
+  return more.hidden ? list : el("div", list, more);
+}
+
+export function saveAs(blob, name) {
+  const href = URL.createObjectURL(blob);
+  el("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

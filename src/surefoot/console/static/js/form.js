@@ -1,5 +1,6 @@
 // A form made from a JSON Schema. A field that nobody touched gives back the very value it was given.
 
+import { listProblem } from "./constraints.js";
 import { button, el, fill } from "./dom.js";
 import { stringify, typeOf } from "./exact.js";
 import { inputFor, Mistake } from "./inputs.js";
@@ -78,7 +79,8 @@ function single(shape, value, title, required) {
   });
 
   function read() {
-    if (control.value === start && (value !== undefined || optional)) return value;
+    const isUntouched = control.value === start && !control.validity.badInput;
+    if (isUntouched && (value !== undefined || optional)) return value;
     try {
       const given = typed();
       if (given === undefined && !shape.nullable) throw new Mistake("Fill this in.");
@@ -168,5 +170,15 @@ function items(shape, value, place) {
     add().querySelector("input, select, textarea, button").focus(),
   );
   for (const item of value ?? []) add(item);
-  return { element: el("div", list, more), read: () => [...fields].map((each) => each.read()) };
+  const note = el("p.state.bad", { role: "alert" });
+
+  function read() {
+    const given = [...fields].map((each) => each.read());
+    const problem = stringify(given) !== stringify(value) && listProblem(shape, given);
+    fill(note, problem);
+    if (!problem) return given;
+    more.focus();
+    throw new Mistake(problem);
+  }
+  return { element: el("div", list, note, more), read };
 }

@@ -1,17 +1,24 @@
 // The inbox: the list of open requests, beside the one that is being looked at.
 
+import { watch } from "./api.js";
 import { button, el, empty, fill, rows, slot } from "./dom.js";
+import { gaps } from "./filters.js";
 import { requestPage } from "./request.js";
-import { inline, isEmpty, phrase } from "./values.js";
-import { keyOf, openRequests, waiting } from "./waiting.js";
+import { queueName } from "./session.js";
+import { inline, isEmpty } from "./values.js";
+import { isUnsettled, keyOf, openRequests, waiting } from "./waiting.js";
 import { badge, digits, facts, headline, label, requestLink, when } from "./words.js";
 
 const AT_ONCE = 50;
+const TYPING_PAUSE = 200;
 const sideBySide = matchMedia("(min-width: 56rem)");
 
 export function inboxPage(parameters, signal) {
   let selected,
     opened,
+    searching,
+    timer,
+    found = null,
     matching = [],
     place = 0,
     room = AT_ONCE;
@@ -20,15 +27,19 @@ export function inboxPage(parameters, signal) {
     placeholder: "Search",
     "aria-label": "Search the inbox",
     "data-key": "/",
-    oninput: draw,
+    oninput: () => {
+      clearTimeout(timer);
+      timer = setTimeout(find, TYPING_PAUSE);
+    },
   });
   const list = rows(el("ul.requests"), keyOf, (request) => el("li", requestRow(request)));
   const more = button(".wide", "", showMore, { hidden: true });
-  const none = slot((total, found) => {
+  const none = slot((total, matches) => {
     if (!total)
       return empty("Nothing is waiting", "When an agent needs a person, its request appears here.");
-    return !found && empty("Nothing matches", "Try other words.");
+    return !matches && empty("Nothing matches", "Try other words.");
   });
+  const missing = slot(gaps);
   const detail = el("div.detail");
   const heading = el("header", el("h1", { tabindex: -1 }, "Inbox"), search);
   const keys = el(
@@ -41,7 +52,7 @@ export function inboxPage(parameters, signal) {
   );
   const element = el(
     "div.inbox",
-    el("div.queue", heading, el("div.listing", list, more, none), keys),
+    el("div.queue", heading, el("div.listing", missing, list, more, none), keys),
     detail,
   );
 
@@ -50,12 +61,38 @@ export function inboxPage(parameters, signal) {
     draw();
   }
 
+  /** The server searches, since a line has only the beginning of the arguments. */
+  function find() {
+    searching?.abort();
+    searching = new AbortController();
+    const q = search.value.trim();
+    let isFirst = true;
+    const changed = ({ requests, coverage }) => {
+      found = requests;
+      missing.show(coverage);
+      // What can be decided is always what the list shows as selected.
+      const isOpen = isFirst || has(openRequests() ?? []);
+      if (selected && found && !has(found) && isOpen) {
+        history.replaceState(null, "", "#/inbox");
+        update({});
+      }
+      isFirst = false;
+      draw();
+    };
+    if (q) watch("requests", { q }, { every: 3_000, signal: searching.signal, changed });
+    else changed({ requests: null });
+  }
+
+  function has(requests) {
+    return requests.some((request) => keyOf(request) === keyOf(selected));
+  }
+
   function draw() {
     const all = openRequests();
     if (!all) return;
-    const wanted = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    matching = wanted.length ? all.filter((request) => mentions(request, wanted)) : all;
-    if (!selected && matching.length && sideBySide.matches && document.activeElement !== search) {
+    matching = found?.filter(isUnsettled) ?? all;
+    const isSearching = found || document.activeElement === search;
+    if (!selected && matching.length && sideBySide.matches && !isSearching && !isLeaving()) {
       location.replace(requestLink(matching[0].run_id, matching[0].id));
     }
     if (position() >= 0) place = position();
@@ -92,6 +129,10 @@ export function inboxPage(parameters, signal) {
     opened?.abort();
     opened = new AbortController();
     selected = run_id && id ? { run_id, id } : null;
+    if (selected && found && !has(found)) {
+      search.value = "";
+      find();
+    }
     element.classList.toggle("reading", Boolean(selected));
     fill(detail, selected && requestPage(selected, opened.signal, next));
     detail.scrollTop = 0;
@@ -104,21 +145,38 @@ export function inboxPage(parameters, signal) {
     if (to) open(to);
   }
 
-  signal.addEventListener("abort", () => opened.abort());
+  signal.addEventListener("abort", () => {
+    clearTimeout(timer);
+    searching?.abort();
+    opened.abort();
+  });
   waiting.addEventListener("change", draw, { signal });
   update(parameters);
   return { element, update, key };
 }
 
+/** The address changes a moment before the page is told. */
+function isLeaving() {
+  return !["", "#", "#/", "#/inbox", "#/inbox?"].includes(location.hash);
+}
+
 export function requestRow(request) {
   const { run_id, id, quorum, approved_by, preview, expires_at } = request;
+  const flags = [
+    request.untrusted && el("span.badge.bad", "Untrusted value"),
+    request.twins > 0 && el("span.badge.warn", "Asked more than once"),
+    request.queued > 0 && el("span.badge.active", "Decision queued"),
+    request.escalated && el("span.badge.warn", "Escalated"),
+  ].filter(Boolean);
   return el(
     "a.request",
     { href: requestLink(run_id, id) },
     el("div.line", el("strong", { dir: "auto" }, headline(request)), badge(request.kind)),
     !isEmpty(preview) && el("p.preview", inline(preview)),
+    flags.length > 0 && el("p.badges", flags),
     facts(
       label(request.name),
+      queueName(request.task_queue),
       when(request.requested_at),
       quorum > 1 && request.kind === "approval" && `${approved_by.length} of ${quorum} approvals`,
       expires_at && ["expires ", when(expires_at)],
@@ -126,16 +184,3 @@ export function requestRow(request) {
   );
 }
 
-function mentions(request, wanted) {
-  const { name, title, id, run_id, preview, caller, approvers } = request;
-  const text = [
-    label(name),
-    headline(request),
-    title,
-    id,
-    run_id,
-    phrase([preview, caller, approvers].filter(Boolean)),
-  ];
-  const searched = text.join(" ").toLowerCase();
-  return wanted.every((word) => searched.includes(word));
-}

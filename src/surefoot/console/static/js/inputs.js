@@ -1,7 +1,9 @@
 // The form's single values. Each input has `control` and `read()`, which gives `undefined` if empty.
 
+import { A_DAY, EXAMPLES, numberProblem, textProblem } from "./constraints.js";
 import { el, visible } from "./dom.js";
 import { number, parse, stringify } from "./exact.js";
+import { member } from "./schema.js";
 import { phrase } from "./values.js";
 
 /** What a person typed cannot be used. */
@@ -58,6 +60,7 @@ function numeric(shape, value, pattern, advice, convert) {
     const text = control.value.trim();
     if (!text) return undefined;
     if (!pattern.test(text)) throw new Mistake(advice);
+    refuse(numberProblem(shape, text));
     return convert(text);
   };
   return { control, read };
@@ -73,10 +76,20 @@ function words(shape, value) {
     ? el("textarea", { rows: value ? 5 : 2, dir: "auto" })
     : el("input", { type: isDate ? "date" : "text", dir: "auto" });
   typed(control, shape, value);
-  return {
-    control,
-    read: () => unspelt(control.value, value) || (value && !shape.nullable ? "" : undefined),
+  control.placeholder ||= member(EXAMPLES, shape.format) ?? "";
+  const read = () => {
+    // A browser gives a day that does not exist as an empty field.
+    if (control.validity.badInput) throw new Mistake(A_DAY);
+    const entered = shape.format ? control.value.trim() : control.value;
+    const text = unspelt(entered, value) || (value && !shape.nullable ? "" : undefined);
+    if (text !== undefined) refuse(textProblem(shape, text, value && String(value)));
+    return text;
   };
+  return { control, read };
+}
+
+function refuse(problem) {
+  if (problem) throw new Mistake(problem);
 }
 
 /** Gives back the unseen characters that were spelt out, so that an edit changes nothing else. */
@@ -106,7 +119,7 @@ function json(value) {
     try {
       return text ? parse(text) : undefined;
     } catch {
-      if (/^[[{"]/.test(text)) throw new Mistake("This is not valid JSON.");
+      if (/^[[{"]/.test(text)) throw new Mistake("A bracket, a comma or a quotation mark is missing or out of place.");
       return text;
     }
   };

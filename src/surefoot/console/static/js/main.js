@@ -2,29 +2,32 @@
 
 import { connection, get, trouble, watch } from "./api.js";
 import { fill } from "./dom.js";
+import { historyPage } from "./history.js";
 import { inboxPage } from "./inbox.js";
-import { setSignedIn } from "./person.js";
+import { operationsPage } from "./operations.js";
+import { watchPauses } from "./pauses.js";
+import { showPerson } from "./person.js";
 import { reliabilityPage } from "./reliability.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
+import { session } from "./session.js";
 import { signInPage, takeToken } from "./signin.js";
 import { openRequests, waiting, watchRequests } from "./waiting.js";
-import { digits, keepTime } from "./words.js";
+import { digits, keepTime, names } from "./words.js";
 
 const PAGES = new Map([
   ["inbox", inboxPage],
+  ["history", historyPage],
+  ["operations", operationsPage],
   ["runs", runsPage],
   ["run", runPage],
   ["reliability", reliabilityPage],
 ]);
-const NO_WORKER =
-  "No agent is running at the moment. Decisions are saved, and take effect when one is.";
 const RETRY = 3_000;
 
 const main = document.querySelector("main");
-let session = null,
-  page = null,
-  hasWorker = true;
+let visit = null,
+  page = null;
 
 async function start() {
   stop();
@@ -41,30 +44,39 @@ async function start() {
     return;
   }
   stop();
-  session = new AbortController();
+  visit = new AbortController();
   document.body.classList.add("admitted");
-  watch("session", {}, { every: 20_000, signal: session.signal, changed: greet });
-  watchRequests(session.signal);
+  watch("session", {}, { every: 20_000, signal: visit.signal, changed: greet });
+  watchRequests(visit.signal);
+  watchPauses(visit.signal);
+  showTrouble();
   route();
 }
 
 function stop() {
-  session?.abort();
+  visit?.abort();
   page?.life.abort();
-  session = page = null;
+  visit = page = null;
   document.body.classList.remove("admitted");
 }
 
-function greet({ user, has_worker }) {
-  setSignedIn(user);
-  hasWorker = has_worker;
+function greet(answer) {
+  Object.assign(session, answer);
+  showPerson();
   showTrouble();
 }
 
 function showTrouble() {
-  const text = trouble() ?? (hasWorker ? "" : NO_WORKER);
+  const text = trouble() ?? noWorker();
   const banner = document.getElementById("trouble");
   if (banner.textContent !== text) fill(banner, text).hidden = !text;
+}
+
+function noWorker() {
+  const idle = session.task_queues.filter((queue) => !queue.has_worker).map((queue) => queue.name);
+  if (!idle.length || !visit) return "";
+  const where = session.task_queues.length > 1 ? ` on ${names(idle)}` : "";
+  return `No agent is running${where} at the moment. Decisions are saved, and take effect when one is.`;
 }
 
 function route() {
@@ -109,11 +121,11 @@ function showCount() {
 }
 
 addEventListener("hashchange", () =>
-  session && !location.hash.startsWith("#token=") ? route() : start(),
+  visit && !location.hash.startsWith("#token=") ? route() : start(),
 );
 addEventListener("keydown", press);
 connection.addEventListener("trouble", showTrouble);
-connection.addEventListener("signedout", () => session && start());
+connection.addEventListener("signedout", () => visit && start());
 waiting.addEventListener("change", showCount);
 keepTime();
 start();

@@ -7,7 +7,22 @@ import { label, stateName, tone } from "./words.js";
 const NODE = { width: 196, height: 74 };
 const GAP = { x: 44, y: 14 };
 
-export function planGraph({ path, version, steps, states }, waitingAt) {
+/** The latest version of each plan, with those that it replaced folded away under it. */
+export function planSections(plans, waitingAt, opened) {
+  const byPath = Map.groupBy(plans, (plan) => JSON.stringify(plan.path));
+  return [...byPath].map(([key, versions]) => {
+    const earlier = versions.slice(0, -1).reverse().map((plan) => {
+      const [about, graph] = planGraph(plan, [], true);
+      const id = `${key}${plan.version}`;
+      const ontoggle = ({ target }) => opened[target.open ? "add" : "delete"](id);
+      return el("details.replaced", { open: opened.has(id), ontoggle }, el("summary", `Replaced: ${about}`), graph);
+    });
+    const [about, graph] = planGraph(versions.at(-1), waitingAt, versions.length > 1);
+    return section(["Plan", el("span.hint", about)], graph, earlier);
+  });
+}
+
+function planGraph({ path, version, steps, states }, waitingAt, isOneOfSeveral) {
   const places = layOut(steps);
   const width = Math.max(0, ...[...places.values()].map(({ x }) => x)) + NODE.width;
   const height = Math.max(0, ...[...places.values()].map(({ y }) => y)) + NODE.height;
@@ -24,7 +39,7 @@ export function planGraph({ path, version, steps, states }, waitingAt) {
   const done = steps.filter((step) => stateOf(step) === "done").length;
   const about = [
     ...path,
-    version > 1 && `version ${version}`,
+    isOneOfSeveral && `version ${version}`,
     `${done} of ${steps.length} steps done`,
   ];
   const graph = el(
@@ -33,10 +48,10 @@ export function planGraph({ path, version, steps, states }, waitingAt) {
     svg("svg", { width, height, "aria-hidden": "true" }, edges),
     steps.map((step) => node(step, stateOf(step), places.get(step.id))),
   );
-  return section(
-    ["Plan", el("span.hint", about.filter(Boolean).join(" · "))],
+  return [
+    about.filter(Boolean).join(" · "),
     el("div.card.padded.scroll", { tabindex: 0, role: "group", "aria-label": "The plan" }, graph),
-  );
+  ];
 }
 
 function layOut(steps) {

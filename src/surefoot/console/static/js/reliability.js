@@ -5,8 +5,6 @@ import { chainChart, percent } from "./chart.js";
 import { el, empty, fill, section } from "./dom.js";
 import { count, digits, label, whyStopped } from "./words.js";
 
-const MOST_TOOLS = 10;
-
 export function reliabilityPage({ name }) {
   const body = el("div.slot", el("p.hint", "Reading the latest runs…"));
   const element = el("div.page", el("h1", "Reliability"), body);
@@ -17,7 +15,7 @@ export function reliabilityPage({ name }) {
   return { element };
 }
 
-function report({ names, name, stats }) {
+function report({ names, name, stats, left_out, older }) {
   const chip = (each) =>
     el(
       "a.chip",
@@ -26,7 +24,7 @@ function report({ names, name, stats }) {
     );
   const chips = el("nav.chips", { "aria-label": "Agent" }, names.map(chip));
   if (!stats?.runs)
-    return [chips, empty("Nothing to measure yet", "Figures appear once runs have ended.")];
+    return [chips, empty("Nothing to measure yet", "Figures appear once runs have ended."), counted(0, left_out, older)];
   const { runs, enough, success, per_step, steps } = stats;
   return [
     chips,
@@ -46,12 +44,26 @@ function report({ names, name, stats }) {
         ),
       tile("Steps in a typical run", digits(steps.median), `the longest had ${digits(steps.max)}`),
     ),
+    counted(runs, left_out, older),
     per_step && chains(stats),
     stops(stats.stops),
     tools(stats.tools),
     stats.advice.length > 0 &&
       section("For the engineers", el("div.card.steps", stats.advice.map(advice))),
   ];
+}
+
+function counted(runs, { cancelled = 0, running = 0, waiting = 0 }, older) {
+  const others = [
+    cancelled > 0 && count(cancelled, "cancelled run"),
+    running + waiting > 0 && count(running + waiting, "open run"),
+    older > 0 && count(older, "older run"),
+  ].filter(Boolean);
+  return el(
+    "p.hint",
+    runs > 0 && `Counted: ${count(runs, "run")} that completed, stopped or failed. `,
+    others.length > 0 && `Left out: ${others.join(", ")}.`,
+  );
 }
 
 function tile(title, figure, note) {
@@ -102,7 +114,7 @@ function tools(all) {
     `${failures.count} of ${failures.of}`,
     digits(rejected),
   ];
-  const lines = all.slice(0, MOST_TOOLS).map(line);
+  const lines = all.map(line);
   return (
     lines.length > 0 &&
     section("Tools", el("div.card.padded", table(["Tool", "Failed", "Not allowed"], lines)))

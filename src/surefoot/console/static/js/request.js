@@ -3,9 +3,12 @@
 import { watch } from "./api.js";
 import { decisionPanel } from "./decide.js";
 import { button, el, empty, fill, section, slot } from "./dom.js";
+import { callOutcome, decisionList, editList } from "./fates.js";
 import { currentName } from "./person.js";
+import { hasUntrusted, sources } from "./provenance.js";
 import { member } from "./schema.js";
 import { stepRow } from "./steps.js";
+import { quotaList, terms, twinNotice } from "./terms.js";
 import { isEmpty, show, showArguments } from "./values.js";
 import { markSettled } from "./waiting.js";
 import {
@@ -16,26 +19,23 @@ import {
   label,
   names,
   outcome,
+  outcomeTone,
   runLink,
   temporalLink,
   when,
 } from "./words.js";
 
-const TONES = {
-  approved: "good",
-  answered: "good",
-  happened: "good",
-  not_happened: "good",
-  rejected: "bad",
-};
-
 export function requestPage(which, signal, next) {
   const head = slot(heading);
   const what = slot(subject);
   const story = slot(background);
+  const [result, edited, sentSoFar] = [slot(callOutcome), slot(editList), slot(decisionList)];
+  const [twins, rules, quotas] = [slot(twinNotice), slot((request) => request && terms(request)), slot(quotaList)];
+  const parts = [head, twins, result, edited, what, sentSoFar, rules, quotas, story];
+  const whileOpen = new AbortController();
   const foot = el("div.foot");
   const back = el("a.back", { href: "#/inbox" }, "← Inbox");
-  const element = el("article", el("div.body", back, head, what, story), foot);
+  const element = el("article", el("div.body", back, parts), foot);
   let seen,
     panel,
     tried = false,
@@ -61,24 +61,33 @@ export function requestPage(which, signal, next) {
     seen = view;
     head.show(request, name, description, !decided);
     what.show(request, effect, !decided);
-    story.show({
-      ...view,
-      request: { run_id: request.run_id, caller: request.caller },
-      decided: null,
-    });
+    result.show(view.call);
+    edited.show(view.edits);
+    sentSoFar.show(view.decisions, !decided);
+    rules.show(!decided && request);
+    const { task, messages, steps, earlier_steps, temporal_url } = view;
+    const about = { run_id: request.run_id, caller: request.caller };
+    story.show({ request: about, task, messages, steps, earlier_steps, temporal_url });
     if (decided) {
-      const hadFocus = foot.contains(document.activeElement) || tried;
+      whileOpen.abort();
+      showRelated({ twins: [], twin_count: 0, quotas: [] });
+      const hadFocus = foot.contains(document.activeElement) || (tried && document.activeElement === document.body);
       markSettled(request);
       fill(foot, settled(request, decided, next, refusal));
       if (hadFocus) foot.querySelector("button").focus();
     } else if (panel && !revised) {
-      panel.update(request);
+      panel.update(view);
     } else {
-      panel = decisionPanel(request, { sending: () => (tried = true), sent, next });
+      panel = decisionPanel(view, { sending: () => (tried = true), sent, next });
       fill(foot, panel.element);
     }
     if (first && !document.activeElement.matches("input"))
       head.querySelector("h1").focus({ preventScroll: true });
+  }
+
+  function showRelated(related) {
+    twins.show(related.twins, related.twin_count);
+    quotas.show(related.quotas);
   }
 
   function sent(status) {
@@ -90,35 +99,33 @@ export function requestPage(which, signal, next) {
   const refused = (error) =>
     fill(element, el("div.body", back, empty("This request cannot be found", error.message)));
   const refresh = watch("request", which, { every: 1_500, signal, changed, refused });
+  const open = AbortSignal.any([signal, whileOpen.signal]);
+  watch("related", which, { every: 4_000, signal: open, changed: showRelated });
   return element;
 }
 
 function heading(request, name, description, open) {
   const expires = open && request.expires_at && ["expires ", when(request.expires_at)];
-  const escalates = open &&
-    request.escalates_at && [
-      `${request.escalated ? "escalated" : "escalates"} to ${names(request.escalates_to)} `,
-      when(request.escalates_at),
-    ];
   return el(
     "header",
-    facts(badge(request.kind), label(name), ["asked ", when(request.requested_at)], escalates, expires),
+    facts(badge(request.kind), label(name), ["asked ", when(request.requested_at)], expires),
     el("h1", { tabindex: -1, dir: "auto" }, headline(request).slice(0, 300)),
     description && el("div.lede", show(description.split("\n\n")[0])),
   );
 }
 
 function subject(request, effect, open) {
-  const { kind, title, args, reason, details, revision } = request;
+  const { kind, title, args, reason, details, provenance } = request;
   const form = kind === "approval" ? request.form : null;
   if (kind === "question") {
     const whole = [title.length > 300 && title, details].filter(Boolean).join("\n\n");
     return whole && el("div.card.padded", show(whole));
   }
   const describe = (name) => member(form?.properties, name)?.description?.slice(0, 200);
+  const annotate = (name, value) => sources(provenance, name, value);
   const values = el(
     "div.card.arguments",
-    isEmpty(args) ? el("div.nothing", "It needs no details.") : showArguments(args, describe),
+    isEmpty(args) ? el("div.nothing", "It needs no details.") : showArguments(args, describe, annotate),
   );
   if (kind === "in_doubt") {
     const advice =
@@ -133,6 +140,13 @@ function subject(request, effect, open) {
     ];
   }
   return [
+    open &&
+      hasUntrusted(provenance) &&
+      el(
+        "p.notice.bad",
+        el("strong", "A value below is not trusted."),
+        " It comes from text that an outsider or the model could have written. Check it elsewhere.",
+      ),
     details && el("div.notice.warn", el("strong", "Read this first. "), show(details)),
     section(
       [
@@ -140,7 +154,6 @@ function subject(request, effect, open) {
         open && effect === "irreversible" && el("span.badge.bad", "Cannot be undone"),
       ],
       values,
-      revision > 0 && el("p.hint", "A person has changed these details since the agent asked."),
     ),
     reason && section("Why the agent wants this", el("blockquote", show(reason))),
   ];
@@ -184,7 +197,7 @@ function settled(request, decided, next, refusal) {
     decided.outcome === "approved" ? request.approved_by : [decided.by].filter(Boolean);
   const said = decided.outcome === "answered" ? decided.value : decided.reason;
   return el(
-    `div.verdict.${TONES[decided.outcome] ?? "plain"}`,
+    `div.verdict.${outcomeTone(decided.outcome)}`,
     { role: "status" },
     el(
       "div",

@@ -1,28 +1,42 @@
 // One run, live.
 
-import { watch } from "./api.js";
-import { el, empty, fill, section, slot } from "./dom.js";
+import { query, watch } from "./api.js";
+import { button, el, empty, fill, folded, section, slot } from "./dom.js";
 import { requestRow } from "./inbox.js";
-import { planGraph } from "./plan.js";
+import { liveText } from "./live.js";
+import { ACTIONS, operate } from "./operate.js";
+import { recordOfRun } from "./operations.js";
+import { byWhom, pausesInForce, pausing, refreshPauses } from "./pauses.js";
+import { planSections } from "./plan.js";
+import { may, queueName } from "./session.js";
+import { writeRow } from "./steps.js";
 import { timeline } from "./timeline.js";
 import { searchTree } from "./tree.js";
-import { inline, isEmpty, show } from "./values.js";
+import { isEmpty, show } from "./values.js";
 import {
-  badge,
+  count,
   digits,
   dollars,
   duration,
   facts,
   label,
-  names,
+  moment,
   runLink,
+  stateBadges,
   temporalLink,
   tone,
   when,
   whyStopped,
 } from "./words.js";
 
-const MOST_LISTED = 20;
+const WAITS = {
+  event: "An event",
+  outage: "An outage",
+  pause: "A pause",
+  key: "Another call with the same key",
+  quota: "A quota",
+  child: "Child runs",
+};
 
 export function runPage({ run_id }, signal) {
   const toggled = [];
@@ -31,17 +45,23 @@ export function runPage({ run_id }, signal) {
   const needs = slot(pendingRequests);
   const given = slot(task);
   const budget = slot(meters);
+  const opened = new Set();
   const plans = slot((all, waitingAt) =>
-    all.filter((plan) => plan.steps.length).map((plan) => planGraph(plan, waitingAt)),
+    planSections(all.filter((plan) => plan.steps.length), waitingAt, opened),
   );
   const trees = slot((all) =>
     all.map((tree, index) => searchTree(tree, (toggled[index] ??= new Map()))),
   );
   const steps = timeline(run_id);
-  const below = slot(children);
-  const effects = slot(writes);
+  const below = slot((all) => children(run_id, all));
+  const effects = slot((all) => writes(run_id, all));
+  const [actions, waits, heard, record] = [controls, waitList, arrivals, recordOfRun].map(slot);
+  const live = liveText(run_id, signal);
   const back = el("a.back", { href: "#/runs" }, "← Runs");
-  const parts = [back, head, given, needs, end, budget, plans, trees, steps, below, effects];
+  const parts = [
+    [back, head, actions, given, needs, waits, live, end, budget],
+    [plans, trees, steps, below, effects, heard, record],
+  ];
   const element = el("div.page", parts);
   let latest;
 
@@ -51,11 +71,15 @@ export function runPage({ run_id }, signal) {
     head.show({ ...run, steps: null, plans: null, searches: null, task: null, output: null });
     given.show(run.task, run.caller);
     needs.show(run.pending);
-    end.show(run.state, run.stop_reason, run.report, run.output, run.stalled);
+    end.show(run.state, run.stop_reason, run.account, run.advice, run.output, run.stalled);
+    showControls();
+    waits.show(run.waits);
+    live.show(run.steps);
+    heard.show(run.arrivals);
     budget.show(run.budget);
     plans.show(
       run.plans,
-      run.steps.filter((step) => step.status === "waiting").map((step) => step.path),
+      run.steps.filter((step) => step.waits.some((wait) => !wait.outcome)).map((step) => step.path),
     );
     trees.show(run.searches);
     steps.show(run);
@@ -63,8 +87,28 @@ export function runPage({ run_id }, signal) {
     effects.show(run.writes);
   }
 
+  function showControls() {
+    const own = pausesInForce().find((pause) => pause.run_id === run_id);
+    if (latest) actions.show(possible(latest, own), !latest.finished_at && own);
+  }
+
+  function controls(offered, pause) {
+    const act = async (action) => {
+      await operate(action, [run_id]);
+      for (const refresh of [refreshRun, refreshRecord, refreshPauses]) refresh();
+    };
+    const buttons = offered.map((action) => button(".small", `${ACTIONS[action].verb}…`, () => act(action)));
+    return [
+      pause && el("p.notice.wait", `This run is paused${byWhom(pause)}. It takes no further step until it is resumed.`),
+      may("operate") && offered.length > 0 && el("div.buttons", buttons),
+    ];
+  }
+
   const refused = (error) => fill(element, back, empty("This run cannot be found", error.message));
-  watch("run", { run_id }, { every: 1_000, signal, changed, refused });
+  const refreshRun = watch("run", { run_id }, { every: 1_000, signal, changed, refused });
+  const recorded = ({ operations }) => record.show(operations);
+  const refreshRecord = watch("operations", { run_id }, { every: 5_000, signal, changed: recorded, refused });
+  pausing.addEventListener("change", showControls, { signal });
   const clock = setInterval(
     () => latest && !latest.finished_at && !document.hidden && steps.show(latest),
     1_000,
@@ -74,20 +118,55 @@ export function runPage({ run_id }, signal) {
 }
 
 function heading(run) {
-  const { name, state, status, run_id, follows, parent, started_at, finished_at } = run;
+  const { name, status, run_id, follows, parent, started_at, finished_at } = run;
+  const { retry_of, forked_from, forked_at, superseded_by, missing_steps } = run;
+  const link = (id, text) => id && el("a", { href: runLink(id) }, text);
   return el(
     "header",
-    el("div.title", el("h1", label(name)), badge(state)),
-    status && !finished_at && el("p.lede", status),
+    el("div.title", el("h1", label(name)), stateBadges(run.display_state)),
+    status && !finished_at && !run.waits.length && el("p.lede", status),
     facts(
       el("bdi", run_id),
+      queueName(run.task_queue),
       ["started ", when(started_at)],
       finished_at && `took ${duration(Date.parse(finished_at) - Date.parse(started_at))}`,
-      follows && el("a", { href: runLink(follows) }, "Follows an earlier run"),
-      parent && el("a", { href: runLink(parent) }, "Part of another run"),
+      link(follows, "Follows an earlier run"),
+      link(retry_of, "A retry of an earlier run"),
+      !retry_of && link(forked_from, `A fork of an earlier run, from its step ${forked_at}`),
+      link(superseded_by, "Open its retry"),
+      link(parent, "Part of another run"),
+      missing_steps > 0 && `its first ${count(missing_steps, "step")} no longer kept`,
       temporalLink(run.temporal_url),
     ),
   );
+}
+
+function possible({ finished_at, state, superseded_by, missing_steps }, pause) {
+  if (!finished_at) return [pause ? "resume" : "pause", "send", "cancel"];
+  return state === "completed" || superseded_by || missing_steps ? [] : ["retry"];
+}
+
+function waitList(waits) {
+  const row = ({ kind, text, since, until }) =>
+    el(
+      "li.request",
+      el("strong", `Waiting for ${text}`),
+      facts(WAITS[kind], ["since ", when(since)], until && ["gives up ", when(until)]),
+    );
+  return waits.length > 0 && section("Waiting", folded(el("ul.card.requests"), waits, row));
+}
+
+function arrivals(all) {
+  const row = ({ at, kind, name, value }) => {
+    const title = {
+      message: "A message",
+      event: `The event “${name}”`,
+      ignored: `${name ? `The event “${name}”` : "An event"} was ignored`,
+      timed_out: `The event “${name}” did not come in time`,
+    }[kind];
+    return el("div.told", el("h3", `${title} · ${moment(at)}`), !isEmpty(value) && show(value));
+  };
+  return all.length > 0 && section("Messages and events", folded(el("div.card.steps"), all.toReversed(), row));
 }
 
 function task(value, caller) {
@@ -99,31 +178,31 @@ function task(value, caller) {
 }
 
 function pendingRequests(pending) {
-  const listed = pending.slice(0, MOST_LISTED).map((request) => el("li", requestRow(request)));
+  const row = (request) => el("li", requestRow(request));
   return (
     pending.length > 0 &&
-    section("Waiting for a person", el("ul.card.requests", listed), rest(pending, "in the inbox"))
+    section("Waiting for a person", folded(el("ul.card.requests"), pending, row))
   );
 }
 
-function ending(state, reason, report, output, stalled) {
+function ending(state, reason, account, advice, output, stalled) {
   if (stalled) {
-    const advice =
-      "This run is paused by a change to its code. Nothing is lost: it goes on once an engineer rolls the change back.";
-    return section(
-      "Paused",
-      el("p.notice.warn", advice),
-      el("div.card.padded.report", show(stalled)),
-    );
+    const meaning =
+      "This run cannot go on with the code that is deployed. Nothing is lost: it goes on once an engineer rolls the change back. A cancel takes effect only then.";
+    return section("Stalled", el("p.notice.bad", meaning), el("div.card.padded.report", show(stalled)));
   }
-  if (state === "completed")
-    return !isEmpty(output) && section("Result", el("div.card.padded", show(output)));
+  if (state === "completed") {
+    return [
+      advice && el("p.notice.warn", `It completed, but not all of its changes are accounted for. ${advice}`),
+      !isEmpty(output) && section("Result", el("div.card.padded", show(output))),
+    ];
+  }
   return (
-    report &&
+    account &&
     section(
       "Report",
-      el(`p.notice.${tone(state)}`, `${whyStopped(reason)}.`),
-      el("div.card.padded.report", show(report)),
+      el(`p.notice.${tone(state)}`, el("strong", `${whyStopped(reason)}.`), ` ${advice}`),
+      el("div.card.padded.report", show(account)),
     )
   );
 }
@@ -157,52 +236,30 @@ function meter(title, used, most, spell) {
   );
 }
 
-function writes(all) {
-  // What needs a person's attention must not be among those left out.
+function writes(runId, all) {
+  // What needs a person's attention comes first.
   const worrying = (write) => ["unknown", "undo_failed"].includes(write.state);
-  const listed = [...all].sort((a, b) => worrying(b) - worrying(a)).slice(0, MOST_LISTED);
-  const row = ({ tool, args, state, approved_by, note }) =>
-    el(
-      "li.request",
-      el("div.line", el("strong", label(tool)), badge(state)),
-      el("p.preview", inline(args)),
-      facts(approved_by.length > 0 && `Approved by ${names(approved_by)}`, note),
-    );
-  return (
-    all.length > 0 &&
-    section(
-      "What it changed",
-      el("ul.card.requests", listed.map(row)),
-      rest(all, "in the timeline"),
-    )
-  );
+  const sorted = all.toSorted((a, b) => worrying(b) - worrying(a));
+  const row = (write) => writeRow(runId, write);
+  return all.length > 0 && section("What it changed", folded(el("div.card.steps"), sorted, row));
 }
 
-function children(all) {
+function children(runId, all) {
   const link = (id) => el("a", { href: runLink(id) }, el("bdi", id));
-  const row = ({ name, run_id, count, tally }) =>
-    el(
+  const row = ({ name, run_id, count: total, tally, finished_at }) => {
+    const ended = Object.entries(tally.statuses);
+    const left = total - ended.reduce((sum, [, n]) => sum + n, 0);
+    return el(
       "li.request",
       el("div.line", el("strong", label(name))),
       facts(
-        run_id ? link(run_id) : `${digits(count)} runs`,
-        ...Object.entries(tally.statuses).map(([status, n]) => `${digits(n)} ${status}`),
+        run_id ? link(run_id) : count(total, "run"),
+        ...ended.map(([status, n]) => `${digits(n)} ${status}`),
+        left > 0 && `${digits(left)} ${finished_at ? "not started" : "not counted yet"}`,
       ),
       tally.failures.map((failure) => el("p.preview", link(failure.run_id), ` ${failure.why}`)),
     );
-  return (
-    all.length > 0 &&
-    section(
-      "Child runs",
-      el("ul.card.requests", all.slice(0, MOST_LISTED).map(row)),
-      rest(all, "in the list of runs"),
-    )
-  );
-}
-
-function rest(all, where) {
-  return (
-    all.length > MOST_LISTED &&
-    el("p.hint", `${digits(all.length - MOST_LISTED)} more are ${where}.`)
-  );
+  };
+  const listed = el("a.hint", { href: `#/runs${query({ parent: runId })}` }, "List them all");
+  return all.length > 0 && section(["Child runs", listed], folded(el("ul.card.requests"), all, row));
 }

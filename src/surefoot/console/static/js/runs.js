@@ -1,93 +1,119 @@
-// The list of runs, newest first.
+// Finding runs, and acting on all that were found.
 
 import { query, watch } from "./api.js";
-import { button, el, empty, fill, rows } from "./dom.js";
+import { button, el, empty, fill, rows, slot } from "./dom.js";
 import { parse } from "./exact.js";
-import { inline } from "./values.js";
+import { filterForm, gaps, PAGE_SIZE, pager } from "./filters.js";
+import { ACTIONS, operateOnAll } from "./operate.js";
+import { may, queueName } from "./session.js";
+import { inline, isEmpty, phrase } from "./values.js";
 import {
-  badge,
+  count,
   dollars,
   duration,
   facts,
   label,
   runLink,
+  stateBadges,
   stateName,
   when,
   whyStopped,
 } from "./words.js";
 
-const FILTERS = [undefined, "waiting", "running", "completed", "stopped", "failed", "cancelled"];
-const AT_ONCE = 100;
-const MOST = 1_000;
+const STATES = [
+  ...[undefined, "waiting", "running", "paused", "stalled", "completed", "stopped"],
+  ...["failed", "terminated", "cancelled", "unsettled"],
+];
 
-export function runsPage(parameters, signal) {
-  let watching;
-  const filters = FILTERS.map((state) =>
-    el("a.chip", { href: `#/runs${query({ state })}` }, state ? stateName(state) : "All"),
-  );
+export function runsPage(first, signal) {
+  let watching, parameters;
+  const form = filterForm("runs", "Search the runs", "Search by id, task or any argument", signal);
+  const chips = el("nav.chips", { "aria-label": "State" });
   const list = rows(
     el("ul.card.requests.runs"),
     (run) => run.id,
     (run) => el("li", runRow(run)),
   );
-  const after = el("div");
-  const element = el(
-    "div.page",
-    el("h1", "Runs"),
-    el("nav.chips", { "aria-label": "State" }, filters),
-    list,
-    after,
-  );
+  const [before, after] = [slot(summary), slot(ending)];
+  const missing = slot(gaps);
+  const element = el("div.page", el("h1", "Runs"), form, chips, missing, before, list, after);
 
-  function follow(state, limit) {
-    watching?.abort();
-    watching = new AbortController();
-    const changed = ({ runs }) => {
-      list.show(runs);
-      if (!runs.length)
-        fill(
-          after,
-          empty(
-            "No runs here",
-            state ? "No run is in this state now." : "Runs appear as soon as they start.",
-          ),
-        );
-      else if (runs.length === MOST)
-        fill(after, el("p.hint", "These are the latest. Temporal has the older ones."));
-      else
-        fill(
-          after,
-          runs.length === limit &&
-            button(".wide", "Show more", () => follow(state, limit + AT_ONCE)),
-        );
-    };
-    const refused = (error) => fill(after, empty("These runs cannot be listed", error.message));
-    watch("runs", { state, limit }, { every: 3_000, signal: watching.signal, changed, refused });
+  function summary(total, { parent }) {
+    const act = (action) => form.isApplied() && operateOnAll(action, parameters).then(ask);
+    const buttons = Object.entries(ACTIONS).map(([action, { verb }]) =>
+      button(".small", `${verb}…`, () => act(action)),
+    );
+    return el(
+      "div.toolbar",
+      facts(
+        total > 0 && count(total, "run"),
+        parent && ["child runs of ", el("a", { href: runLink(parent) }, el("bdi", parent))],
+        parent && el("a", { href: "#/runs" }, "Show all runs"),
+      ),
+      total > 0 &&
+        may("operate") &&
+        el("div.buttons", { role: "group", "aria-label": "For all these runs" }, buttons),
+    );
   }
 
-  function update({ state }) {
-    filters.forEach((filter, index) =>
-      filter.setAttribute("aria-current", FILTERS[index] === state),
-    );
-    follow(state, AT_ONCE);
+  function ending(total, given, error) {
+    if (error) return empty("These runs cannot be listed", error);
+    if (total) return pager("runs", given, total);
+    if (!Object.keys(given).length) return empty("No runs yet", "Runs appear as soon as they start.");
+    return [
+      empty("No runs match", "Try other words, or fewer filters."),
+      given.q && el("p.centred", el("a", { href: runLink(given.q.trim()) }, "Look it up as a run's id")),
+    ];
+  }
+
+  let ask;
+  function update(given) {
+    parameters = given;
+    form.show(given);
+    fill(chips, STATES.map((state) => chip(state, given)));
+    watching?.abort();
+    watching = new AbortController();
+    // The buttons must not stand beside a count that is that of the last filter.
+    before.show(0, given);
+    const show = ({ runs, total, names, coverage }, error) => {
+      if (names) form.offer(names);
+      missing.show(coverage && { ...coverage, unread: given.q ? coverage.unread : 0 });
+      before.show(total, given);
+      list.show(runs);
+      after.show(total, given, error);
+    };
+    const refused = (error) => show({ runs: [], total: 0 }, error.message);
+    const options = { every: 3_000, signal: watching.signal, changed: show, refused };
+    ask = watch("runs", { ...given, limit: PAGE_SIZE }, options);
   }
 
   signal.addEventListener("abort", () => watching.abort());
-  update(parameters);
+  update(first);
   return { element, update };
 }
 
-function runRow({ id, name, state, task, started_at, finished_at, stop_reason, usage }) {
+function chip(state, given) {
+  const href = `#/runs${query({ ...given, state, offset: null })}`;
+  const attributes = { href, "aria-current": String(state === given.state) };
+  return el("a.chip", attributes, state ? stateName(state) : "All");
+}
+
+function runRow(run) {
+  const { id, name, task, caller, started_at, finished_at, stop_reason, usage, waits } = run;
   return el(
     "a.request",
     { href: runLink(id) },
-    el("div.line", el("strong", label(name)), badge(state)),
+    el("div.line", el("strong", label(name)), stateBadges(run.display_state)),
     el("p.preview", { dir: "auto" }, readable(task)),
+    waits.length > 0 && el("p.preview", `Waiting for ${waits[0].text}`),
     facts(
       el("bdi", id),
+      queueName(run.task_queue),
+      !isEmpty(caller) && el("bdi", `for ${phrase(caller).slice(0, 80)}`),
       when(started_at),
       finished_at && `took ${duration(Date.parse(finished_at) - Date.parse(started_at))}`,
       usage?.cost_usd > 0 && dollars(usage.cost_usd),
+      run.parent && "child run",
       stop_reason && whyStopped(stop_reason),
     ),
   );

@@ -18,7 +18,7 @@ export function shapeOf(given, root, value) {
   const about = { title, description, usual, nullable };
   if (real.length === 2 && types.includes("number") && types.includes("string")) {
     if (real.some((option) => option.pattern) || typeof value === "string") {
-      if (!value || /^[-+]?[\d.]+(e[-+]?\d+)?$/i.test(value)) return { ...about, type: "decimal" };
+      if (!value || /^[-+]?[\d.]+(e[-+]?\d+)?$/i.test(value)) return { ...real[types.indexOf("number")], ...about, type: "decimal" };
     }
   }
   const choices = real.map((option) => option.enum ?? ("const" in option ? [option.const] : null));
@@ -28,6 +28,12 @@ export function shapeOf(given, root, value) {
   const chosen = fitting[0] ?? real.find((option) => option.type === "string") ?? {};
   const type = chosen.type ?? (chosen.properties ? "object" : guessed(value));
   return { ...chosen, ...about, description: description ?? chosen.description, type };
+}
+
+/** Whether `null` fits, as it does where a tool does not say what it returns. */
+export function admitsNothing(schema) {
+  const { type, nullable } = shapeOf(schema, schema);
+  return nullable || !(type || schema.anyOf || schema.oneOf);
 }
 
 /** The object's own member of this name: `constructor` is a name like any other. */

@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { el, fill } from "./dom.js";
 import { inline, isEmpty, show } from "./values.js";
 import {
+  badge,
   count,
   digits,
   facts,
@@ -25,7 +26,7 @@ export function stepRow(runId, step, { extra, open } = {}) {
     el(`span.dot.${tone(step.status)}`, { role: "img", "aria-label": stateName(step.status) }),
     el(
       "div.what",
-      el("p", el("strong", title), where, standing(step)),
+      el("p", el("strong", title), where, standing(step), step.reused && el("span.hint", "from the earlier run")),
       el("p.preview", gist(step)),
     ),
     extra,
@@ -36,8 +37,10 @@ export function stepRow(runId, step, { extra, open } = {}) {
 
 function standing({ status, waits }) {
   const last = waits.at(-1);
+  // A call also waits for a pause, a quota or a service, and then no person is awaited.
+  if (status === "waiting" && (!last || last.outcome)) status = "held";
   if (last?.outcome && status !== "running") {
-    const also = ["error", "undone"].includes(status)
+    const also = ["error", "undone", "unknown", "interrupted", "held"].includes(status)
       ? `, then ${stateName(status).toLowerCase()}`
       : "";
     return el(`span.state.${tone(status)}`, outcome(last.outcome, last.by) + also);
@@ -55,6 +58,20 @@ function gist({ kind, args, result, error, calls }) {
   const after = error ?? (!isEmpty(result) && inline(result));
   const before = !isEmpty(args) && inline(args);
   return [before, before && after && el("span.arrow", " → "), after];
+}
+
+/** A change that the run made, which opens as its step does. */
+export function writeRow(runId, { step, tool, args, state, approved_by, note, reused }) {
+  const body = el("div.opened");
+  const ontoggle = () => row.open && load(body, runId, { number: step, name: tool, waits: [] });
+  const about = [
+    approved_by.length > 0 && `Approved by ${names(approved_by)}`,
+    reused && "made by the earlier run",
+    note,
+  ];
+  const what = el("div.what", el("p", el("strong", label(tool))), el("p.preview", inline(args)), facts(...about));
+  const row = el("details.write", { ontoggle }, el("summary", what, badge(state)), body);
+  return row;
 }
 
 async function load(body, runId, step) {

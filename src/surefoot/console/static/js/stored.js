@@ -19,3 +19,12 @@ export function recall(name) {
     return null;
   }
 }
+
+export function forget(name) {
+  memory.delete(name);
+  try {
+    localStorage.removeItem(`surefoot.${name}`);
+  } catch {
+    // Then it was never stored.
+  }
+}

@@ -1,6 +1,6 @@
 // JSON as labelled values. However large it is, only a screenful is drawn until more is asked for.
 
-import { button, el, fill } from "./dom.js";
+import { button, el, fill, saveAs } from "./dom.js";
 import { stringify, typeOf } from "./exact.js";
 import { digits, label } from "./words.js";
 
@@ -22,9 +22,9 @@ export function show(value, room = { left: VALUES_AT_ONCE }) {
   return paged(el("ol.items"), value, (item, left) => el("li", show(item, left)), room, value);
 }
 
-/** A call's arguments, each with what its tool says about it, such as the unit. */
-export function showArguments(args, describe) {
-  const described = (entry, room) => pair(entry, room, describe(entry[0]));
+/** A call's arguments, each with what its tool says about it, such as the unit, and its notes. */
+export function showArguments(args, describe, annotate) {
+  const described = (entry, room) => pair(entry, room, describe(entry[0]), annotate(...entry));
   return paged(el("dl.values"), Object.entries(args), described, { left: VALUES_AT_ONCE }, args);
 }
 
@@ -56,7 +56,7 @@ export function phrase(value) {
   return String(value);
 }
 
-function pair([name, value], room, hint) {
+function pair([name, value], room, hint, notes) {
   const nested = ["array", "object"].includes(typeOf(value)) && !isEmpty(value);
   const term = el(
     "dt",
@@ -64,7 +64,7 @@ function pair([name, value], room, hint) {
     text(label(name)),
     hint && el("span.hint", hint),
   );
-  return el(nested ? "div.nested" : "div", term, el("dd", show(value, room)));
+  return el(nested ? "div.nested" : "div", term, el("dd", show(value, room), notes));
 }
 
 function text(value) {
@@ -111,9 +111,7 @@ function unfolding(element, whole, first, later, add) {
 function save(value) {
   const [content, name] =
     typeof value === "string" ? [value, "value.txt"] : [stringify(value, 2), "value.json"];
-  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
-  el("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveAs(new Blob([content], { type: "application/octet-stream" }), name);
 }
 
 function isTable(items) {

@@ -6,13 +6,14 @@ const settled = new Set();
 let listed = null;
 
 export const keyOf = ({ run_id, id }) => JSON.stringify([run_id, id]);
+export const isUnsettled = (request) => !settled.has(keyOf(request));
 
 /** Sends "change". */
 export const waiting = new EventTarget();
 
 /** `null` until the first answer has come. */
 export function openRequests() {
-  return listed?.filter((request) => !settled.has(keyOf(request))) ?? null;
+  return listed?.filter(isUnsettled) ?? null;
 }
 
 /** Temporal's lists lag a little behind what a run itself says. */

@@ -10,6 +10,19 @@ const STATES = {
   stopped: ["Stopped", "warn"],
   failed: ["Failed", "bad"],
   cancelled: ["Cancelled", "plain"],
+  paused: ["Paused", "wait"],
+  stalled: ["Stalled", "bad"],
+  terminated: ["Terminated", "bad"],
+  unsettled: ["Changes to check", "warn"],
+  retried: ["Retried", "plain"],
+  interrupted: ["Interrupted", "plain"],
+  held: ["Not begun", "wait"],
+  asked_again: ["Asked again", "wait"],
+  queued: ["Queued", "wait"],
+  counted: ["Counted", "good"],
+  ignored: ["Did not count", "bad"],
+  served: ["Has a worker", "good"],
+  unserved: ["No worker", "bad"],
   ok: ["Done", "good"],
   done: ["Done", "good"],
   error: ["Failed", "bad"],
@@ -41,6 +54,9 @@ const STOPS = {
   error: "Something went wrong in its code",
   tool_error: "One of its tools failed",
   rejected: "A step that it needed was not allowed",
+  already_done: "What it was to do had already been done",
+  quota: "It would have gone over a quota",
+  refused: "It could not be started",
   cancelled: "Someone cancelled it",
   terminated: "Someone ended it in Temporal",
 };
@@ -51,8 +67,18 @@ const OUTCOMES = {
   answered: "Answered",
   happened: "Marked as happened",
   not_happened: "Marked as not happened",
+  open: "Still open",
   expired: "Nobody decided in time",
   withdrawn: "No longer needed",
+};
+
+const OUTCOME_TONES = {
+  approved: "good",
+  answered: "good",
+  happened: "good",
+  not_happened: "good",
+  rejected: "bad",
+  open: "wait",
 };
 
 const SPANS = [
@@ -62,6 +88,7 @@ const SPANS = [
 ];
 const relative = new Intl.RelativeTimeFormat("en");
 const whole = new Intl.NumberFormat("en");
+const calendar = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
 const together = new Intl.ListFormat("en");
 
 /** `order_id` and `orderId` as "Order ID". */
@@ -83,6 +110,19 @@ export const digits = (number) => whole.format(number);
 export const dollars = (amount) => `$${(+amount).toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;
 export const requestLink = (run_id, id) => `#/inbox${query({ run_id, id })}`;
 export const runLink = (run_id) => `#/run${query({ run_id })}`;
+
+export const outcomeTone = (how) => OUTCOME_TONES[how] ?? "plain";
+export const moment = (instant) => calendar.format(new Date(instant));
+
+/** A run that has left changes to check is never green. */
+export function stateBadges({ name, unsettled_writes, retried }) {
+  const check = unsettled_writes > 0 && `${count(unsettled_writes, "change")} to check`;
+  const state =
+    check && name === "completed"
+      ? el("span.badge.warn", `Completed, ${check}`)
+      : [badge(name), check && el("span.badge.warn", check)];
+  return el("span.badges", state, retried && badge("retried"));
+}
 
 export function outcome(how, people) {
   return (OUTCOMES[how] ?? label(how)) + (people.length ? ` by ${names(people)}` : "");
