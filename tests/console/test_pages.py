@@ -17,7 +17,7 @@ from surefoot.console import serving
 from surefoot.records.base import visible
 from surefoot.testing import serve
 from tests.console import shop
-from tests.console.browser import CHROMIUM, Tab, launch
+from tests.console.browser import CHROMIUM, PHONE, WIDE, Tab
 from tests.console.conftest import TOKEN
 from tests.support import request, requests, until
 
@@ -26,7 +26,6 @@ pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH"),
 ]
 
-WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 HOSTILE = (
     "<img src=x onerror=alert(1)><script>alert(2)</script> \x1b[2J pay \u202e001\u202c "
     + "W" * 200
@@ -35,19 +34,11 @@ HOSTILE = (
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with async_playwright() as playwright, await launch(playwright) as browser:
-        yield browser
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def signed_in(browser, console):
     """One tab serves most tests, since opening one takes longer than they do."""
     tab = Tab(await browser.new_page(viewport=WIDE), console.url)
     await tab.page.goto(f"{console.url}#token={TOKEN}")
-    await tab.button("Your name").click()
-    await tab.field("Your name").fill("ana")
-    await tab.button("Continue").click()
+    await tab.name_oneself("ana")
     return tab
 
 
