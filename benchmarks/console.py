@@ -149,7 +149,9 @@ if __name__ == "__main__":
     parser.add_argument("--requests", type=int, default=1_000, help="how many of them stay open")
     for part in worker, console:
         flag = f"--{part.__name__}"
-        parser.add_argument(flag, dest="part", action="store_const", const=part, help=argparse.SUPPRESS)
+        parser.add_argument(
+            flag, dest="part", action="store_const", const=part, help=argparse.SUPPRESS
+        )
     given = parser.parse_args()
     if given.part:
         asyncio.run(given.part())

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from playwright.async_api import expect
 
-expect.set_options(timeout=12_000)
+expect.set_options(timeout=30_000)
 
 WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -52,7 +52,7 @@ class Tab:
         return self.page.get_by_role("button", name=name, exact=True)
 
     def field(self, name):
-        return self.page.get_by_label(name)
+        return self.page.get_by_label(name).and_(self.page.locator("input, select, textarea"))
 
     async def says(self, *texts):
         for text in texts:

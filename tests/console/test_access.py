@@ -21,6 +21,7 @@ async def test_nothing_is_read_or_decided_without_the_token(console):
     run, asked = await console.asks("refund", order_id=1, amount="5")
     decision = {"run_id": run.id, "id": asked.id, "by": "ana", "approved": False}
     paths = ("session", "requests", "request", "runs", "run", "step", "reliability")
+    paths += ("related", "history", "history/export", "live", "schedules", "operations", "pauses")
     async with http_client(console.url) as http:
         for headers in (
             {},
@@ -90,6 +91,60 @@ async def test_a_trusted_proxy_names_the_approver_and_other_sites_cannot_use_it(
     assert [event.by for event in (await run.trajectory()).decisions] == ["zoë"]
 
 
+async def rights_of(http, **headers):
+    """What the console says that it allows, which must be what it then does allow."""
+    operation = {"action": "cancel", "run_ids": ["nothing"], "by": "ana"}
+    pause = {"action": "resume", "task_queue": "nothing", "by": "ana"}
+    decision = {"run_id": "nothing", "id": "req-1", "approved": False, "by": "ana"}
+    tries = {
+        "view": [http.get(path, headers=headers) for path in ("requests", "history", "pauses")],
+        "decide": [http.post("decisions", json=decision, headers=headers)],
+        "operate": [
+            http.get("operations/preview?action=cancel", headers=headers),
+            http.post("operations", json=operation, headers=headers),
+            http.post("pauses", json=pause, headers=headers),
+        ],
+    }
+    said = (await http.get("session", headers=headers)).json().get("rights", [])
+    for right, calls in tries.items():
+        refused = {answer.status_code == 403 for answer in await asyncio.gather(*calls)}
+        assert refused == {right not in said}, right
+    return " ".join(said)
+
+
+@pytest.mark.parametrize(
+    ("groups", "rights"),
+    [
+        ({}, {"": "decide view", "sre": "decide view"}),
+        ({"operators": ["sre"]}, {"": "decide view", "staff, sre": "decide operate view"}),
+        ({"deciders": ["finance"]}, {"sre": "view", "finance": "decide view"}),
+        (
+            {"viewers": ["staff"], "deciders": ["finance"], "operators": ["sre"]},
+            {"": "", "staff": "view", "sre": "operate view", "sre-2,Finance": ""},
+        ),
+    ],
+)
+async def test_groups_give_rights_and_nobody_operates_unasked(console, groups, rights):
+    async with (
+        serving(console.client, port=0, proxies=["127.0.0.1"], **groups) as url,
+        http_client(url, **ANA) as http,
+    ):
+        assert {g: await rights_of(http, **{"x-forwarded-groups": g}) for g in rights} == rights
+
+
+async def test_each_token_has_its_own_rights_whatever_groups_it_claims(console, monkeypatch):
+    assert await rights_of(console.http) == "decide view"
+    rights = {TOKEN: "decide view", "v" * 16: "view", "o" * 16: "operate view"}
+    monkeypatch.setenv("SUREFOOT_CONSOLE_VIEW_TOKEN", "v" * 16)
+    monkeypatch.setenv("SUREFOOT_CONSOLE_OPERATE_TOKEN", "o" * 16)
+    options = {"token": TOKEN, "proxies": ["192.0.2.1"], "operators": ["sre"]}
+    async with (
+        serving(console.client, port=0, **options) as url,
+        http_client(url, **ANA, **{"x-forwarded-groups": "sre"}) as http,
+    ):
+        assert {t: await rights_of(http, authorization=f"Bearer {t}") for t in rights} == rights
+
+
 async def test_the_header_counts_only_from_the_proxy_s_own_address(console):
     async with (
         serving(console.client, port=0, proxies=["192.0.2.1"]) as url,
@@ -106,6 +161,13 @@ async def test_the_header_counts_only_from_the_proxy_s_own_address(console):
         ({"proxies": ["proxy"]}, "address or a range"),
         ({"proxies": ["0.0.0.0/0"]}, "anyone"),
         ({"allowed_hosts": ["*"]}, "in full"),
+        ({"view_token": "short"}, "VIEW_TOKEN"),
+        ({"operators": ["sre"]}, "--trust-proxy"),
+        ({"proxies": ["127.0.0.1"], "viewers": ["staff"]}, "Add --deciders"),
+        ({"proxies": ["127.0.0.1"], "deciders": ["a,b"]}, "each by itself"),
+        ({"proxies": ["127.0.0.1"], "operate": True}, "--operators"),
+        ({"sign_out_url": "javascript:go()"}, "must begin"),
+        ({"task_queues": "payouts"}, "a list"),
         ({"port": 70_000}, "not a port"),
     ],
 )

@@ -3,7 +3,8 @@
 import pytest
 
 from surefoot import Client
-from surefoot.console import serving
+from surefoot.console import index, serving
+from surefoot.history.audit import AuditReader
 from tests.console import shop
 from tests.console.conftest import TOKEN, http_client
 from tests.support import request, until
@@ -101,6 +102,12 @@ async def test_a_large_result_is_left_out_of_the_run_and_whole_in_its_step(conso
         ("step?run_id=nothing&number=x", 400),
         ("runs?state=asleep", 400),
         ("runs?limit=1001", 400),
+        ("runs?offset=-1", 400),
+        ("runs?since=yesterday", 400),
+        ("history?since=2031-01-02&until=2031-01-01", 400),
+        ("history/export?format=xlsx", 400),
+        ("live?run_id=nothing", 404),
+        ("operations?run_id=nothing", 404),
         ("nothing", 404),
     ],
 )
@@ -121,3 +128,47 @@ async def test_the_runs_of_another_task_queue_are_out_of_reach(console):
         assert (await http.post("decisions", json=decision)).status_code == 404
         assert (await http.get("session")).json()["has_worker"] is False
     assert await run.pending() == [asked]
+
+
+@pytest.mark.parametrize("limit", [("_MOST_ENDED_RUNS", 2), ("_MOST_BYTES", 12_000)])
+async def test_an_index_that_is_full_drops_the_oldest_runs_and_says_so(console, monkeypatch, limit):
+    monkeypatch.setattr(index, *limit)
+    runs = []
+    for letter in "abc":
+        runs.append(await console.client.start(shop.router, letter * 2_500))
+        await runs[-1].result()
+    async with (
+        serving(console.client, port=0, token=TOKEN) as url,
+        http_client(url, authorization=f"Bearer {TOKEN}") as http,
+    ):
+
+        async def trimmed():
+            found = (await http.get("runs", params={"name": "router"})).json()
+            return found["coverage"]["since"] and not found["coverage"]["unread"] and found["runs"]
+
+        listed = [run["id"] for run in await until(trimmed)]
+        assert listed[0] == runs[-1].id and runs[0].id not in listed
+        assert (await http.get("run", params={"run_id": runs[0].id})).status_code == 200
+
+
+async def test_a_run_that_cannot_be_read_is_counted_and_hides_no_other(console, monkeypatch):
+    (bad, _), (good, _) = [await console.asks("refund", order_id=n, amount="5") for n in (771, 772)]
+    take = AuditReader.take
+
+    async def failing(reader, entry):
+        if reader.projection.run_id == bad.id:
+            raise OSError("The payload store does not have it.")
+        return await take(reader, entry)
+
+    monkeypatch.setattr(AuditReader, "take", failing)
+    async with (
+        serving(console.client, port=0, token=TOKEN) as url,
+        http_client(url, authorization=f"Bearer {TOKEN}") as http,
+    ):
+
+        async def searched():
+            found = (await http.get("requests", params={"q": "order_id 77"})).json()
+            ids = {line["run_id"] for line in found["requests"]}
+            return {bad.id, good.id} <= ids and not found["coverage"]["unread"] and found
+
+        assert (await until(searched))["coverage"]["unreadable"] == 1

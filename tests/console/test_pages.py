@@ -91,13 +91,15 @@ async def test_a_newcomer_needs_the_token_and_a_name_and_then_approves(browser, 
 async def test_behind_a_proxy_there_is_no_token_and_no_name_to_give(browser, console):
     _, asked = await console.asks("refund", order_id=1, amount="5")
     async with (
-        serving(console.client, port=0, proxies=["127.0.0.1"]) as url,
+        serving(console.client, port=0, proxies=["127.0.0.1"], sign_out_url="/out") as url,
         await browser.new_page(extra_http_headers={"X-Forwarded-User": "bo@example.com"}) as page,
     ):
         tab = Tab(page, url)
         await tab.show(asked)
         await tab.button("Approve").click()
         await tab.says("Approved by bo@example.com")
+        await tab.button("bo@example.com").click()
+        await expect(page.get_by_role("link", name="Sign out")).to_have_attribute("href", "/out")
 
 
 async def test_an_edit_sends_only_what_changed_with_every_digit(console, tab, ledger):

@@ -413,9 +413,12 @@ async def test_one_run_is_paused_told_resumed_and_cancelled_on_record(team, tab)
 
     run, _ = await asks(team)
     await tab.open("run", run_id=run.id)
+    await run.pause(by="bo")
+    await expect(tab.page.locator("#paused")).to_contain_text("by bo")
     await tab.button("Cancel…").click()
     await tab.confirm("Cancel this run", "Changes stand", "Told to stop.")
     await tab.says("Someone cancelled it", "ana cancelled this run")
+    await expect(tab.page.locator("#paused")).to_be_hidden()
     await tab.button("Retry…").click()
     await tab.confirm("Retry this run", "a new run", "Retried.")
     await tab.says("It has been retried", "ana retried this run")
@@ -458,7 +461,7 @@ async def test_a_tool_is_paused_with_a_banner_on_every_page(team, tab):
     await tab.field("Reason").fill("The bank doubles transfers")
     await tab.look("pause-dialog")
     await tab.confirm("Pause", "This will hold the tool “Pay invoice”", "Paused: the tool")
-    (pause,) = await team.client.pauses()
+    (pause,) = [each for each in await team.client.pauses() if not each.run_id]
     assert (pause.tool, pause.name, pause.by) == ("pay_invoice", None, "ana")
     await tab.says("ana paused the tool")
     await tab.look("operations")
@@ -468,7 +471,7 @@ async def test_a_tool_is_paused_with_a_banner_on_every_page(team, tab):
     await tab.button("Resume…").click()
     await tab.confirm("Resume", "lifts the pause", "Resumed.")
     await tab.says("Nothing is paused.", "ana resumed the tool")
-    assert await team.client.pauses() == []
+    assert pause not in await team.client.pauses()
 
 
 async def test_someone_signs_out_and_a_viewer_can_only_look(team, tab):

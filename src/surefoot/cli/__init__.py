@@ -29,7 +29,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "dev": ("worker", "Serve an app, with Temporal, its UI and the console."),
         "worker": ("worker", "Serve an app in production."),
         "check": ("check", "Find the open runs that new code would stall."),
-        "console": ("console", "Serve the web page for people who approve."),
+        "console": ("console", "Serve the web page for approvers and whoever is on call."),
         "codec": ("codec", "Decode encrypted and stored payloads for the Temporal UI."),
         "prune": ("prune", "Remove the stored payloads of runs that Temporal has forgotten."),
     },

@@ -60,14 +60,10 @@ class Api:
         )
 
     async def requests(self, request: Request) -> Response:
-        query, waiting = Query.of(request.query_params), await self._index.waiting()
-        if not query.words:
-            return _json({"requests": query.requests(waiting)})
-        await self._index.catch_up()
-        waiting = await self._index.waiting()
-        return _json(
-            {"requests": query.requests(waiting), "coverage": self._index.coverage(waiting)}
-        )
+        query = Query.of(request.query_params)
+        waiting = await self._index.waiting(to_search=bool(query.words))
+        coverage = self._index.coverage(waiting)
+        return _json({"requests": query.requests(waiting), "coverage": coverage})
 
     async def request(self, request: Request) -> Response:
         id, found = parameter(request.query_params, "id"), await self._locate(request)
@@ -167,7 +163,12 @@ class Api:
 
     async def pauses(self, request: Request) -> Response:
         resumed = request.query_params.get("resumed") == "true"
-        return _json({"pauses": await self._of_all_queues(lambda c: c.pauses(resumed=resumed))})
+        found = await self._of_all_queues(lambda client: client.pauses(resumed=resumed))
+        # A run may end while it is paused. Its pause then holds nothing.
+        shown = [
+            each for each in found if each["resumed"] or not self._index.has_ended(each["run_id"])
+        ]
+        return _json({"pauses": shown})
 
     async def pause(self, request: Request) -> Response:
         posted = await read_body(request, PostedPause, "pause")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +18,8 @@ from surefoot.records.base import canonical, digest
 from surefoot.records.requests import Request
 from surefoot.records.results import RunSummary
 from surefoot.records.states import DisplayState, display_state
+
+_BYTES_IN_A_LINE = 4_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class Details:
     """Like `task`, to search in. It has the arguments of every call."""
     names: frozenset[str]
     """Of its agents and flows, and their tools."""
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes, of the parts that grow with the run."""
+        texts = (self.task, self.text, *(each.text for each in self.decided))
+        decided = sum(len(each.packed) + _BYTES_IN_A_LINE for each in self.decided)
+        return sum(map(sys.getsizeof, texts)) + decided
 
     @classmethod
     def of(cls, reader: AuditReader, version: str | None) -> Details:

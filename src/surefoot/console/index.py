@@ -31,7 +31,8 @@ from surefoot.records.wire import MEMO_KEY
 
 logger = logging.getLogger("surefoot")
 
-_MOST_ENDED_RUNS = 50_000
+_MOST_ENDED_RUNS = 20_000
+_MOST_BYTES = 64_000_000
 _PAGE_SIZE = 1000
 _READS_AT_ONCE = 8
 _CHECKS_PER_ROUND = 40
@@ -39,6 +40,7 @@ _ROUND_SECONDS = 2
 _IDLE_ROUND_SECONDS = 60
 _RELIST_SECONDS = 600
 _FRESH_SECONDS = 0.5
+_RECENT_SECONDS = 15
 _PATIENCE_SECONDS = 0.5
 # Temporal's lists lag, and its clock is not ours. What this misses, the next whole listing finds.
 _LAG = timedelta(seconds=30)
@@ -66,9 +68,12 @@ class RunIndex:
         self._unreadable: dict[str, Exception] = {}
         self._checked: dict[str, float] = {}
         self._since: datetime | None = None
+        self._added_bytes = 0
+        """Since it was last trimmed."""
         self._listed_until = datetime.now(UTC)
         self._listed_at = self._relisted_at = self._used_at = -math.inf
-        self._listing, self._relisting = asyncio.Lock(), asyncio.Lock()
+        self._listing: asyncio.Task[None] | None = None
+        self._relisting = asyncio.Lock()
         self._used, self._has_work, self._caught_up = (asyncio.Event() for _ in range(3))
 
     @asynccontextmanager
@@ -77,14 +82,16 @@ class RunIndex:
         try:
             yield
         finally:
-            tasks += self._reading.values()
+            tasks += [*self._reading.values(), *filter(None, [self._listing])]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def waiting(self) -> list[Entry]:
+    async def waiting(self, *, to_search: bool = False) -> list[Entry]:
         """The runs that have open requests. It does not wait for the rest of the index."""
         await self._refresh()
+        if to_search:
+            await self._catch_up()
         lacking = [id for id, entry in self._entries.items() if entry.lacks_requests]
         await _for_each([id for id in lacking if self._is_behind(id)], self._read)
         return [entry for entry in self._entries.values() if entry.requests]
@@ -94,13 +101,8 @@ class RunIndex:
         await self._refresh()
         if self._relisted_at == -math.inf:
             await self._relist()
-        await self.catch_up()
+        await self._catch_up()
         return sorted(self._entries.values(), key=lambda e: e.summary.started_at, reverse=True)
-
-    async def catch_up(self) -> None:
-        """Give the histories that are yet to be read a moment."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._caught_up.wait(), _PATIENCE_SECONDS)
 
     def coverage(self, among: Iterable[Entry]) -> Coverage:
         return Coverage(
@@ -108,6 +110,9 @@ class RunIndex:
             unreadable=len(self._unreadable),
             since=self._since,
         )
+
+    def has_ended(self, id: str | None) -> bool:
+        return id in self._entries and self._entries[id].listed.finished_at is not None
 
     def unseen(self, *names: str | None) -> list[str]:
         """Those that no run has had as an agent, a flow or a tool, and so may be misspelt."""
@@ -121,30 +126,46 @@ class RunIndex:
             self._mark(id)
 
     async def _refresh(self) -> None:
+        """If Temporal is slow to list the runs, a listing of a few seconds ago will do."""
         self._used_at = time.monotonic()
         self._used.set()
-        await self._list_recent(_FRESH_SECONDS)
+        if listing := self._listing_since(_FRESH_SECONDS):
+            is_recent = time.monotonic() - self._listed_at < _RECENT_SECONDS
+            if (await asyncio.wait([listing], timeout=_PATIENCE_SECONDS if is_recent else None))[0]:
+                listing.result()
         # With no run to show, a wrong key is the likely cause, and must not pass for an empty list.
         for error in () if self._entries else self._unreadable.values():
             if isinstance(error, UsageError):
                 raise UsageError(str(error))
 
-    async def _list_recent(self, stale_by: float) -> None:
-        """The open runs, and those that have just ended. Callers share one listing."""
-        wanted = time.monotonic() - stale_by
-        async with self._listing:
-            if self._listed_at > wanted:
-                return
-            began, now = time.monotonic(), datetime.now(UTC)
-            ended = f"CloseTime >= {timestamp(self._listed_until - _LAG)}"
-            found = await self._list(f"(ExecutionStatus = 'Running' OR {ended})")
-            for id, entry in list(self._entries.items()):
-                if not entry.listed.finished_at and id not in found:
-                    self._forget(id)
-            for execution in reversed(found.values()):
-                if await self._take(execution):
-                    self._mark(execution.id)
-            self._listed_at, self._listed_until = began, now
+    async def _catch_up(self) -> None:
+        """Give the histories that are yet to be read a moment."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._caught_up.wait(), _PATIENCE_SECONDS)
+
+    def _listing_since(self, seconds: float) -> asyncio.Task[None] | None:
+        """The listing under way, which callers share, unless the last one is new enough."""
+        if time.monotonic() - self._listed_at < seconds:
+            return None
+        if not self._listing or self._listing.done():
+            self._listing = asyncio.create_task(self._list_recent())
+            # Nobody may be waiting when it fails, and the next one then tells of the same error.
+            self._listing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._listing
+
+    async def _list_recent(self) -> None:
+        """The open runs, and those that have just ended."""
+        began, now = time.monotonic(), datetime.now(UTC)
+        ended = f"CloseTime >= {timestamp(self._listed_until - _LAG)}"
+        found = await self._list(f"(ExecutionStatus = 'Running' OR {ended})")
+        for id, entry in list(self._entries.items()):
+            if not entry.listed.finished_at and id not in found:
+                self._forget(id)
+        for execution in reversed(found.values()):
+            is_dropped = self._since and (execution.close_time or now) <= self._since
+            if not is_dropped and await self._take(execution):
+                self._mark(execution.id)
+        self._listed_at, self._listed_until = began, now
 
     async def _relist(self) -> None:
         """All the ended runs. It also drops those whose retention has passed."""
@@ -153,7 +174,8 @@ class RunIndex:
                 return
             known = {id for id, entry in self._entries.items() if entry.listed.finished_at}
             known |= self._unreadable.keys() - self._entries.keys()
-            found = await self._list("ExecutionStatus != 'Running'", _MOST_ENDED_RUNS)
+            kept = f" AND CloseTime > {timestamp(self._since)}" if self._since else ""
+            found = await self._list(f"ExecutionStatus != 'Running'{kept}", _MOST_ENDED_RUNS + 1)
             for id in known - found.keys():
                 self._forget(id)
             behind = []
@@ -164,8 +186,7 @@ class RunIndex:
                     behind.append(execution.id)
             self._stale = dict.fromkeys(behind) | self._stale
             self._wake()
-            ends = (each.close_time for each in found.values() if each.close_time)
-            self._since = min(ends) if len(found) == _MOST_ENDED_RUNS else None
+            self._trim()
             self._relisted_at = time.monotonic()
 
     async def _list(self, where: str, most: int | None = None) -> dict[str, WorkflowExecution]:
@@ -230,7 +251,9 @@ class RunIndex:
             version = None if entry.listed.finished_at else (await self._queues.locate(id)).version
             await (reader := AuditReader(self._queues.temporal, id)).read()
             if id in self._entries:
-                self._entries[id] = replace(self._entries[id], details=Details.of(reader, version))
+                details = Details.of(reader, version)
+                self._entries[id] = replace(self._entries[id], details=details)
+                self._added_bytes += details.size
             self._unreadable.pop(id, None)
         except RunNotFound:
             self._forget(id)
@@ -248,13 +271,17 @@ class RunIndex:
                 self._mark(id)
 
     async def _keep_listing(self) -> None:
+        trouble = None
         while True:
             try:
-                await self._list_recent(2 * _ROUND_SECONDS)
+                if listing := self._listing_since(2 * _ROUND_SECONDS):
+                    await listing
                 await self._relist()
                 await _for_each(self._due_for_a_check(), self._check)
+                trouble = None
             except Exception as error:
-                logger.warning("The console's index is not up to date. %s", error)
+                if trouble != (trouble := str(error)):
+                    logger.warning("The console's index is not up to date. %s", error)
             await asyncio.sleep(_ROUND_SECONDS)
             if time.monotonic() - self._used_at > _IDLE_ROUND_SECONDS:
                 self._used.clear()
@@ -265,19 +292,39 @@ class RunIndex:
         while True:
             while self._stale:
                 await _for_each(list(islice(reversed(self._stale), 4 * _READS_AT_ONCE)), self._read)
+                if self._added_bytes > _MOST_BYTES // 20:
+                    self._trim()
             self.is_built = self._relisted_at > -math.inf
             self._has_work.clear()
             self._caught_up.set()
             await self._has_work.wait()
 
+    def _trim(self) -> None:
+        """Drop the runs that ended first, until the rest fit."""
+        self._added_bytes = size = 0
+        ended = [entry for entry in self._entries.values() if entry.listed.finished_at]
+        ended.sort(key=lambda entry: entry.time, reverse=True)
+        for number, entry in enumerate(ended):
+            size += entry.details.size if entry.details else 0
+            if size > _MOST_BYTES or number == _MOST_ENDED_RUNS:
+                self._since = entry.time
+                for each in ended[number:]:
+                    self._forget(each.listed.id)
+                return
+
     def _due_for_a_check(self) -> list[str]:
-        """Open runs take turns, and so do those that could not be read."""
-        ids = [
-            id
-            for id, entry in self._entries.items()
-            if (not entry.listed.finished_at or id in self._unreadable) and not self._is_behind(id)
-        ]
-        return sorted(ids, key=lambda id: self._checked.get(id, -math.inf))[:_CHECKS_PER_ROUND]
+        """Open runs take turns. One that could not be read is tried again now and then."""
+        lately = time.monotonic() - _IDLE_ROUND_SECONDS
+
+        def last_check(id: str) -> float:
+            return self._checked.get(id, -math.inf)
+
+        def is_due(id: str) -> bool:
+            if id in self._unreadable:
+                return last_check(id) < lately
+            return not (self._entries[id].listed.finished_at or self._is_behind(id))
+
+        return sorted(filter(is_due, self._entries), key=last_check)[:_CHECKS_PER_ROUND]
 
     def _is_behind(self, id: str) -> bool:
         return id in self._stale or id in self._reading

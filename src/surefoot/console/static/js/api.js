@@ -73,7 +73,8 @@ async function send(path, options = {}, isFile = false) {
   try {
     const signal = AbortSignal.timeout(PATIENCE);
     response = await fetch(`api/${path}`, { ...options, headers, signal, redirect: "error" });
-    if (isFile && response.headers.has("Content-Disposition")) return { blob: await response.blob() };
+    if (isFile && response.headers.has("Content-Disposition"))
+      return { blob: await response.blob() };
     text = await response.text();
   } catch {
     throw new Refusal(0, NO_ANSWER);

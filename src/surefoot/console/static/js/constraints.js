@@ -4,7 +4,8 @@
 import { count } from "./words.js";
 
 const DAY = /^(\d{4})-(\d\d)-(\d\d)$/;
-const CLOCK = /^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(?<zone>Z|[+-]([01]\d|2[0-3]):?[0-5]\d)?$/i;
+const CLOCK =
+  /^([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(?<zone>Z|[+-]([01]\d|2[0-3]):?[0-5]\d)?$/i;
 const PERIOD = /^-?P(?=.)([\d.]+[YMWD])*(T([\d.]+[HMS])+)?$|^\d+:[0-5]\d:[0-5]\d$/;
 
 export const A_DAY = "Enter a day that exists, with its month and a year of four digits.";
@@ -14,10 +15,12 @@ const FORMATS = {
   "date-time": moment,
   time: (text) => !CLOCK.test(text) && "Enter a time of day such as 14:00.",
   duration: (text) => !PERIOD.test(text) && "Enter hours, minutes and seconds, such as 01:30:00.",
-  email: (text) => !/^[^\s@]+@[^\s@]+\.[^\s@]+$/.test(text) && "Enter an address such as ana@example.com.",
+  email: (text) =>
+    !/^[^\s@]+@[^\s@]+\.[^\s@]+$/.test(text) && "Enter an address such as ana@example.com.",
   uri: (text) => !URL.canParse(text) && "Enter a whole address, such as https://example.com/page.",
   uuid: (text) =>
-    !/^[\da-f]{32}$/i.test(text.replaceAll("-", "")) && "Enter all 32 characters of the ID, which are 0 to 9 and a to f.",
+    !/^[\da-f]{32}$/i.test(text.replaceAll("-", "")) &&
+    "Enter all 32 characters of the ID, which are 0 to 9 and a to f.",
 };
 
 export const EXAMPLES = { "date-time": "2031-05-17 14:00Z", time: "14:00", duration: "01:30:00" };
@@ -25,7 +28,8 @@ export const EXAMPLES = { "date-time": "2031-05-17 14:00Z", time: "14:00", durat
 export function textProblem({ format, minLength, maxLength, pattern }, text, original) {
   const { length } = [...text];
   if (length < minLength) return `Enter at least ${count(minLength, "character")}.`;
-  if (length > maxLength) return `Use at most ${count(maxLength, "character")}. This has ${length}.`;
+  if (length > maxLength)
+    return `Use at most ${count(maxLength, "character")}. This has ${length}.`;
   if (pattern && !matches(pattern, text))
     return `This is not in the form that is needed${original ? `, which is that of “${original.slice(0, 100)}”` : ""}.`;
   return Object.hasOwn(FORMATS, format ?? "") && FORMATS[format](text, original);
@@ -44,7 +48,10 @@ export function numberProblem(shape, text) {
   if (number <= exclusiveMinimum) return `Enter a number greater than ${exclusiveMinimum}.`;
   if (number >= exclusiveMaximum) return `Enter a number less than ${exclusiveMaximum}.`;
   const times = number / multipleOf;
-  return Math.abs(times - Math.round(times)) > 1e-9 * Math.max(1, Math.abs(times)) && `Enter a multiple of ${multipleOf}.`;
+  return (
+    Math.abs(times - Math.round(times)) > 1e-9 * Math.max(1, Math.abs(times)) &&
+    `Enter a multiple of ${multipleOf}.`
+  );
 }
 
 export function listProblem({ minItems, maxItems, uniqueItems }, items) {
@@ -65,7 +72,9 @@ function moment(text, original) {
 
 function isDay(text) {
   const date = new Date(`${text}T00:00Z`);
-  return DAY.test(text) && text >= "1000" && !Number.isNaN(+date) && date.toISOString().startsWith(text);
+  return (
+    DAY.test(text) && text >= "1000" && !Number.isNaN(+date) && date.toISOString().startsWith(text)
+  );
 }
 
 /** A pattern that this browser cannot read is left to the worker. */

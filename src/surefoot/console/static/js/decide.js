@@ -187,7 +187,8 @@ export function decisionPanel(first, { sending, sent, next }) {
     const isEarly = Date.parse(request.may_land_until) > Date.now();
     const hint = [
       "The agent may ask to do it again. If the first try did go through, it would then be done twice.",
-      isEarly && ` It may still go through until ${new Date(request.may_land_until).toLocaleString()}, and this counts only after that.`,
+      isEarly &&
+        ` It may still go through until ${new Date(request.may_land_until).toLocaleString()}, and this counts only after that.`,
     ];
     ask({
       title: "It did not go through",
@@ -232,7 +233,8 @@ export function decisionPanel(first, { sending, sent, next }) {
   }
 
   function start(focus) {
-    if (!may("decide")) put(false, el("p.hint", "You may look at this request, but not decide it."));
+    if (!may("decide"))
+      put(false, el("p.hint", "You may look at this request, but not decide it."));
     else if (request.signed) put(true, signingAdvice(request));
     else if (request.kind === "question" && request.form?.type !== "boolean") answer();
     else put(false, el("div.buttons", buttons()));

@@ -35,7 +35,7 @@ export function callOutcome(call) {
 
 export function editLine({ by, name, old, new: now }) {
   const change = [el("del", el("bdi", phrase(old))), " to ", el("ins", el("bdi", phrase(now)))];
-  return el("p.preview", `${by} changed ${label(name)} from `, change);
+  return el("p.hint", `${by} changed ${label(name)} from `, change);
 }
 
 export function editList(edits) {
@@ -43,9 +43,15 @@ export function editList(edits) {
     el(
       "li.request",
       el("p", el("strong", label(name)), el("span.hint", ` changed by ${by}, ${moment(at)}`)),
-      el("div.change", el("div", el("h3", "Was"), show(old)), el("div", el("h3", "Became"), show(now))),
+      el(
+        "div.change",
+        el("div", el("h3", "Was"), show(old)),
+        el("div", el("h3", "Became"), show(now)),
+      ),
     );
-  return edits.length > 0 && section("What was edited", folded(el("ul.card.requests.edits"), edits, row));
+  return (
+    edits.length > 0 && section("What was edited", folded(el("ul.card.requests.edits"), edits, row))
+  );
 }
 
 /** "ana approved it". */
@@ -54,13 +60,21 @@ export function deed({ by, approved, edit, happened, answer }) {
   if (approved) return `${who} approved it${isEmpty(edit) ? "" : " with changes"}`;
   if (approved === false) return `${who} rejected it`;
   if (happened !== null) return `${who} said that it ${happened ? "went" : "did not go"} through`;
-  return answer === null ? `${who} sent a decision` : `${who} answered “${phrase(answer).slice(0, 100)}”`;
+  return answer === null
+    ? `${who} sent a decision`
+    : `${who} answered “${phrase(answer).slice(0, 100)}”`;
 }
 
 /** One decision that settled the request is told by the verdict, and needs no list. */
 export function decisionList(decisions, isOpen) {
   const fate = ({ outcome }) =>
-    outcome === "queued" ? (isOpen ? "queued" : "ignored") : outcome === "ignored" ? outcome : "counted";
+    outcome === "queued"
+      ? isOpen
+        ? "queued"
+        : "ignored"
+      : outcome === "ignored"
+        ? outcome
+        : "counted";
   const why = (each) =>
     each.outcome === "queued" && !isOpen ? "The request was closed by then." : each.ignored_because;
   const row = (each) =>

@@ -71,7 +71,9 @@ export function filterForm(page, searchLabel, placeholder, signal) {
       name,
       value ? (name in times ? new Date(value).toISOString() : value) : null,
     ]);
-    location.replace(`#/${page}${query({ ...current, ...Object.fromEntries(given), offset: null })}`);
+    location.replace(
+      `#/${page}${query({ ...current, ...Object.fromEntries(given), offset: null })}`,
+    );
   }
 
   function choices(control, all, chosen, spell) {
@@ -95,7 +97,8 @@ export function filterForm(page, searchLabel, placeholder, signal) {
     more.open ||= Object.keys(controls).some((name) => name !== "q" && parameters[name]);
   };
   element.offer = (names) => {
-    if (String(names) !== String(offered)) choices(controls.name, names, controls.name.value, label);
+    if (String(names) !== String(offered))
+      choices(controls.name, names, controls.name.value, label);
     offered = names;
   };
   /** Whether the list is the one that the form describes. If not, the focus goes to what is wrong. */
@@ -115,7 +118,11 @@ function local(instant) {
 export function pager(page, parameters, total) {
   const offset = Number(parameters.offset ?? 0);
   const link = (text, to) =>
-    el("a.chip", { href: `#/${page}${query({ ...parameters, offset: to > 0 ? to : null })}` }, text);
+    el(
+      "a.chip",
+      { href: `#/${page}${query({ ...parameters, offset: to > 0 ? to : null })}` },
+      text,
+    );
   const last = Math.min(offset + PAGE_SIZE, total);
   return (
     (total > PAGE_SIZE || offset > 0) &&
@@ -123,7 +130,8 @@ export function pager(page, parameters, total) {
       "nav.pager",
       { "aria-label": "Pages of the list" },
       offset > 0 && link("Newer", offset - PAGE_SIZE),
-      last > offset && el("span.hint", `${digits(offset + 1)} to ${digits(last)} of ${digits(total)}`),
+      last > offset &&
+        el("span.hint", `${digits(offset + 1)} to ${digits(last)} of ${digits(total)}`),
       last < total && link("Older", last),
     )
   );

@@ -7,11 +7,20 @@ import { filterForm, gaps, PAGE_SIZE, pager } from "./filters.js";
 import { queueName } from "./session.js";
 import { inline, isEmpty, phrase } from "./values.js";
 import { keyOf } from "./waiting.js";
-import { count, facts, headline, label, moment, outcome, outcomeTone, requestLink } from "./words.js";
+import {
+  count,
+  facts,
+  headline,
+  label,
+  moment,
+  outcome,
+  outcomeTone,
+  requestLink,
+} from "./words.js";
 
 export function historyPage(first, signal) {
   let watching, parameters;
-  const hint = "Search by person, task or any argument";
+  const hint = "Person, task or any argument";
   const form = filterForm("history", "Search the decisions", hint, signal);
   const list = rows(el("ul.card.requests.decisions"), keyOf, (each) => el("li", decisionRow(each)));
   const [missing, before, after] = [slot(gaps), slot(summary), slot(ending)];
@@ -33,7 +42,9 @@ export function historyPage(first, signal) {
       button(".small", "Export CSV", () => save("csv")),
       button(".small", "Export JSON Lines", () => save("jsonl")),
     ];
-    return total > 0 && el("div.toolbar", facts(count(total, "request")), el("div.buttons", exports));
+    return (
+      total > 0 && el("div.toolbar", facts(count(total, "request")), el("div.buttons", exports))
+    );
   }
 
   function ending(total, given, error) {

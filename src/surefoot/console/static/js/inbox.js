@@ -6,7 +6,7 @@ import { gaps } from "./filters.js";
 import { requestPage } from "./request.js";
 import { queueName } from "./session.js";
 import { inline, isEmpty } from "./values.js";
-import { isUnsettled, keyOf, openRequests, waiting } from "./waiting.js";
+import { isUnsettled, keyOf, openRequests, unreadableRuns, waiting } from "./waiting.js";
 import { badge, digits, facts, headline, label, requestLink, when } from "./words.js";
 
 const AT_ONCE = 50;
@@ -15,6 +15,7 @@ const sideBySide = matchMedia("(min-width: 56rem)");
 
 export function inboxPage(parameters, signal) {
   let selected,
+    revealed,
     opened,
     searching,
     timer,
@@ -69,7 +70,7 @@ export function inboxPage(parameters, signal) {
     let isFirst = true;
     const changed = ({ requests, coverage }) => {
       found = requests;
-      missing.show(coverage);
+      if (found) missing.show(coverage);
       // What can be decided is always what the list shows as selected.
       const isOpen = isFirst || has(openRequests() ?? []);
       if (selected && found && !has(found) && isOpen) {
@@ -98,6 +99,7 @@ export function inboxPage(parameters, signal) {
     if (position() >= 0) place = position();
     room = Math.max(room, position() + 1);
     list.show(matching.slice(0, room));
+    if (!found) missing.show({ unreadable: unreadableRuns() });
     none.show(all.length, matching.length);
     element.classList.toggle("bare", !all.length && !selected);
     more.hidden = matching.length <= room;
@@ -105,6 +107,10 @@ export function inboxPage(parameters, signal) {
     [...list.children].forEach((row, index) => {
       row.firstChild.setAttribute("aria-current", index === position());
     });
+    if (selected !== revealed && position() >= 0) {
+      list.children[position()].scrollIntoView({ block: "nearest" });
+      revealed = selected;
+    }
   }
 
   function position() {
@@ -137,7 +143,6 @@ export function inboxPage(parameters, signal) {
     fill(detail, selected && requestPage(selected, opened.signal, next));
     detail.scrollTop = 0;
     draw();
-    list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
   }
 
   function key(pressed) {
@@ -183,4 +188,3 @@ export function requestRow(request) {
     ),
   );
 }
-

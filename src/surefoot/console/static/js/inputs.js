@@ -119,7 +119,8 @@ function json(value) {
     try {
       return text ? parse(text) : undefined;
     } catch {
-      if (/^[[{"]/.test(text)) throw new Mistake("A bracket, a comma or a quotation mark is missing or out of place.");
+      if (/^[[{"]/.test(text))
+        throw new Mistake("A bracket, a comma or a quotation mark is missing or out of place.");
       return text;
     }
   };

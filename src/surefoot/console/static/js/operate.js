@@ -82,12 +82,18 @@ export function operate(action, runIds, what = "this run", about = null) {
     while (outcomes.length < runIds.length && !stopped.aborted) {
       const run_ids = runIds.slice(outcomes.length, outcomes.length + AT_ONCE);
       if (runIds.length > AT_ONCE)
-        progress(`${digits(outcomes.length)} of ${digits(runIds.length)}. Closing this stops the rest.`);
+        progress(
+          `${digits(outcomes.length)} of ${digits(runIds.length)}. Closing this stops the rest.`,
+        );
       try {
-        outcomes.push(...(await post("operations", { action, run_ids, text: message.value, ...who })).runs);
+        outcomes.push(
+          ...(await post("operations", { action, run_ids, text: message.value, ...who })).runs,
+        );
       } catch (error) {
         if (error.status && !outcomes.length) throw error;
-        outcomes.push(...run_ids.map((run_id) => ({ run_id, error: error.status ? error.message : UNSURE })));
+        outcomes.push(
+          ...run_ids.map((run_id) => ({ run_id, error: error.status ? error.message : UNSURE })),
+        );
         break;
       }
     }
@@ -113,7 +119,8 @@ function report(done, outcomes, total) {
     total === 1 && outcomes[0]?.retry && el("p", link(outcomes[0].retry, "Open the retry")),
     failed.length > 0 && [
       el("p.notice.bad", total > 1 ? `Not done: ${count(failed.length, "run")}.` : failed[0].error),
-      total > 1 && folded(el("ul.ids"), failed, (each) => el("li", link(each.run_id), ` ${each.error}`), 5),
+      total > 1 &&
+        folded(el("ul.ids"), failed, (each) => el("li", link(each.run_id), ` ${each.error}`), 5),
     ],
     untried > 0 && el("p.notice.warn", `Not tried: ${count(untried, "run")}.`),
   ];
@@ -173,7 +180,14 @@ export async function confirm({ title, effect, style = "primary", fields, check,
 }
 
 function tell(title, content) {
-  const dialog = openDialog(title, content, el("div.buttons", button("", "Close", () => dialog.close())));
+  const dialog = openDialog(
+    title,
+    content,
+    el(
+      "div.buttons",
+      button("", "Close", () => dialog.close()),
+    ),
+  );
   return whenClosed(dialog);
 }
 

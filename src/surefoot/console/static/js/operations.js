@@ -28,7 +28,11 @@ export function operationsPage(_, signal) {
   const showPauses = () => paused.show(pausesInForce());
   pausing.addEventListener("change", showPauses, { signal });
   showPauses();
-  watch("schedules", {}, { every: 10_000, signal, changed: (all) => schedules.show(all.schedules) });
+  watch(
+    "schedules",
+    {},
+    { every: 10_000, signal, changed: (all) => schedules.show(all.schedules) },
+  );
   watch("operations", {}, { every: 4_000, signal, changed });
   watch("pauses", { resumed: true }, { every: 4_000, signal, changed });
   return { element };
@@ -80,7 +84,9 @@ function scheduleList(schedules) {
 /** "P1DT2H" as "1 day 2 hours". */
 function period(iso) {
   const units = { Y: "year", D: "day", H: "hour", M: "minute", S: "second" };
-  return [...iso.matchAll(/([\d.]+)([YDHMS])/g)].map(([, n, unit]) => count(n, units[unit])).join(" ");
+  return [...iso.matchAll(/([\d.]+)([YDHMS])/g)]
+    .map(([, n, unit]) => count(n, units[unit]))
+    .join(" ");
 }
 
 function recordOfAll(operations, pauses) {
@@ -112,7 +118,10 @@ function operationLine({ action, by, at, reason, text, error }, what) {
   return [
     el(
       "div.line.wrapping",
-      el("strong", `${by || "Someone"} ${error ? `tried to ${action === "send" ? "send a message to" : action}` : DID[action]} ${what}`),
+      el(
+        "strong",
+        `${by || "Someone"} ${error ? `tried to ${action === "send" ? "send a message to" : action}` : DID[action]} ${what}`,
+      ),
       error && badge("error"),
     ),
     text && el("blockquote", text),

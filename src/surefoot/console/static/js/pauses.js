@@ -34,7 +34,8 @@ function showBanner() {
   const others = inForce.length - 1;
   const text =
     wide.length || !others
-      ? first && `Paused: ${scopeOf(first)}${byWhom(first, 120)}.${others ? ` ${digits(others)} more.` : ""}`
+      ? first &&
+        `Paused: ${scopeOf(first)}${byWhom(first, 120)}.${others ? ` ${digits(others)} more.` : ""}`
       : `Paused: ${count(inForce.length, "run")}.`;
   const link = el("a", { href: "#/operations" }, "Details");
   fill(document.getElementById("paused"), first && [text, " ", link]).hidden = !first;
@@ -58,7 +59,14 @@ export async function resume(pause) {
     title: "Resume",
     effect: `This lifts the pause of ${scopeOf(pause)}. The calls that it held are made at once, unless another pause holds them.`,
     act: async (who) => {
-      const lifted = await post("pauses", { action: "resume", task_queue, name, tool, run_id, ...who });
+      const lifted = await post("pauses", {
+        action: "resume",
+        task_queue,
+        name,
+        tool,
+        run_id,
+        ...who,
+      });
       refresh();
       return el("p.notice.good", lifted.pause ? "Resumed." : "Someone had already resumed it.");
     },
@@ -67,11 +75,18 @@ export async function resume(pause) {
 
 export async function pauseWidely() {
   const queues = session.task_queues.map((queue) => queue.name);
-  const queue = el("select", queues.map((name) => el("option", name)));
+  const queue = el(
+    "select",
+    queues.map((name) => el("option", name)),
+  );
   const [name, tool] = [0, 1].map(() => el("input", { autocomplete: "off", spellcheck: "false" }));
   const fields = [
     labelled("Only this agent or flow", name, "Its name in the code. Leave it empty for all."),
-    labelled("Only this tool", tool, "Its name in the code, such as pay_supplier. Leave it empty for all."),
+    labelled(
+      "Only this tool",
+      tool,
+      "Its name in the code, such as pay_supplier. Leave it empty for all.",
+    ),
   ];
   const scope = () => ({
     task_queue: queues[queue.selectedIndex],
@@ -86,7 +101,13 @@ export async function pauseWidely() {
     style: "danger",
     effect:
       "Open and future runs go on thinking and reading, but wait before each change that the pause covers, until someone resumes. A call that has begun finishes.",
-    fields: el("div.fields", { oninput }, queues.length > 1 && labelled("Task queue", queue), fields, held),
+    fields: el(
+      "div.fields",
+      { oninput },
+      queues.length > 1 && labelled("Task queue", queue),
+      fields,
+      held,
+    ),
     check: () => {
       const isBad = [name, tool].map(({ value }) => value.trim() && !NAME.test(value.trim()));
       isBad.forEach((bad, index) =>
@@ -98,7 +119,11 @@ export async function pauseWidely() {
       const chosen = scope();
       const { unseen } = await post("pauses", { action: "pause", ...chosen, ...who });
       refresh();
-      const doubt = (each) => el("p.notice.warn", `No run here has used the name “${each}”. If it is misspelt, this pause holds nothing.`);
+      const doubt = (each) =>
+        el(
+          "p.notice.warn",
+          `No run here has used the name “${each}”. If it is misspelt, this pause holds nothing.`,
+        );
       return [el("p.notice.good", `Paused: ${scopeOf(chosen)}.`), unseen.map(doubt)];
     },
   });

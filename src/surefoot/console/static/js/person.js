@@ -72,7 +72,10 @@ function showAccount() {
     sign_out_url
       ? el("p", el("a", { href: sign_out_url }, "Sign out"))
       : el("p.hint", "To sign out, use your team's sign-in page."),
-    el("div.buttons", button("", "Close", () => dialog.close())),
+    el(
+      "div.buttons",
+      button("", "Close", () => dialog.close()),
+    ),
   );
 }
 

@@ -11,12 +11,20 @@ const GAP = { x: 44, y: 14 };
 export function planSections(plans, waitingAt, opened) {
   const byPath = Map.groupBy(plans, (plan) => JSON.stringify(plan.path));
   return [...byPath].map(([key, versions]) => {
-    const earlier = versions.slice(0, -1).reverse().map((plan) => {
-      const [about, graph] = planGraph(plan, [], true);
-      const id = `${key}${plan.version}`;
-      const ontoggle = ({ target }) => opened[target.open ? "add" : "delete"](id);
-      return el("details.replaced", { open: opened.has(id), ontoggle }, el("summary", `Replaced: ${about}`), graph);
-    });
+    const earlier = versions
+      .slice(0, -1)
+      .reverse()
+      .map((plan) => {
+        const [about, graph] = planGraph(plan, [], true);
+        const id = `${key}${plan.version}`;
+        const ontoggle = ({ target }) => opened[target.open ? "add" : "delete"](id);
+        return el(
+          "details.replaced",
+          { open: opened.has(id), ontoggle },
+          el("summary", `Replaced: ${about}`),
+          graph,
+        );
+      });
     const [about, graph] = planGraph(versions.at(-1), waitingAt, versions.length > 1);
     return section(["Plan", el("span.hint", about)], graph, earlier);
   });

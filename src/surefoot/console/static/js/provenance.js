@@ -40,7 +40,8 @@ export function sources(provenance, name, value) {
   doubtful.sort(([, a], [, b]) => b.length - a.length);
   return [
     doubtful.length > 0 && folded(el("div"), doubtful, note, 5),
-    trusted.length > 0 && el("p.hint", `${doubtful.length ? "The rest is from" : "From"} ${where(trusted)}`),
+    trusted.length > 0 &&
+      el("p.hint", `${doubtful.length ? "The rest is from" : "From"} ${where(trusted)}`),
     untraced > 0 &&
       Object.keys(provenance).length > 0 &&
       el("p.source.warn", own.length ? "Not all of this was traced." : "This was not traced."),

@@ -24,7 +24,11 @@ function report({ names, name, stats, left_out, older }) {
     );
   const chips = el("nav.chips", { "aria-label": "Agent" }, names.map(chip));
   if (!stats?.runs)
-    return [chips, empty("Nothing to measure yet", "Figures appear once runs have ended."), counted(0, left_out, older)];
+    return [
+      chips,
+      empty("Nothing to measure yet", "Figures appear once runs have ended."),
+      counted(0, left_out, older),
+    ];
   const { runs, enough, success, per_step, steps } = stats;
   return [
     chips,

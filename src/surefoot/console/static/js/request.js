@@ -30,7 +30,11 @@ export function requestPage(which, signal, next) {
   const what = slot(subject);
   const story = slot(background);
   const [result, edited, sentSoFar] = [slot(callOutcome), slot(editList), slot(decisionList)];
-  const [twins, rules, quotas] = [slot(twinNotice), slot((request) => request && terms(request)), slot(quotaList)];
+  const [twins, rules, quotas] = [
+    slot(twinNotice),
+    slot((request) => request && terms(request)),
+    slot(quotaList),
+  ];
   const parts = [head, twins, result, edited, what, sentSoFar, rules, quotas, story];
   const whileOpen = new AbortController();
   const foot = el("div.foot");
@@ -71,7 +75,9 @@ export function requestPage(which, signal, next) {
     if (decided) {
       whileOpen.abort();
       showRelated({ twins: [], twin_count: 0, quotas: [] });
-      const hadFocus = foot.contains(document.activeElement) || (tried && document.activeElement === document.body);
+      const hadFocus =
+        foot.contains(document.activeElement) ||
+        (tried && document.activeElement === document.body);
       markSettled(request);
       fill(foot, settled(request, decided, next, refusal));
       if (hadFocus) foot.querySelector("button").focus();
@@ -125,7 +131,9 @@ function subject(request, effect, open) {
   const annotate = (name, value) => sources(provenance, name, value);
   const values = el(
     "div.card.arguments",
-    isEmpty(args) ? el("div.nothing", "It needs no details.") : showArguments(args, describe, annotate),
+    isEmpty(args)
+      ? el("div.nothing", "It needs no details.")
+      : showArguments(args, describe, annotate),
   );
   if (kind === "in_doubt") {
     const advice =

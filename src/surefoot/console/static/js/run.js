@@ -47,7 +47,11 @@ export function runPage({ run_id }, signal) {
   const budget = slot(meters);
   const opened = new Set();
   const plans = slot((all, waitingAt) =>
-    planSections(all.filter((plan) => plan.steps.length), waitingAt, opened),
+    planSections(
+      all.filter((plan) => plan.steps.length),
+      waitingAt,
+      opened,
+    ),
   );
   const trees = slot((all) =>
     all.map((tree, index) => searchTree(tree, (toggled[index] ??= new Map()))),
@@ -59,7 +63,7 @@ export function runPage({ run_id }, signal) {
   const live = liveText(run_id, signal);
   const back = el("a.back", { href: "#/runs" }, "← Runs");
   const parts = [
-    [back, head, actions, given, needs, waits, live, end, budget],
+    [back, head, actions, given, end, needs, waits, live, budget],
     [plans, trees, steps, below, effects, heard, record],
   ];
   const element = el("div.page", parts);
@@ -97,9 +101,15 @@ export function runPage({ run_id }, signal) {
       await operate(action, [run_id]);
       for (const refresh of [refreshRun, refreshRecord, refreshPauses]) refresh();
     };
-    const buttons = offered.map((action) => button(".small", `${ACTIONS[action].verb}…`, () => act(action)));
+    const buttons = offered.map((action) =>
+      button(".small", `${ACTIONS[action].verb}…`, () => act(action)),
+    );
     return [
-      pause && el("p.notice.wait", `This run is paused${byWhom(pause)}. It takes no further step until it is resumed.`),
+      pause &&
+        el(
+          "p.notice.wait",
+          `This run is paused${byWhom(pause)}. It takes no further step until it is resumed.`,
+        ),
       may("operate") && offered.length > 0 && el("div.buttons", buttons),
     ];
   }
@@ -107,7 +117,11 @@ export function runPage({ run_id }, signal) {
   const refused = (error) => fill(element, back, empty("This run cannot be found", error.message));
   const refreshRun = watch("run", { run_id }, { every: 1_000, signal, changed, refused });
   const recorded = ({ operations }) => record.show(operations);
-  const refreshRecord = watch("operations", { run_id }, { every: 5_000, signal, changed: recorded, refused });
+  const refreshRecord = watch(
+    "operations",
+    { run_id },
+    { every: 5_000, signal, changed: recorded, refused },
+  );
   pausing.addEventListener("change", showControls, { signal });
   const clock = setInterval(
     () => latest && !latest.finished_at && !document.hidden && steps.show(latest),
@@ -166,7 +180,10 @@ function arrivals(all) {
     }[kind];
     return el("div.told", el("h3", `${title} · ${moment(at)}`), !isEmpty(value) && show(value));
   };
-  return all.length > 0 && section("Messages and events", folded(el("div.card.steps"), all.toReversed(), row));
+  return (
+    all.length > 0 &&
+    section("Messages and events", folded(el("div.card.steps"), all.toReversed(), row))
+  );
 }
 
 function task(value, caller) {
@@ -188,12 +205,20 @@ function pendingRequests(pending) {
 function ending(state, reason, account, advice, output, stalled) {
   if (stalled) {
     const meaning =
-      "This run cannot go on with the code that is deployed. Nothing is lost: it goes on once an engineer rolls the change back. A cancel takes effect only then.";
-    return section("Stalled", el("p.notice.bad", meaning), el("div.card.padded.report", show(stalled)));
+      "This run cannot go on with the code that is deployed. Nothing is lost: it goes on once an engineer rolls the change back. A cancel takes effect only then. Otherwise, terminate it in Temporal, and retry it here.";
+    return section(
+      "Stalled",
+      el("p.notice.bad", meaning),
+      el("div.card.padded.report", show(stalled)),
+    );
   }
   if (state === "completed") {
     return [
-      advice && el("p.notice.warn", `It completed, but not all of its changes are accounted for. ${advice}`),
+      advice &&
+        el(
+          "p.notice.warn",
+          `It completed, but not all of its changes are accounted for. ${advice}`,
+        ),
       !isEmpty(output) && section("Result", el("div.card.padded", show(output))),
     ];
   }
@@ -239,7 +264,7 @@ function meter(title, used, most, spell) {
 function writes(runId, all) {
   // What needs a person's attention comes first.
   const worrying = (write) => ["unknown", "undo_failed"].includes(write.state);
-  const sorted = all.toSorted((a, b) => worrying(b) - worrying(a));
+  const sorted = all.toSorted((a, b) => worrying(b) - worrying(a) || a.step - b.step);
   const row = (write) => writeRow(runId, write);
   return all.length > 0 && section("What it changed", folded(el("div.card.steps"), sorted, row));
 }
@@ -261,5 +286,7 @@ function children(runId, all) {
     );
   };
   const listed = el("a.hint", { href: `#/runs${query({ parent: runId })}` }, "List them all");
-  return all.length > 0 && section(["Child runs", listed], folded(el("ul.card.requests"), all, row));
+  return (
+    all.length > 0 && section(["Child runs", listed], folded(el("ul.card.requests"), all, row))
+  );
 }

@@ -27,7 +27,7 @@ const STATES = [
 
 export function runsPage(first, signal) {
   let watching, parameters;
-  const form = filterForm("runs", "Search the runs", "Search by id, task or any argument", signal);
+  const form = filterForm("runs", "Search the runs", "ID, task or any argument", signal);
   const chips = el("nav.chips", { "aria-label": "State" });
   const list = rows(
     el("ul.card.requests.runs"),
@@ -59,10 +59,12 @@ export function runsPage(first, signal) {
   function ending(total, given, error) {
     if (error) return empty("These runs cannot be listed", error);
     if (total) return pager("runs", given, total);
-    if (!Object.keys(given).length) return empty("No runs yet", "Runs appear as soon as they start.");
+    if (!Object.keys(given).length)
+      return empty("No runs yet", "Runs appear as soon as they start.");
     return [
       empty("No runs match", "Try other words, or fewer filters."),
-      given.q && el("p.centred", el("a", { href: runLink(given.q.trim()) }, "Look it up as a run's id")),
+      given.q &&
+        el("p.centred", el("a", { href: runLink(given.q.trim()) }, "Look it up as a run's id")),
     ];
   }
 
@@ -70,7 +72,10 @@ export function runsPage(first, signal) {
   function update(given) {
     parameters = given;
     form.show(given);
-    fill(chips, STATES.map((state) => chip(state, given)));
+    fill(
+      chips,
+      STATES.map((state) => chip(state, given)),
+    );
     watching?.abort();
     watching = new AbortController();
     // The buttons must not stand beside a count that is that of the last filter.

@@ -18,7 +18,8 @@ export function shapeOf(given, root, value) {
   const about = { title, description, usual, nullable };
   if (real.length === 2 && types.includes("number") && types.includes("string")) {
     if (real.some((option) => option.pattern) || typeof value === "string") {
-      if (!value || /^[-+]?[\d.]+(e[-+]?\d+)?$/i.test(value)) return { ...real[types.indexOf("number")], ...about, type: "decimal" };
+      if (!value || /^[-+]?[\d.]+(e[-+]?\d+)?$/i.test(value))
+        return { ...real[types.indexOf("number")], ...about, type: "decimal" };
     }
   }
   const choices = real.map((option) => option.enum ?? ("const" in option ? [option.const] : null));

@@ -26,7 +26,13 @@ export function stepRow(runId, step, { extra, open } = {}) {
     el(`span.dot.${tone(step.status)}`, { role: "img", "aria-label": stateName(step.status) }),
     el(
       "div.what",
-      el("p", el("strong", title), where, standing(step), step.reused && el("span.hint", "from the earlier run")),
+      el(
+        "p",
+        el("strong", title),
+        where,
+        standing(step),
+        step.reused && el("span.hint", "from the earlier run"),
+      ),
       el("p.preview", gist(step)),
     ),
     extra,
@@ -41,7 +47,7 @@ function standing({ status, waits }) {
   if (status === "waiting" && (!last || last.outcome)) status = "held";
   if (last?.outcome && status !== "running") {
     const also = ["error", "undone", "unknown", "interrupted", "held"].includes(status)
-      ? `, then ${stateName(status).toLowerCase()}`
+      ? `, ${status === "held" ? "but" : "then"} ${stateName(status).toLowerCase()}`
       : "";
     return el(`span.state.${tone(status)}`, outcome(last.outcome, last.by) + also);
   }
@@ -69,7 +75,12 @@ export function writeRow(runId, { step, tool, args, state, approved_by, note, re
     reused && "made by the earlier run",
     note,
   ];
-  const what = el("div.what", el("p", el("strong", label(tool))), el("p.preview", inline(args)), facts(...about));
+  const what = el(
+    "div.what",
+    el("p", el("strong", label(tool))),
+    el("p.preview", inline(args)),
+    facts(...about),
+  );
   const row = el("details.write", { ontoggle }, el("summary", what, badge(state)), body);
   return row;
 }

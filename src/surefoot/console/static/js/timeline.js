@@ -74,7 +74,8 @@ function spansOf(step, end) {
     return { kind, from, to: Math.max(finished_at ? Date.parse(finished_at) : end, from) };
   };
   const waits = step.waits.map((wait) => span(wait, "wait"));
-  const work = span(step, tone(step.status) === "bad" ? "bad" : step.kind);
+  const isIdle = ["waiting", "interrupted"].includes(step.status);
+  const work = span(step, isIdle ? "idle" : tone(step.status) === "bad" ? "bad" : step.kind);
   // A step that was never allowed to begin counts from when it was asked for.
   if (step.kind === "question" || work.from === waits[0]?.from) return waits;
   const doubt = waits.find((wait) => wait.from > work.from);

@@ -3,7 +3,8 @@
 import { watch } from "./api.js";
 
 const settled = new Set();
-let listed = null;
+let listed = null,
+  unreadable = 0;
 
 export const keyOf = ({ run_id, id }) => JSON.stringify([run_id, id]);
 export const isUnsettled = (request) => !settled.has(keyOf(request));
@@ -16,6 +17,9 @@ export function openRequests() {
   return listed?.filter(isUnsettled) ?? null;
 }
 
+/** How many runs cannot be read, and so may have requests that are not listed. */
+export const unreadableRuns = () => unreadable;
+
 /** Temporal's lists lag a little behind what a run itself says. */
 export function markSettled(request) {
   settled.add(keyOf(request));
@@ -23,7 +27,8 @@ export function markSettled(request) {
 }
 
 export function watchRequests(signal) {
-  const changed = ({ requests }) => {
+  const changed = ({ requests, coverage }) => {
+    unreadable = coverage.unreadable;
     listed = requests;
     waiting.dispatchEvent(new Event("change"));
   };

@@ -88,7 +88,14 @@ const SPANS = [
 ];
 const relative = new Intl.RelativeTimeFormat("en");
 const whole = new Intl.NumberFormat("en");
-const calendar = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
+const calendar = new Intl.DateTimeFormat("en-GB", {
+  day: "numeric",
+  month: "short",
+  year: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  timeZoneName: "short",
+});
 const together = new Intl.ListFormat("en");
 
 /** `order_id` and `orderId` as "Order ID". */
