@@ -130,7 +130,7 @@ async def test_the_runs_of_another_task_queue_are_out_of_reach(console):
     assert await run.pending() == [asked]
 
 
-@pytest.mark.parametrize("limit", [("_MOST_ENDED_RUNS", 2), ("_MOST_BYTES", 12_000)])
+@pytest.mark.parametrize("limit", [("_MOST_ENDED_RUNS", 2), ("_MOST_BYTES", 6_500)])
 async def test_an_index_that_is_full_drops_the_oldest_runs_and_says_so(console, monkeypatch, limit):
     monkeypatch.setattr(index, *limit)
     runs = []

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import pytest
 import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from pydantic import BaseModel, TypeAdapter
 
 from surefoot import Limits

@@ -10,7 +10,6 @@ import io
 import json
 import re
 import uuid
-from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -27,7 +26,7 @@ from surefoot.workflows.runtime import checkpoints
 from tests.console import payables as app
 from tests.console.browser import CHROMIUM, PHONE, WIDE, Tab
 from tests.console.conftest import TOKEN, http_client
-from tests.support import deploys, request, stalled, until, waits_for
+from tests.support import deploys, request, stalled, waits_for
 
 pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
@@ -507,3 +506,32 @@ async def test_one_console_covers_its_task_queues_and_no_other(team):
     assert errors == [f"There is no run {outsider.id!r} here.", "Run careless has already ended."]
     pause = {"action": "pause", "by": "ana", "task_queue": "elsewhere"}
     assert (await team.http.post("pauses", json=pause)).status_code == 400
+
+
+async def test_an_empty_console_fills_pages_and_acts_on_more_than_one_page(team, browser):
+    client = Client(team.client.temporal, unique("no-worker"))
+    async with (
+        serving(client, port=0, proxies=["127.0.0.1"], operators=["sre"]) as url,
+        await browser.new_page(
+            viewport=PHONE,
+            extra_http_headers={"X-Forwarded-User": "bo", "X-Forwarded-Groups": "sre"},
+        ) as page,
+    ):
+        tab = Tab(page, url)
+        for name, said in [
+            ("inbox", "Nothing is waiting"),
+            ("history", "No decisions yet"),
+            ("operations", "Nobody has acted on a run yet."),
+            ("runs", "No runs yet"),
+        ]:
+            await tab.open(name)
+            await tab.says(said)
+            await tab.look(f"empty-{name}")
+        runs = await asyncio.gather(*(client.start("idle") for _ in range(52)))
+        await tab.says("1 to 50 of 52")
+        await page.get_by_role("link", name="Older").click()
+        await expect(page.locator(".runs > li")).to_have_count(2)
+        await tab.button("Cancel…").click()
+        await tab.confirm("Cancel 52 runs", "Show more (47 left)", "Told to stop: 52 runs.")
+    assert sorted(id for sent in tab.posted for id in sent["run_ids"]) == sorted(r.id for r in runs)
+    assert tab.faults == []

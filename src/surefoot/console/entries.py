@@ -59,8 +59,9 @@ class Details:
             decided=tuple(decided_in(reader.projection, reader.rows(), reader.queue)),
             task=searchable(run.task),
             names=frozenset(
-                [call.tool for call in run.tool_calls]
-                + [each.name for t in run.targets for each in (t, *t.tools, *t.helpers)]
+                [target.name for target in run.targets]
+                + [tool.name for target in run.targets for tool in (*target.tools, *target.helpers)]
+                + [call.tool for call in run.tool_calls]
             ),
             text=searchable(
                 [[call.tool, call.args] for call in run.tool_calls],
