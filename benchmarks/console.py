@@ -9,20 +9,21 @@ import os
 import statistics
 import sys
 import time
+from contextlib import aclosing
 from typing import Any
 
 import httpx2
 
 import surefoot
-from benchmarks.stage import check, stage
-from surefoot import Client, Context, flow, tool
+from benchmarks.stage import Failed, check, stage
+from surefoot import Client, Context, Run, flow, tool
 from surefoot.console import serving
 from surefoot.records.queries import open_on
 
 _QUEUE = "console"
 _TOKEN = "the-benchmark-s-token"
 _MOST_SECONDS = 2
-_AT_ONCE = 40
+_AT_ONCE = 16
 _DECIDED_ONE_IN = 20
 _TIMES = 5
 
@@ -54,10 +55,11 @@ async def seed(client: Client, runs: int, requests: int) -> None:
             letter = "Please settle the enclosed invoice. " * 8 + f"Signed, clerk-{number}-x"
             task = {"letter": letter, "number": number, "pays": number < requests or is_decided}
             run = await client.start(settle, task, id=f"run-{number}")
-            if is_decided:
-                while not (pending := await run.pending()):
-                    await asyncio.sleep(0.5)
-                await run.approve(pending[0].id, by="ana")
+            # Waiting for each run keeps them from piling up in front of the worker.
+            if task["pays"]:
+                request_id = await _request_of(run)
+                if is_decided:
+                    await run.approve(request_id, by="ana")
             if number >= requests:
                 await run.result()
 
@@ -66,6 +68,14 @@ async def seed(client: Client, runs: int, requests: int) -> None:
         (await client.temporal.count_workflows(open_on(_QUEUE))).count != requests
     ):
         await asyncio.sleep(1)
+
+
+async def _request_of(run: Run[str]) -> str:
+    async with aclosing(run.events(live=False)) as events:
+        async for event in events:
+            if event.type == "approval_requested":
+                return event.request.id
+    raise Failed(f"run {run.id} ended without a request")
 
 
 async def main(runs: int, requests: int) -> bool:
