@@ -31,6 +31,7 @@ from surefoot import (
 )
 from surefoot.strategies import PlanExecute
 from surefoot.testing import HttpReply, Streamed, call
+from tests.replay.agent_scenarios import agent_scenarios
 from tests.replay.strategy_scenarios import strategy_scenarios
 from tests.support import approve_all, request, until, waits_for
 from tests.workflows.strategies import every
@@ -490,6 +491,7 @@ SCENARIOS = {
     "children-child": family("completed", child_of("first-of")),
     "children-batch": family("completed", child_of("-batch-")),
     **strategy_scenarios(Scenario),
+    **agent_scenarios(Scenario, SHORT, child_of),
     **{
         f"strategy-{name}": Scenario(agent, "completed", model=every.model, drive=approve_all)
         for name, agent in every.AGENTS.items()

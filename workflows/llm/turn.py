@@ -225,6 +225,8 @@ class _Turn:
             max_output_tokens=max_output_tokens,
             fingerprint=self._fingerprint,
             attempts=attempts,
+            keys=self._scope.key_lookup(self._setup.model),
+            withheld=self._scope.withholds_text,
             may_wait=bool(self._retry_for) and not self._retry.expired,
             waited=self._retry.tries > 0,
             quota=self._setup.model.quota,

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
 from surefoot.activities.dispatch import Activities
 from surefoot.activities.llm.quota import with_quota_key
-from surefoot.activities.run_setup.begin import check_priced, describe
+from surefoot.activities.run_setup.begin import check_priced, describe, prepare_agent
 from surefoot.definitions import strategy_settings
 from surefoot.definitions.agent import Agent, Strategy, Target, as_tools
-from surefoot.definitions.app import App
+from surefoot.definitions.app import App, Member
 from surefoot.definitions.hooks import Hooks
 from surefoot.definitions.target import BaseTarget
 from surefoot.definitions.tool import Tool, as_recorded, missing
@@ -20,13 +21,15 @@ from surefoot.definitions.tool_definition import ToolDefinition
 from surefoot.definitions.toolsets import Toolset
 from surefoot.errors import ModelError, UsageError
 from surefoot.records.base import JsonObject, Record, digest
+from surefoot.records.children import Inherited
 from surefoot.records.headers import chain, header_digests, with_headers_of
 from surefoot.records.limits import MAX_NESTING, layered
 from surefoot.records.models import Model
 from surefoot.records.specs import ToolSpec
-from surefoot.records.wire import Manifest, model_key
+from surefoot.records.wire import KeyLookup, Manifest, PreparedAgent, model_key
 from surefoot.workflows import strategies
 from surefoot.workflows.gates.budget import Budget
+from surefoot.workflows.gates.guardrails import Guard
 from surefoot.workflows.gates.turns import TurnGate
 from surefoot.workflows.runtime.state import RunState
 
@@ -63,6 +66,7 @@ class Scope:
         *,
         parent: Scope | None = None,
         overrides: JsonObject | None = None,
+        inherited: Inherited | None = None,
     ) -> None:
         self.run, self.app, self.manifest, self.parent = run, app, manifest, parent
         self.spec = spec = manifest.targets[name]
@@ -82,13 +86,72 @@ class Scope:
             self.budgets.append(Budget(spec.limits.get("max_tokens"), limits.max_cost_usd))
         self._models: dict[str, Model] = parent._models if parent else {}
         self._resolving: asyncio.Lock = parent._resolving if parent else asyncio.Lock()
-        self._models.update({k: m for k, m in manifest.models.items() if k not in self._models})
-        member = app.members.get(name)
-        may_reorder = (member and member.may_reorder) or (parent and parent.wording)
-        self.wording: str | None = run.app.wording if may_reorder else None
+        self.guards: tuple[Guard, ...] = parent.guards if parent else ()
+        """All that cover it, outermost first."""
+        self.own_guards: tuple[Guard, ...] = ()
+        """Those of them that check its task and its output."""
+        self.receivers: tuple[str, ...] = parent.receivers if parent else ()
+        """The agents above it that took over by a handoff. No path names them."""
+        self.withholds_text: bool = any(it and it.withholds_text for it in (parent, inherited))
+        for above in inherited.guarded_by if inherited else ():
+            if above != name:
+                self.guards += (self._as(manifest, above)._guard(),)
+        self._take_definition()
+        self._take_guardrails()
+
+    def _take_definition(self) -> None:
+        spec, models = self.spec, self.manifest.models
+        self._models.update({k: m for k, m in models.items() if k not in self._models})
+        member = self.app.members.get(spec.name)
+        may_reorder = (member and member.may_reorder) or (self.parent and self.parent.wording)
+        self.wording: str | None = self.run.app.wording if may_reorder else None
         """The `code` of the fingerprints of its prompts and questions."""
         self._undeclared: dict[str, ToolSpec] = {}
         self.tools = {each.name: self._recorded(each) for each in (*spec.tools, *spec.helpers)}
+
+    def _take_guardrails(self) -> None:
+        if self.spec.guardrails:
+            guard = self._guard()
+            self.guards, self.own_guards = (*self.guards, guard), (*self.own_guards, guard)
+            self.withholds_text |= guard.has("output")
+
+    def _guard(self) -> Guard:
+        """A guardrail's model calls spend the budget, and are none of the agent's turns."""
+        aside = copy.copy(self)
+        aside.turns, aside.withholds_text = TurnGate(None), True
+        return Guard(aside)
+
+    def _as(self, manifest: Manifest, name: str) -> Scope:
+        """Another agent or flow in this place, under the same limits, budgets and guards."""
+        other = copy.copy(self)
+        other.manifest, other.spec = manifest, manifest.targets[name]
+        other._take_definition()
+        return other
+
+    async def prepare_for(self, name: str) -> Manifest:
+        return await self._prepared(self.app, self.manifest, name)
+
+    def handed_to(self, name: str, manifest: Manifest) -> Scope:
+        """The scope of the agent that takes over. Its guardrails join those already in force."""
+        scope = self._as(manifest, name)
+        # A second handoff here replaces the first, so a pause holds only the agent at work.
+        scope.parent, scope.receivers = (
+            self,
+            (*(n for n in self.receivers if n != self.spec.name), name),
+        )
+        if all(guard.scope.spec.name != name for guard in self.own_guards):
+            scope._take_guardrails()
+        return scope
+
+    def tool_guardrails(self) -> tuple[str, ...]:
+        """Whose a child run inherits. It finds them by name."""
+        owners = [guard.scope for guard in self.guards if guard.has("tool")]
+        if unserved := next((each for each in owners if each.app is not self.run.app), None):
+            raise UsageError(
+                f"A child run could not find the guardrails of {unserved.spec.name}. Define it "
+                "outside the flow, and add it to @flow(tools=[...])."
+            )
+        return tuple(dict.fromkeys(each.spec.name for each in owners))
 
     @property
     def today(self) -> Target:
@@ -163,19 +226,59 @@ class Scope:
     async def enter(self, name: str, target: BaseTarget | None) -> Scope:
         """The scope of a sub-agent or flow. One that is not declared is recorded now."""
         if name in self.manifest.targets and (target is None or target is self.app.target(name)):
-            return Scope(self.run, self.app, self.manifest, name, parent=self)
+            manifest = await self._prepared(self.app, self.manifest, name)
+            return Scope(self.run, self.app, manifest, name, parent=self)
         app = App([target] if target else [])
+        for member in app.members.values():
+            self._served.check_keys(member.models)
         if any(toolset not in self.run.app.toolsets for toolset in app.toolsets):
             raise UsageError(f"{name} uses an MCP server. Add it to @flow(tools=[...]).")
         manifest = await self.run.scheduler.call_local(
-            lambda activities: describe(app, activities.models, name, self.run.info.caller),
+            lambda activities: describe(app, activities.models, [name], self.run.info.caller),
             Manifest,
             summary=f"Record {name}",
             id=self.run.check_id("target", digest(name)),
         )
-        return Scope(self.run, app, manifest, name, parent=self)
+        return Scope(self.run, app, await self._prepared(app, manifest, name), name, parent=self)
+
+    async def _prepared(self, app: App, manifest: Manifest, name: str) -> Manifest:
+        """The manifest with the agent as its `prepare` makes it. Raises `UsageError`."""
+        if not (spec := manifest.targets[name]).unprepared:
+            return manifest
+        caller = self.run.info.caller
+
+        async def prepare(on: Activities) -> PreparedAgent:
+            try:
+                made, models = await prepare_agent(app, on.models, spec, caller)
+                if app is not self.run.app:
+                    self._served.check_keys([made.model])
+            except UsageError as error:
+                return PreparedAgent(problem=str(error))
+            return PreparedAgent(spec=made, models=models)
+
+        found = await self.run.scheduler.call_local(
+            prepare,
+            PreparedAgent,
+            summary=f"Prepare {name}",
+        )
+        if not found.spec:
+            raise UsageError(found.problem)
+        return manifest.including(found.spec, found.models)
+
+    @property
+    def _served(self) -> Member:
+        """The innermost agent or flow that every worker has. Others were defined during the run."""
+        if self.parent and self.app is not self.run.app:
+            return self.parent._served
+        return self.app.members[self.spec.name]
+
+    def key_lookup(self, model: Model) -> KeyLookup | None:
+        if not any(each.key_function for each in chain(model)):
+            return None
+        return KeyLookup(owner=self._served.spec.name, caller=self.run.info.caller)
 
     async def model(self, declared: Model | None) -> Model:
+        self._served.check_keys([declared])
         declared = self.run.fork.model or declared
         key = model_key(declared)
         if key not in self._models:

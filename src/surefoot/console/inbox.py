@@ -137,9 +137,11 @@ def _needs_result(trajectory: Trajectory, request: Request) -> bool:
 
 
 def _owners(trajectory: Trajectory, request: Request) -> list[TargetSpec]:
-    """The agents and flows that the call was made in, innermost first."""
+    """The agents and flows that the call may have been made in, likeliest first."""
     targets = {target.name: target for target in trajectory.targets}
-    return [targets[n] for n in (*reversed(request.path), trajectory.name) if n in targets]
+    handed_to = [note.target for note in trajectory.notes if note.type == "handoff"]
+    names = (*reversed(request.path), *reversed(handed_to), trajectory.name, *targets)
+    return [targets[name] for name in names if name in targets]
 
 
 def _tool(trajectory: Trajectory, request: Request) -> ToolSpec | None:

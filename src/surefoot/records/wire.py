@@ -104,6 +104,17 @@ class Manifest(Record):
     models: dict[str, Model] = {}
     """By `model_key` of the model as it was declared, with its name and price filled in."""
 
+    def including(self, spec: TargetSpec, models: dict[str, Model]) -> Manifest:
+        return Manifest(targets=self.targets | {spec.name: spec}, models=self.models | models)
+
+
+class PreparedAgent(Record):
+    """An agent as its `prepare` has left it, or why that failed."""
+
+    spec: TargetSpec | None = None
+    models: dict[str, Model] = {}
+    problem: str = ""
+
 
 class RunSetup(Record):
     """What a run finds at its start."""
@@ -123,6 +134,8 @@ class RunSetup(Record):
     """Beside the manifest, since a run that is refused has none."""
     sources: tuple[Source, ...] | None = None
     """What was seen before this execution, for provenance. `None` if nothing was passed on."""
+    handoffs: tuple[str, ...] = ()
+    """The agents that the conversation was handed to before this execution. The last has it."""
 
 
 class LedgerEntry(Record):
@@ -264,6 +277,14 @@ class Question(Record):
     fingerprint: Fingerprint
 
 
+class KeyLookup(Record):
+    """What a worker needs to call a model's `api_key=` function."""
+
+    owner: str
+    """The agent or flow that has the function."""
+    caller: JsonObject | None = None
+
+
 class ModelInput(Record):
     step: int
     path: tuple[str, ...] = ()
@@ -276,6 +297,9 @@ class ModelInput(Record):
     """Those made so far. If given, no attempt follows one that was paid for."""
     owner: str | None = None
     """The agent or flow that declares the model, if it has secret headers."""
+    keys: KeyLookup | None = None
+    withheld: bool = False
+    """Whether the reply's text stays out of the run's events, because of a guardrail."""
     may_wait: bool = False
     """Whether the run will wait and ask again if the model is unavailable."""
     waited: bool = False
@@ -443,6 +467,7 @@ class Ending(Record):
     children: Tally | None = None
     trusted: Trusted = ()
     """In the output of a child run."""
+    agent: str | None = None
 
     def outcome(self, run_id: str) -> Outcome:
         return Outcome.model_validate(dict(self, run_id=run_id))
@@ -451,7 +476,14 @@ class Ending(Record):
         """`restore` gives the output its type."""
         output = restore(self.output) if restore and self.status == "completed" else self.output
         return Result(
-            run_id, self.status, self.stop_reason, self.report, self.usage, self.writes, output
+            run_id,
+            self.status,
+            self.stop_reason,
+            self.report,
+            self.usage,
+            self.writes,
+            output,
+            agent=self.agent,
         )
 
 

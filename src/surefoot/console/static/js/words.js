@@ -56,6 +56,7 @@ const STOPS = {
   rejected: "A step that it needed was not allowed",
   already_done: "What it was to do had already been done",
   quota: "It would have gone over a quota",
+  guardrail: "One of its guardrails stopped it",
   refused: "It could not be started",
   cancelled: "Someone cancelled it",
   terminated: "Someone ended it in Temporal",
