@@ -15,14 +15,17 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from surefoot.activities.children import look_up
 from surefoot.activities.in_process import shared
 from surefoot.activities.llm.activity import Models
+from surefoot.activities.llm.local import recorded
 from surefoot.activities.llm.quota import within_quota
 from surefoot.activities.resources import Resources
 from surefoot.activities.tools import Tools
 from surefoot.controls.registry import Controls, Isolation
 from surefoot.definitions.app import App
 from surefoot.definitions.resources import supplier
+from surefoot.history.archive import Archives
 from surefoot.history.reader import HistoryReader
 from surefoot.records import wire
+from surefoot.records.base import Record
 from surefoot.records.models import Model
 from surefoot.records.payloads import pack, unpack, unpack_json
 
@@ -56,6 +59,10 @@ class Activities:
     def controls(self) -> Controls:
         return Controls(self.client, self._isolation)
 
+    @cached_property
+    def archives(self) -> Archives:
+        return Archives(self.client)
+
     @activity.defn(dynamic=True)
     async def perform(self, args: Sequence[RawValue]) -> RawValue:
         info = activity.info()
@@ -69,6 +76,8 @@ class Activities:
             return pack(await HistoryReader(self.client, unpack_json(args[0])).ending())
         if info.activity_type == wire.LOOK_UP_ACTIVITY:
             return pack(await look_up(self.client, unpack(wire.LookUp, args[0])))
+        if info.activity_type == wire.FLUSH_ACTIVITY:
+            return pack(Record())
         if not _STEP.fullmatch(info.activity_id):
             # As Temporal itself would answer, so that a worker that has it gets a later attempt.
             message = f"Activity {info.activity_type} is not registered on this worker"
@@ -77,9 +86,10 @@ class Activities:
             self._check_serves(info.workflow_type)
             asked = unpack(wire.ModelInput, args[0])
             ask = partial(self.models.call, self.client, asked, self._keyed_models(asked))
-            if asked.quota:
-                return pack(await within_quota(self.controls, asked.quota, asked, ask))
-            return pack(await ask())
+            call_model = (
+                within_quota(self.controls, asked.quota, asked, ask) if asked.quota else ask()
+            )
+            return pack(await recorded(asked, call_model))
         call = unpack(wire.ToolInput, args[0])
         if not call.routed:
             self._check_serves(info.workflow_type)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 MODEL = "scripted"
 INSTRUCTIONS = "Fetch the records that the task needs, then answer."
+REMARK = "I will fetch the next record, and then see whether the task needs any more. " * 3
 RESULT_BYTES = 2048
 MOST_TURNS = 100_000
 TASK_MARK = "Task: "
@@ -20,6 +21,10 @@ _LAYER = 10
 def task(kind: str, **settings: object) -> str:
     """The endpoint keeps no state, so a task tells it how to reply."""
     return TASK_MARK + json.dumps({"kind": kind, **settings})
+
+
+def is_streamed(task: str) -> bool:
+    return bool(json.loads(task.removeprefix(TASK_MARK)).get("reply_seconds"))
 
 
 def keys(turn: int, calls: int) -> list[str]:

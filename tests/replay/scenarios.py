@@ -127,6 +127,11 @@ async def waiting(ctx: Context) -> None:
         await ctx.call(pay, cents=1)
 
 
+async def approve_twice(run, asked):
+    for person in "ana", "ben":
+        await run.approve(asked.id, by=person)
+
+
 def once_waiting(act):
     async def drive(run):
         await act(run, await request(run))
@@ -338,6 +343,7 @@ async def grounding(ctx: Context, account: str) -> str:
         return await ctx.call(transfer_to, account=account)
 
 
+ARCHIVING = {"surefoot.history.archive.THRESHOLD_BYTES": 0}
 SHORT = {"surefoot.workflows.runtime.checkpoints._LONG_EVENTS": 30}
 
 
@@ -528,6 +534,7 @@ SCENARIOS = {
     "compaction": Scenario(forgetful, "completed", model=counting),
     "continued-agent": Scenario(looker, "completed", model=counting, patches=SHORT),
     "continued-flow": Scenario(batches, "gave_up", None, patches=SHORT),
+    "archived": Scenario(batches, "gave_up", None, patches=SHORT | ARCHIVING),
     "continued-at-2000-events": Scenario(backfill, "completed", None),
     "committed": Scenario(committing, "gave_up", None, drive=approve_all, patches=SHORT),
     "claimed-and-edited": Scenario(sending, "completed", None, drive=follow),
@@ -547,6 +554,12 @@ SCENARIOS = {
     "non-answers": Scenario(looker, "completed", model=["", "<tool_call>{}</tool_call>", "ok"]),
     # Recorded by a release that took this for an answer.
     "empty-answer": Scenario(looker, "completed", model=[""]),
+    "local-model": Scenario(
+        Agent("quick", model=Model("scripted", local=True), tools=[glance, book, pay]),
+        "completed",
+        model=[call("glance", n=1), call("book", n=2), call("pay", cents=3), "ok"],
+        drive=once_waiting(approve_twice),
+    ),
     "paused-send": Scenario(flood, "completed", None),
     "retry": Scenario(resuming, "completed", None, drive=retry),
     "fork": Scenario(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
@@ -43,9 +43,14 @@ _FIRST_WAIT = timedelta(milliseconds=200)
 _LONGEST_WAIT = timedelta(minutes=5)
 _LOCAL_TIMEOUT = timedelta(minutes=2)
 _LOCAL_RETRIES = RetryPolicy(maximum_attempts=6)
+_FLUSH_TIMEOUT = timedelta(seconds=5)
 
 # Tokens are not stored, so it does no harm that they differ on replay.
 _tokens = itertools.count()
+
+
+class _ArchiveUnreadable(Unavailable):
+    pass
 
 
 class Scheduler(Part):
@@ -66,6 +71,8 @@ class Scheduler(Part):
         self._flusher: asyncio.Task[None] | None = None
         self._flushing = False
         self._working = 0
+        self._local_turns = self._recorded_turns = 0
+        self._recording = asyncio.Lock()
 
     def restore(self, start: wire.Start, setup: wire.RunSetup) -> None:
         if start.carry:
@@ -169,6 +176,35 @@ class Scheduler(Part):
                 await workflow.sleep(wait, summary="Wait for a worker that can take the call")
                 wait = min(2 * wait, _LONGEST_WAIT)
 
+    def took_local_turn(self) -> None:
+        self._local_turns += 1
+
+    async def record_local_turns(self) -> None:
+        """Before an effect: wait until Temporal has the replies of local model calls.
+
+        Until then a crash could change them, and the run would not know of a cancel that came
+        meanwhile. A timer would do as well as this activity, but may fire a second late.
+        """
+        if (needed := self._local_turns) == self._recorded_turns:
+            return
+        async with self._recording, self._slot(local=False):
+            if self._recorded_turns >= needed:
+                return
+            taken = self._local_turns
+            try:
+                await workflow.execute_activity(
+                    wire.FLUSH_ACTIVITY,
+                    result_type=RawValue,
+                    start_to_close_timeout=_FLUSH_TIMEOUT,
+                    retry_policy=RetryPolicy(maximum_attempts=1),
+                    summary="Record the model's replies",
+                )
+            except ActivityError as error:
+                # Any other failure has come from Temporal, and so proves as much as a result.
+                if isinstance(error.cause, CancelledError):
+                    raise asyncio.CancelledError from None
+            self._recorded_turns = taken
+
     async def make_room_for(self, raw: RawValue) -> None:
         """Before a command that is not scheduled here: wait until it fits, behind all notes."""
         await self._ready(local=True)
@@ -187,13 +223,19 @@ class Scheduler(Part):
         Temporal compares the `id` on replay, and otherwise matches by position alone.
         """
         # A user's task may have got over an earlier cancel, as after a failed `TaskGroup`.
-        earlier = cancels()
-        async with self._slot(local=True):
-            await self._room()
-            found = await self.run_local(wire.CHECK_ACTIVITY, work, result, summary, id)
-        if cancels() > earlier:
-            raise asyncio.CancelledError
-        return found
+        earlier, wait = cancels(), _FIRST_WAIT
+        while True:
+            found = None
+            async with self._slot(local=True):
+                await self._room()
+                with suppress(_ArchiveUnreadable):
+                    found = await self.run_local(wire.CHECK_ACTIVITY, work, result, summary, id)
+            if cancels() > earlier:
+                raise asyncio.CancelledError
+            if found is not None:
+                return found
+            await workflow.sleep(wait, summary="Wait for the payload store")
+            wait = min(2 * wait, _LONGEST_WAIT)
 
     async def run_local(
         self,
@@ -219,6 +261,9 @@ class Scheduler(Part):
         try:
             raw = handle.result()
         except FailureError as error:
+            cause = error.cause if isinstance(error, ActivityError) else error
+            if isinstance(cause, ApplicationError) and cause.type == wire.ARCHIVE_UNREADABLE:
+                raise _ArchiveUnreadable(cause.message) from None
             raise Unavailable(f"{summary} failed: {error.cause or error}") from None
         self._count(raw)
         return unpack(result, raw)
@@ -228,7 +273,7 @@ class Scheduler(Part):
             return notes
 
         kinds = dict.fromkeys(event.type.replace("_", " ") for event in notes.events)
-        summary = ", ".join(kinds) or "report"
+        summary = ", ".join(kinds) or ("model call" if notes.turn else "report")
         for event in (await self.run_local(wire.NOTES_ACTIVITY, echo, wire.Notes, summary)).events:
             self._replayed(event)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import operator
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -101,6 +102,7 @@ class Call:
         self.error_kind: str | None = None
         self.controls = CallControls(self)
         self._tool = tool
+        self._keys: tuple[tuple[object, ...], CallKeys] | None = None
         self._attempts = self._earlier_attempts = 0
         self._repeated = False
         """Whether an attempt at this idempotent call has broken off, and so may have made it."""
@@ -139,7 +141,10 @@ class Call:
 
     @property
     def keys(self) -> CallKeys:
-        return CallKeys.of(self.found.spec.name, self.args, self.given)
+        of = (self.found.spec.name, self.args, self.given)
+        if not (self._keys and all(map(operator.is_, of, self._keys[0]))):
+            self._keys = of, CallKeys.of(*of)
+        return self._keys[1]
 
     @property
     def waiting(self) -> Similar:
@@ -229,6 +234,7 @@ class Call:
     async def _execute(self) -> Json:
         if reused := await self.run.fork.call(self, blocks.get()):
             return reused[0]
+        await self._record_local_turns()
         await self.run.pauses.before_step(self.step, self.site.path)
         try:
             self.result = await self._in_rounds()
@@ -281,9 +287,12 @@ class Call:
 
         async def check(on: Activities) -> policy.CheckedCall:
             tool = on.tools.in_force(today)
-            return await trace(
-                await policy.check_call(tool, owner, spec.name, given, context), given
-            )
+            checked = await policy.check_call(tool, owner, spec.name, given, context)
+            if run.archive.has_writes and spec.once and not checked.problem:
+                keys = CallKeys.of(spec.name, checked.args, given)
+                archived = await run.archive.alike(on, keys, spec.effect)
+                checked = checked.model_copy(update={"archived": archived})
+            return await trace(on, checked, given)
 
         with run.pending_calls.checking(spec.name):
             checked = await run.scheduler.call_local(
@@ -294,6 +303,7 @@ class Call:
             )
         if checked.problem:
             raise ToolError(checked.problem)
+        run.ledger.recall(checked.archived)
         if not same(checked.args, self.args):
             self.approved_by = ()
         self.checked, self.given, self.args = checked, given, checked.args
@@ -306,6 +316,12 @@ class Call:
             raise self.failure(f"A guardrail blocked the call: {reason}", "guardrail", None)
         if is_new and self.site.before and (reason := await self.site.before(self)):
             raise Rejected(f"The call was blocked: {reason}", reason=str(reason))
+        await self._record_local_turns()
+
+    async def _record_local_turns(self) -> None:
+        spec = self.found.spec
+        if self.site.notifies or not (spec.effect == "read" or spec.delegated):
+            await self.run.scheduler.record_local_turns()
 
     async def _through_outages(self) -> ToolOutcome:
         """Attempt the call until it is not told to try later, or its `retry_for` has passed."""
@@ -395,7 +411,8 @@ class Call:
         self.run.ledger.mark(self.step, "unknown", why)
 
     def stands(self, result: Json) -> Json:
-        self.run.ledger.stands(self.input(), self.found.spec, result)
+        if self.step in self.run.ledger.entries:
+            self.run.ledger.stands(self.input(), self.found.spec, result)
         if self.found.spec.has_undo:
             self.run.undo.tools[self.step] = self.found.today
         return result

@@ -159,6 +159,7 @@ class Model(Record):
     )
     max_concurrency: int = Field(default=64, gt=0)
     quota: ModelQuota | None = Field(default=None, exclude_if=lambda it: it is None)
+    local: bool = Field(default=False, exclude_if=lambda it: not it)
     key_function: KeyFunction | None = Field(default=None, exclude_if=lambda it: it is None)
     _api_key: ApiKey | None = PrivateAttr(default=None)
 

@@ -46,6 +46,8 @@ ENDING_ACTIVITY: Final = "surefoot.ending"
 """Reads a run's `Ending` for the workflow that started it."""
 LOOK_UP_ACTIVITY: Final = "surefoot.look_up"
 """Finds out about the run that has the id which a parent wants for its child."""
+FLUSH_ACTIVITY: Final = "surefoot.flush"
+"""Does nothing. Once it has ended, Temporal has recorded all that came before it."""
 ALIAS_PREFIX: Final = "surefoot.tool."
 
 TOOL_RAISED: Final = "ToolRaised"
@@ -58,6 +60,8 @@ UNKNOWN_ACTIVITY: Final = "NotFoundError"
 """Temporal's type for the failure of an activity that the worker does not have."""
 PAYLOAD_UNREADABLE: Final = "PayloadUnreadable"
 """Type of an activity failure from a worker that could not fetch the input."""
+ARCHIVE_UNREADABLE: Final = "ArchiveUnreadable"
+"""Type of a local activity's failure to fetch what earlier executions of its run have archived."""
 
 LOG_WORKFLOW: Final = "surefoot.log"
 LOG_QUEUE: Final = "surefoot.logs"
@@ -146,6 +150,17 @@ class LedgerEntry(Record):
     spec: ToolSpec | None = None
 
 
+class Archived(Record):
+    """Where the writes and sources from before a checkpoint are, and what is known without them."""
+
+    key: str
+    """Of the newest segment, in the payload store."""
+    last_write: int
+    """The highest step among them, or 0."""
+    undoable: int
+    approved: bool
+
+
 class AgentChange(Record):
     """The agent as `prepare_next_turn` has left it."""
 
@@ -167,6 +182,8 @@ class Snapshot(Record):
     turns: int
     calls_done: int
     ledger: tuple[LedgerEntry, ...]
+    """Those that are not `archived`."""
+    archived: Archived | None = None
     blocks: tuple[tuple[int, ...], ...]
     """The steps made in each open `undoing` block, outermost block first."""
     committed: tuple[int, ...] = ()
@@ -309,6 +326,14 @@ class ModelInput(Record):
     """With a quota: the most that the call can cost."""
 
 
+class LocalTurn(Record):
+    """What Temporal records of any other model call, and not of a local one."""
+
+    asked: ModelInput
+    started_at: datetime
+    finished_at: datetime
+
+
 class ModelOutcome(Record):
     completion: Completion | None = None
     error: str | None = None
@@ -323,6 +348,7 @@ class ModelOutcome(Record):
     over_quota: bool = False
     room_in: timedelta = timedelta()
     """If it is over its quota: how long until it may fit."""
+    local: LocalTurn | None = Field(default=None, exclude_if=lambda it: it is None)
 
     @property
     def usage(self) -> Usage:
@@ -493,6 +519,8 @@ class Notes(Record):
     events: Known[Event] = ()
     ending: Ending | None = None
     """Of a cancelled run, which has no result to put it in, or of one that calls `on_finish`."""
+    turn: LocalTurn | None = Field(default=None, exclude_if=lambda it: it is None)
+    """A local model call that has no result to be recorded in."""
 
 
 class Memo(Record):
@@ -529,6 +557,12 @@ class Memo(Record):
             is_batch=start.batch is not None,
             started_at=start.carry.started_at if start.carry else None,
         )
+
+
+class Watch(Record):
+    """An entry in a worker's log of watchers: someone reads this run's live text."""
+
+    run_id: str = ""
 
 
 class LiveText(Record):
