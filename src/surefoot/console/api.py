@@ -94,7 +94,7 @@ class Api:
         form: Any = request.query_params.get("format", "csv")
         if form not in _EXPORTS:
             raise UsageError(f"format must be {' or '.join(_EXPORTS)}.")
-        query, entries = Query.of(request.query_params), await self._index.runs()
+        query, entries = Query.of(request.query_params), await self._index.runs(fresh=True)
         if not self._index.is_built:
             unread = count(self._index.coverage(entries).unread, "run")
             raise Unavailable(f"The console has {unread} left to read. Export again in a while.")
@@ -131,7 +131,7 @@ class Api:
         return StreamingResponse(events, headers=headers, media_type="text/event-stream")
 
     async def reliability(self, request: Request) -> Response:
-        name, entries = request.query_params.get("name"), await self._index.runs()
+        name, entries = request.query_params.get("name"), await self._index.runs(fresh=True)
         return _json(await reliability.measure(self._queues, entries, name))
 
     async def schedules(self, _: Request) -> Response:
@@ -151,7 +151,7 @@ class Api:
         action: Any = parameter(request.query_params, "action")
         if action not in get_args(Action):
             raise UsageError(f"action must be one of: {', '.join(get_args(Action))}.")
-        query, entries = Query.of(request.query_params), await self._index.runs()
+        query, entries = Query.of(request.query_params), await self._index.runs(fresh=True)
         paused = {pause["run_id"] for pause in await self._of_all_queues(Client.pauses)}
         found = operations.preview(action, query, query.runs(entries), paused, _retries(entries))
         return _json({**dict(found), "coverage": self._index.coverage(entries)})

@@ -96,8 +96,11 @@ class RunIndex:
         await _for_each([id for id in lacking if self._is_behind(id)], self._read)
         return [entry for entry in self._entries.values() if entry.requests]
 
-    async def runs(self) -> list[Entry]:
-        """All of them, newest first."""
+    async def runs(self, *, fresh: bool = False) -> list[Entry]:
+        """All of them, newest first. `fresh` is for those who ask once: it lists them anew."""
+        asked_at = time.monotonic()
+        while fresh and self._listed_at < asked_at and (listing := self._listing_since(0)):
+            await asyncio.shield(listing)
         await self._refresh()
         if self._relisted_at == -math.inf:
             await self._relist()

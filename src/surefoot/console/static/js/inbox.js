@@ -72,8 +72,7 @@ export function inboxPage(parameters, signal) {
       found = requests;
       if (found) missing.show(coverage);
       // What can be decided is always what the list shows as selected.
-      const isOpen = isFirst || has(openRequests() ?? []);
-      if (selected && found && !has(found) && isOpen) {
+      if (isFirst && selected && found && !has(found)) {
         history.replaceState(null, "", "#/inbox");
         update({});
       }
@@ -92,6 +91,9 @@ export function inboxPage(parameters, signal) {
     const all = openRequests();
     if (!all) return;
     matching = found?.filter(isUnsettled) ?? all;
+    // One that stops matching while it is being read, as after an edit, stays in the list.
+    if (selected && !has(matching))
+      matching = [...all.filter((request) => has([request])), ...matching];
     const isSearching = found || document.activeElement === search;
     if (!selected && matching.length && sideBySide.matches && !isSearching && !isLeaving()) {
       location.replace(requestLink(matching[0].run_id, matching[0].id));
