@@ -4,10 +4,12 @@ from typing import Any
 import httpx2
 import pytest
 import pytest_asyncio
+from playwright.async_api import async_playwright
 
 from surefoot.console import serving
 from surefoot.testing import serve
 from tests.console import shop
+from tests.console.browser import launch
 from tests.support import request
 
 TOKEN = "a-token-for-the-tests"
@@ -41,6 +43,12 @@ async def console():
         http_client(url, authorization=f"Bearer {TOKEN}") as http,
     ):
         yield Console(client, url, http)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with async_playwright() as playwright, await launch(playwright) as browser:
+        yield browser
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import pytest
 import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from pydantic import BaseModel, TypeAdapter
 
 from surefoot import Limits
@@ -17,7 +17,7 @@ from surefoot.console import serving
 from surefoot.records.base import visible
 from surefoot.testing import serve
 from tests.console import shop
-from tests.console.browser import CHROMIUM, Tab, launch
+from tests.console.browser import CHROMIUM, PHONE, WIDE, Tab
 from tests.console.conftest import TOKEN
 from tests.support import request, requests, until
 
@@ -26,7 +26,6 @@ pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH"),
 ]
 
-WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 HOSTILE = (
     "<img src=x onerror=alert(1)><script>alert(2)</script> \x1b[2J pay \u202e001\u202c "
     + "W" * 200
@@ -35,19 +34,11 @@ HOSTILE = (
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with async_playwright() as playwright, await launch(playwright) as browser:
-        yield browser
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def signed_in(browser, console):
     """One tab serves most tests, since opening one takes longer than they do."""
     tab = Tab(await browser.new_page(viewport=WIDE), console.url)
     await tab.page.goto(f"{console.url}#token={TOKEN}")
-    await tab.button("Your name").click()
-    await tab.field("Your name").fill("ana")
-    await tab.button("Continue").click()
+    await tab.name_oneself("ana")
     return tab
 
 
@@ -100,13 +91,15 @@ async def test_a_newcomer_needs_the_token_and_a_name_and_then_approves(browser, 
 async def test_behind_a_proxy_there_is_no_token_and_no_name_to_give(browser, console):
     _, asked = await console.asks("refund", order_id=1, amount="5")
     async with (
-        serving(console.client, port=0, proxies=["127.0.0.1"]) as url,
+        serving(console.client, port=0, proxies=["127.0.0.1"], sign_out_url="/out") as url,
         await browser.new_page(extra_http_headers={"X-Forwarded-User": "bo@example.com"}) as page,
     ):
         tab = Tab(page, url)
         await tab.show(asked)
         await tab.button("Approve").click()
         await tab.says("Approved by bo@example.com")
+        await tab.button("bo@example.com").click()
+        await expect(page.get_by_role("link", name="Sign out")).to_have_attribute("href", "/out")
 
 
 async def test_an_edit_sends_only_what_changed_with_every_digit(console, tab, ledger):
@@ -356,7 +349,7 @@ async def test_runs_are_filtered_by_state_and_a_stopped_one_has_its_report(conso
     await tab.page.get_by_role("link", name="Stopped", exact=True).click()
     await expect(tab.page.locator(".runs .badge").filter(has_not_text="Stopped")).to_have_count(0)
     await tab.page.get_by_role("link", name="Too long").click()
-    await tab.says((await stopped.result()).report)
+    await tab.says((await stopped.result()).report.partition("\nNext: ")[0])
 
 
 async def test_a_long_run_and_a_large_result_are_drawn_a_part_at_a_time(console, tab):
@@ -381,8 +374,10 @@ async def test_a_long_inbox_is_searched_and_walked(console, tab):
     await tab.field("Search the inbox").fill("keep product")
     await expect(tab.button("Show more (70 left)")).to_be_attached()
     await tab.field("Search the inbox").fill("keep 119 sale?")
+    await expect(tab.page.locator(".queue .request")).not_to_have_count(50)
     await tab.page.get_by_role("link", name="Keep product 119").click()
     await tab.field("Search the inbox").fill("keep product")
+    await expect(tab.page.locator(".queue .request")).to_have_count(120)
     await tab.article.get_by_role("heading", name="Keep product 119").click()
     await tab.page.keyboard.press("k")
     await expect(tab.article.locator("h1")).to_have_text("Keep product 118 on sale?")

@@ -11,6 +11,8 @@ from pydantic import Field
 
 from surefoot.records.base import Json, JsonObject, Record
 
+Action = Literal["cancel", "pause", "resume", "retry", "send"]
+
 
 class Intervention(Record):
     """Who did something by hand, when and why."""
@@ -70,6 +72,17 @@ class KeyStatus(Record):
     releases: tuple[Intervention, ...] = ()
 
 
+class QuotaNeed(Record):
+    """What a call would take of a quota."""
+
+    name: str
+    key: str | None = None
+    amount: Decimal | None = None
+    """`None` if the quota's `amount` failed. The call will then fail too."""
+    limit: Decimal
+    per: timedelta
+
+
 class ModelQuota(Record):
     """A `Quota` of dollars, as it is stored with a model."""
 
@@ -98,3 +111,17 @@ class QuotaUsage(Record):
     @property
     def left(self) -> Decimal:
         return max(self.limit - self.used, Decimal())
+
+
+class Operation(Intervention):
+    """Something that a person did to runs in the console."""
+
+    id: str
+    action: Action
+    run_ids: tuple[str, ...]
+    """The first few, if there were many."""
+    count: int = 1
+    text: str = ""
+    """The beginning of a message."""
+    error: str | None = None
+    """Why it was refused, or may not have been done."""
