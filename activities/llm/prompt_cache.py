@@ -38,7 +38,8 @@ class Prompts:
                 if found := await reader.prompt(step):
                     return found
             self._readers.pop(execution, None)
-            return _prompt_in(await HistoryReader(client, run_id).read(execution), step)
+            history = HistoryReader(client, run_id, with_archive=False)
+            return _prompt_in(await history.read(execution), step)
         finally:
             self._trim()
 
@@ -51,7 +52,7 @@ class Prompts:
 class _Reader:
     def __init__(self, client: Client, run_id: str, execution: str) -> None:
         self.bytes = _BYTES_PER_EVENT
-        self._history = HistoryReader(client, run_id)
+        self._history = HistoryReader(client, run_id, with_archive=False)
         self._events = self._history.events(wait=True, execution=execution)
         self._reading = asyncio.Lock()
 

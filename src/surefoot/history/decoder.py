@@ -52,9 +52,11 @@ async def decode(
 class HistoryDecoder:
     """Decodes one run's entries, in order, and tells its projection of them."""
 
-    def __init__(self, client: Client, run_id: str) -> None:
+    def __init__(self, client: Client, run_id: str, *, with_archive: bool = True) -> None:
+        """Without the archive, the projection lacks the writes and sources that are only there."""
         self._client = client
         self._id = run_id
+        self._with_archive = with_archive
         self._context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=run_id)
         self._scheduled: dict[int, ActivityTaskScheduledEventAttributes] = {}
         self._sleeping: dict[int, timedelta] = {}
@@ -78,7 +80,8 @@ class HistoryDecoder:
                 except UsageError:
                     follows = given["follows"] if isinstance(given.get("follows"), str) else None
                     start = wire.Start(surefoot=FORMAT, task=given, follows=follows)
-                if not projection.events and (carry := start.carry) and carry.archived:
+                carry = start.carry
+                if carry and carry.archived and self._with_archive and not projection.events:
                     contents = await Archives(self._client).read(self._id, carry.archived.key)
                     start = start.model_copy(update={"carry": contents.put_back(carry)})
                 projection.first_execution = attributes.first_execution_run_id

@@ -50,21 +50,21 @@ class HistoryReader(HistoryDecoder):
     ) -> AsyncGenerator[Event, None]:
         """The events from the start. With `wait`, until the run ends."""
         try:
-            current: str | None = execution or await self._first_execution()
+            current, *later = [execution] if execution else await self._executions()
             while current:
                 handle = self._client.get_workflow_handle(self._id, run_id=current)
-                current = None
+                current = ""
                 fetch = partial(handle.fetch_history_events, wait_new_event=wait)
                 async for entry in _through_outages(fetch) if wait else fetch():
                     if not execution and await self._was_reset(entry, handle.run_id):
                         self.projection = Projection(self._id)
-                        current = await self._first_execution()
+                        current, *later = await self._executions()
                         break
                     for event in await self.take(entry):
                         yield event
-                    if not execution:
-                        next_one = entry.workflow_execution_continued_as_new_event_attributes
-                        current = next_one.new_execution_run_id
+                    continued = entry.workflow_execution_continued_as_new_event_attributes
+                    if continued.new_execution_run_id and not execution:
+                        current = later.pop(0) if later else continued.new_execution_run_id
         except RPCError as error:
             raise self._explained(error) from None
 
@@ -88,7 +88,8 @@ class HistoryReader(HistoryDecoder):
                 raise self._explained(error) from None
 
     async def start(self) -> tuple[str, wire.Start]:
-        """The name of the run's agent or flow, and its input."""
+        """The name of the run's agent or flow, and its input as it was stored."""
+        self._with_archive = False
         entry = await self._first_entry(None)
         await self.take(entry)
         return self.projection.name, self.projection.start
@@ -139,13 +140,14 @@ class HistoryReader(HistoryDecoder):
         except RPCError as error:
             raise self._explained(error) from None
 
-    async def _first_execution(self) -> str:
+    async def _executions(self) -> list[str]:
+        """Those that Temporal keeps and that led to the current one, oldest first."""
         # The chain is walked backwards because, after a reset, forwards leads to the old branch.
         description = await self._client.get_workflow_handle(self._id).describe()
-        execution = description.run_id
-        if description.raw_info.first_run_id == execution:
-            return execution
-        entry = await self._first_entry(execution)
+        found = [description.run_id]
+        if description.raw_info.first_run_id == description.run_id:
+            return found
+        entry = await self._first_entry(description.run_id)
         while (
             earlier := entry.workflow_execution_started_event_attributes.continued_execution_run_id
         ):
@@ -153,8 +155,8 @@ class HistoryReader(HistoryDecoder):
                 entry = await self._first_entry(earlier)
             except RunNotFound:
                 break
-            execution = earlier
-        return execution
+            found.append(earlier)
+        return found[::-1]
 
     async def _was_reset(self, entry: HistoryEvent, execution: str | None) -> bool:
         if not entry.HasField("workflow_execution_terminated_event_attributes"):

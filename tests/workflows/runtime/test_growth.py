@@ -101,7 +101,8 @@ async def test_the_repeat_of_an_archived_write_needs_approval(ledger, monkeypatc
         assert ledger.entries == paid(0, 1, 2)
 
         # As when Temporal has deleted the earlier executions.
-        _, start = await HistoryReader(client.temporal, run.id).start()
+        last = (await client.temporal.get_workflow_handle(run.id).describe()).run_id
+        start = (await HistoryReader(client.temporal, run.id).read(last)).start
         assert [entry.write.step for entry in start.carry.ledger] == [1, 2, 3]
         assert [s.args["n"] for s in start.carry.opening.sources if not s.place] == [0, 1, 2]
 
