@@ -1,5 +1,7 @@
 """Handoffs: one conversation, one budget, and one agent at a time."""
 
+from datetime import timedelta
+
 import pytest
 from pydantic import BaseModel
 
@@ -18,7 +20,7 @@ from surefoot import (
 )
 from surefoot.definitions.app import App
 from surefoot.strategies import ReWOO, Single
-from surefoot.testing import call, replay, serve
+from surefoot.testing import Streamed, call, replay, serve
 from tests.support import approve_all, deploys, history, request, result_of, waits_for
 
 made = []
@@ -135,6 +137,34 @@ async def test_guardrails_of_every_agent_that_has_had_the_conversation_hold():
         assert "a card number" in result.report and made == []
         result = await result_of(client, triage, "Again.", follows=result.run_id)
         assert (result.stop_reason, result.agent) == ("guardrail", "billing")
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+async def test_a_watcher_sees_no_text_under_the_receivers_output_guardrail(guarded):
+    triage = desk({"guardrails": Guardrails(output=lambda ctx, reply: None)} if guarded else {})
+    reply = Streamed("word " * 20, pause=timedelta(milliseconds=100))
+    async with serve(triage, model=[TO_BILLING, reply]) as client:
+        run = await client.start(triage, "Hi.")
+        texts = [getattr(event, "text", "") async for event in run.events()]
+    assert any(texts) != guarded
+
+
+async def test_a_prepared_agents_instructions_are_trusted_and_a_handoff_launders_nothing():
+    @tool(effect="write", grounded=["account"])
+    async def transfer(account: str) -> None:
+        made.append(account)
+
+    def prepare(caller):
+        return Setup(instructions="Refunds go to NO11111111.")
+
+    triage = desk({"tools": [transfer], "prepare": prepare})
+    transfers = [call("transfer", account=each) for each in ("NO22222222", "NO11111111")]
+    script = [call("transfer_to_billing", account="NO22222222"), transfers, "Done."]
+    script += [transfers, "Done again."]
+    async with serve(triage, model=script) as client:
+        first = await result_of(client, triage, "Refund me.")
+        await result_of(client, triage, "Again.", follows=first.run_id)
+    assert made == ["NO11111111"] * 2
 
 
 async def test_a_handoff_survives_continue_as_new_and_a_deploy(monkeypatch):

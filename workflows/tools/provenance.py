@@ -149,6 +149,7 @@ def _constants(scope: Scope | None) -> list[object]:
     while scope:
         # A flow that is defined during a run may have closed over anything that the run has seen.
         if scope.app is scope.run.app and (member := scope.app.members.get(scope.spec.name)):
-            found += member.constants
+            # The run's start has only the instructions that a later `prepare` may have replaced.
+            found += [*member.constants, scope.spec.instructions]
         scope = scope.parent
     return found
