@@ -3,13 +3,14 @@
 import asyncio
 import itertools
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
-from surefoot import Agent, Context, Limits, Model, ModelStep, flow, tool
-from surefoot.testing import Clock, HttpReply, Streamed, call, replay, serve
+from surefoot import Agent, Context, Guardrails, Limits, Model, ModelStep, Price, Quota, flow, tool
+from surefoot.testing import Clock, HttpReply, ScriptedEndpoint, Streamed, call, replay, serve
 from tests.replay.scenarios import SHORT
-from tests.support import APPS, Ledger, deploys, fleet, history, request
+from tests.support import APPS, Ledger, deploys, fleet, history, request, waits_for
 
 LOCAL = Model("scripted", local=True)
 ledger = Ledger()
@@ -159,6 +160,55 @@ async def test_an_outage_is_waited_out_and_an_error_is_on_record():
         failed = await client.start(agent, "go")
         assert (await failed.result()).stop_reason == "model_error"
         assert [turn.error_kind for turn in await turns(failed)] == ["auth"]
+
+
+async def test_a_quota_counts_each_try_once_and_a_run_waits_for_room():
+    model = Model(
+        "scripted",
+        local=True,
+        retries=0,
+        retry_for=timedelta(minutes=5),
+        price=Price(input=0, output=1000),
+        max_output_tokens=1000,
+        quota=Quota("spend", limit=1.1, per=timedelta(days=1), wait=True),
+    )
+    agent, clock = Agent("thrifty", model=model, tools=[look]), Clock()
+    script = [HttpReply(status=503), call("look", n=1), "word " * 300, "Later."]
+    async with serve(agent, model=script, clock=clock) as client:
+        run = await client.start(agent, "go")
+        await clock.advance_to_end(run)
+        cost = (await run.result()).usage.cost_usd
+        assert (await client.quota("spend")).used == Decimal(f"{cost:.9f}") > 0.1
+
+        began, run = clock.now(), await client.start(agent, "go")
+        await clock.advance_to_end(run)
+        assert (await run.result()).usage.turns == len(await turns(run)) == 1
+        assert clock.now() - began > timedelta(hours=23)
+
+
+async def test_a_handoff_keeps_keys_apart_and_text_withheld_and_heeds_a_pause():
+    script = [call("transfer_to_billing"), call("book", n=1), "Card 4111."]
+    with ScriptedEndpoint(script) as endpoint:
+
+        def keyed(owner):
+            where = {"base_url": endpoint.url, "local": True}
+            return Model("m", api_key=lambda caller: f"sk-secret-{owner}", **where)
+
+        guardrails = Guardrails(output=lambda ctx, reply: "4111" in reply and "a card number")
+        billing = Agent("billing", model=keyed("billing"), tools=[book])
+        triage = Agent("triage", model=keyed("triage"), handoffs=[billing], guardrails=guardrails)
+        async with deploys() as deploy, deploy(triage, endpoint=None) as client:
+            await client.pause("billing", by="ana")
+            run = await client.start(triage, "go")
+            await waits_for(run, "pause")
+            assert not ledger.entries
+            await client.resume("billing", by="ana")
+            shown = [event async for event in run.events()] + await run.messages()
+            assert (await run.result()).stop_reason == "guardrail"
+            stored = b"".join(e.SerializeToString() for e in (await history(client, run)).events)
+    keys = [each.headers["authorization"].rpartition("-")[2] for each in endpoint.received]
+    assert keys == ["triage", "billing", "billing"]
+    assert b"sk-secret" not in stored and "Card 4111" not in repr(shown)
 
 
 async def test_a_long_run_continues_as_new(monkeypatch):
