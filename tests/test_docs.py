@@ -3,8 +3,6 @@
 import json
 import re
 import runpy
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -13,6 +11,7 @@ import pytest
 import surefoot
 from surefoot.testing import serve
 from tests.support import ROOT, approve_all, request, until
+from tests.support.forked import Forked
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,9 +21,14 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_a_pages_examples_run(page, tmp_path):
+async def test_a_pages_examples_run(page, tmp_path):
     (script := tmp_path / "page.py").write_text("\n".join(examples(page)), "utf-8")
-    subprocess.run([sys.executable, script], cwd=tmp_path, check=True, timeout=110)
+    process = await Forked.start(script, cwd=tmp_path)
+    try:
+        said = await process.stdout.read()
+        assert await process.wait() == 0, said.decode()
+    finally:
+        process.kill()
 
 
 def anchors(page):

@@ -22,6 +22,7 @@ from surefoot.definitions.app import App
 from surefoot.runner import served
 from surefoot.testing import ScriptedEndpoint
 from surefoot.testing.worker import SCRIPTED
+from tests.support.forked import Forked
 
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
@@ -184,6 +185,11 @@ async def deploys(model=()):
         yield deploy
 
 
+async def _show(output):
+    while text := await output.read(65_536):
+        print(text.decode(errors="replace"), end="", file=sys.stderr)
+
+
 class Fleet:
     """Workers in processes of their own, serving the agents and flows of one app file."""
 
@@ -192,15 +198,19 @@ class Fleet:
         self.workers, self._draining = [], []
 
     async def start(self, app=None, **env):
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, TESTS / "support" / "serve_app.py", app or self.app),
-            env=self.env | env,
-            stdout=subprocess.PIPE,
-        )
+        script, env = (TESTS / "support" / "serve_app.py", app or self.app), self.env | env
+        if "PYTHONHASHSEED" in env:
+            worker = await asyncio.create_subprocess_exec(
+                sys.executable, *script, env=env, stdout=subprocess.PIPE
+            )
+        else:
+            worker = await Forked.start(*script, env=env)
         self.workers.append(worker)
-        assert await worker.stdout.readline() == b"serving\n"
+        while (line := await worker.stdout.readline()) != b"serving\n":
+            assert line, "The worker has ended."
+            print(line.decode(), end="")
         # Temporal's core logs to the standard output, and stops dead if that pipe fills.
-        self._draining.append(asyncio.create_task(worker.stdout.read()))
+        self._draining.append(asyncio.create_task(_show(worker.stdout)))
         return worker
 
     async def kill(self, how=signal.SIGKILL):

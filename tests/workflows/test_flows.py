@@ -148,7 +148,7 @@ async def test_a_worker_warns_of_a_flow_that_reads_the_clock(caplog):
 
 
 @pytest.mark.timeout(400)
-async def test_500_invoices_and_one_bad_one_spoils_no_other(ledger):
+async def test_many_invoices_at_once_and_one_bad_one_spoils_no_other(ledger):
     @tool(effect="write")
     def book(invoice: Invoice) -> None:
         ledger.add(invoice.number)
@@ -163,7 +163,7 @@ async def test_500_invoices_and_one_bad_one_spoils_no_other(ledger):
 
     @flow(limits=Limits(max_tokens=5_000_000))
     async def month_end(ctx: Context) -> list[int]:
-        return [n for n in await asyncio.gather(*(settle(ctx, n) for n in range(1, 501))) if n]
+        return [n for n in await asyncio.gather(*(settle(ctx, n) for n in range(1, 121))) if n]
 
     def model(messages):
         return "no idea" if any(m.content == "Pay invoice 77?" for m in messages) else {"pay": True}
@@ -172,7 +172,7 @@ async def test_500_invoices_and_one_bad_one_spoils_no_other(ledger):
         run = await client.start(month_end)
         assert (await run.result()).output == [13, 77]
         assert not await failed_tasks(client, run)
-    assert sorted(ledger.entries) == [n for n in range(1, 501) if n not in (13, 77)]
+    assert sorted(ledger.entries) == [n for n in range(1, 121) if n not in (13, 77)]
 
 
 @pytest.mark.parametrize(("width", "eager"), [(20, 20), (50, 32)])

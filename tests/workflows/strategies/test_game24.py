@@ -43,8 +43,9 @@ async def test_a_beam_search_fed_gpt4s_recording_solves_what_that_search_solved(
     either = Agent("any", strategy=TreeOfThoughts(**settings, check=makes_24))
     records = list(recordings().values())
     if not EVERYTHING:
-        # The first twelve have every outcome. In the other, GPT-4 proposed a thought twice.
-        records = [*records[:12], records[37]]
+        # One with each outcome, and one in which GPT-4 proposed a thought twice.
+        outcomes = {(each["solved_top1"], each["solved_any"]): each for each in records[:12]}
+        records = [*outcomes.values(), records[37]]
     by_first = by_any = 0
     async with serve(first, either) as client:
         for record in records:
@@ -59,7 +60,7 @@ async def test_a_beam_search_fed_gpt4s_recording_solves_what_that_search_solved(
                 " ".join(last["candidates"][i]["thought"].split()) for i in last["selected"]
             }
     print(f"\nof {len(records)}: {by_any} by any final state, {by_first} by the first")
-    assert (len(records), by_any, by_first) == ((100, 69, 62) if EVERYTHING else (13, 11, 9))
+    assert (len(records), by_any, by_first) == ((100, 69, 62) if EVERYTHING else (4, 3, 1))
 
 
 def test_the_recorded_answers_score_the_totals_that_the_docs_give():

@@ -16,9 +16,15 @@ from typing import BinaryIO
 
 from surefoot.connection.embedded.folder import ServerFolder
 from surefoot.connection.embedded.locks import lock, try_lock
-from surefoot.connection.embedded.server import DevServer, Endpoint
+from surefoot.connection.embedded.server import TUNING, DevServer, Endpoint
 from surefoot.errors import Unavailable
 
+# Each test has a task queue of its own, and the server's work to open one goes by its partitions.
+_FOR_TESTS = {
+    **TUNING,
+    "matching.numTaskqueueReadPartitions": 1,
+    "matching.numTaskqueueWritePartitions": 1,
+}
 _USUAL_PORTS = Endpoint(7233, 8233)
 _POLL_SECONDS = 0.05
 
@@ -30,7 +36,7 @@ def keep(binary: Path, folder: ServerFolder, *, throwaway: bool) -> None:
         return
     folder.log.unlink(missing_ok=True)
     if throwaway:
-        server = DevServer(binary, prefer=folder.last_endpoint(), log=folder.log)
+        server = DevServer(binary, prefer=folder.last_endpoint(), log=folder.log, tuning=_FOR_TESTS)
     else:
         prefer = folder.last_endpoint() or _USUAL_PORTS
         server = DevServer(binary, database=folder.database, ui=True, prefer=prefer, log=folder.log)
