@@ -39,7 +39,7 @@ async def races(count: int, seed: int, *, window: float = 5, without: str | None
         "CHAOS_WITHOUT": without or "",
     }
     async with stage(Clerk(chance, breakage=0), settings) as ready:
-        office = _Office(ready, count)
+        office = _Office(ready, count, window)
         async with asyncio.TaskGroup() as tasks:
             deciding = tasks.create_task(office.decide())
             await asyncio.gather(office.disturb(), *map(office.race, cents, cents.values()))
@@ -80,9 +80,10 @@ async def _persistently(call: Callable[[], Awaitable[T]]) -> T:
 
 
 class _Office:
-    def __init__(self, stage: Stage, count: int) -> None:
+    def __init__(self, stage: Stage, count: int, window: float) -> None:
         self._stage, self._client, self._count = stage, stage.client, count
         self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._window = window
         self._paused = 0.0, 0.0
         self._ended = 0
         self._abandoned: set[int] = set()
@@ -140,7 +141,8 @@ class _Office:
     async def _pause(self) -> None:
         await self._client.pause(tool="remit", by="ana", reason="A drill")
         began = time.time()
-        await asyncio.sleep(1 + self._count / 10)
+        # Any shorter, and the quota alone might hold the payments back.
+        await asyncio.sleep(3 * self._window)
         self._paused = began, time.time()
         await self._client.resume(tool="remit", by="ana")
 
