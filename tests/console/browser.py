@@ -67,6 +67,7 @@ class Tab:
         await expect(self.dialog).to_contain_text(warning)
         await self.button(title).click()
         await expect(self.dialog.get_by_role("status")).to_contain_text(outcome)
+        await expect(self.dialog.get_by_role("heading")).to_have_text(f"{title}: result")
         await self.button("Close").click()
 
     async def look(self, name):

@@ -66,6 +66,22 @@ async def pay(ctx: Context, invoice: str, cents: int, account: str = "NO11") -> 
     return await ctx.call(pay_invoice, invoice, account, cents, date(2031, 1, 30))
 
 
+@flow
+async def check_and_pay(ctx: Context, invoice: str) -> str:
+    await ctx.call(check, "bank")
+    return await ctx.call(pay_invoice, invoice, ACCOUNT, 900)
+
+
+@tool(effect="irreversible")
+async def wire(a: str, b: str, c: str, d: str, e: str, f: str, g: str, cents: int) -> None:
+    """Its amount comes after more text than a list has room for."""
+
+
+@flow
+async def wordy(ctx: Context, text: str) -> None:
+    await ctx.call(wire, *[text] * 7, 987_654)
+
+
 class Receipt(BaseModel):
     number: str
 
@@ -181,7 +197,7 @@ planner = Agent("planner", tools=[check, pay_invoice], strategy=PlanExecute())
 writer = Agent("writer")
 TARGETS = [
     *(payables, planner, writer, pay, collect, careless, book_many, gives_up, fragile),
-    *(settle, outage, month_end, long_lived, stocktake),
+    *(settle, outage, month_end, long_lived, stocktake, check_and_pay, wordy),
 ]
 
 _PAYMENT = {"invoice": "INV-PLAN", "account": "NO11", "cents": 5}

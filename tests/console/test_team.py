@@ -229,6 +229,86 @@ async def test_a_queued_decision_shows_until_its_fate_is_known(team, tab, monkey
     await tab.look("fates")
 
 
+async def test_a_queued_cancel_closes_the_request_and_is_not_offered_again(team, tab):
+    async with team.deploy(app.pay, app.after_deploy) as client:
+        run = await client.start(app.pay, {"invoice": unique("INV"), "cents": 900})
+        asked = await request(run)
+    await tab.open("run", run_id=run.id)
+    await tab.button("Cancel…").click()
+    await tab.confirm("Cancel this run", "Changes stand", "Told to stop.")
+    await tab.says("A cancel is queued.")
+    await expect(tab.button("Cancel…")).to_have_count(0)
+    await tab.show(asked)
+    await tab.says("A cancel of this run is queued.")
+    await expect(tab.page.locator(".request[aria-current=true]")).to_contain_text("Cancel queued")
+    await expect(tab.button("Approve")).to_have_count(0)
+    await tab.look("cancel-queued")
+    decision = {"run_id": run.id, "id": asked.id, "by": "bo", "approved": True, "revision": 0}
+    refused = await team.http.post("decisions", json=decision)
+    assert (refused.status_code, "cancel" in refused.json()["error"]) == (409, True)
+    async with team.deploy(app.pay, app.after_deploy):
+        assert (await run.result()).status == "cancelled"
+    await tab.says("No longer needed")
+
+
+async def test_a_rejection_is_shown_to_whoever_retries_and_whoever_is_asked_again(team, tab):
+    run = await team.client.start(app.check_and_pay, unique("INV"))
+    await run.reject((await request(run)).id, by="bo", reason="Not <our> supplier")
+    await run.result()
+    rejection = re.compile("Pay invoice. Rejected by bo [^:]*: “Not <our> supplier”")
+    await tab.open("runs", q=run.id)
+    await tab.says("A step that it needed was rejected")
+    await tab.open("run", run_id=run.id)
+    await tab.button("Retry…").click()
+    await expect(tab.dialog).to_contain_text(rejection)
+    await tab.look("retry-rejected")
+    await tab.confirm("Retry this run", "asks again for any approval", "Retried.")
+    retry = await run.retry()
+    await tab.show(await request(retry))
+    await tab.says(f"This run is a retry of {run.id}.", rejection)
+    await expect(tab.article.locator(".step")).to_contain_text(["Checkfrom the earlier run"])
+    await tab.look("asked-again")
+    await retry.cancel()
+    await retry.result()
+    fork = await retry.fork(at=1)
+    await tab.show(await request(fork))
+    await tab.says(f"This run is a fork of {retry.id}.", rejection)
+    await fork.cancel()
+
+
+async def test_an_amount_is_never_cut_off_and_an_edited_write_is_marked(team, tab):
+    async def shows(row, amount):
+        await row.scroll_into_view_if_needed()
+        await expect(row.locator(".pair").get_by_text(amount)).to_be_in_viewport(ratio=0.99)
+
+    run = await team.client.start(app.wordy, LONG)
+    asked = await request(run)
+    await tab.open("inbox")
+    await tab.field("Search the inbox").fill(run.id)
+    await expect(tab.page.locator(".queue .request")).to_have_count(1)
+    await shows(tab.page.locator(".queue .request", has_text="Wire"), "987654")
+    await tab.look("amount")
+    await run.approve(asked.id, by="bo", args={"cents": 876_543})
+    await run.result()
+    await tab.open("run", run_id=run.id)
+    await shows(write := tab.page.locator(".write"), "876543")
+    await expect(write).to_contain_text(re.compile("Edited.*bo changed Cents from 987654 to"))
+    await tab.look("edited-write")
+
+
+async def test_going_over_a_quota_and_what_an_edit_does_are_said_before_approval(team, tab):
+    run, asked = await asks(team, cents=6_000_000)
+    await tab.show(asked)
+    warning = tab.article.get_by_text("Over quota. It takes 6,000,000")
+    await expect(warning).to_be_in_viewport(ratio=0.99)
+    await tab.look("over-quota")
+    await tab.button("Edit").click()
+    await tab.says("If they need only one, yours settles it.")
+    await tab.field("Cents").fill("900")
+    await tab.button("Approve with these details").click()
+    assert (await run.result()).writes[0].approved_by == ("ana",)
+
+
 async def test_a_flow_is_given_the_result_that_it_needs(team, tab):
     run = await team.client.start(app.collect, unique("order"))
     await tab.show(await request(run))
@@ -394,7 +474,15 @@ async def test_one_run_is_paused_told_resumed_and_cancelled_on_record(team, tab)
     await tab.field("Reason").fill(f"Checking {LONG}")
     await tab.confirm("Pause this run", "takes no further step", "Paused.")
     await expect(tab.page.locator("#paused")).to_contain_text(f"the run {run.id}, by ana")
+    await tab.open("runs", state="paused")
+    await lists(tab, run.id)
+    await expect(tab.page.locator(".runs .badge")).to_have_text(["Waiting for a person", "Paused"])
+    await tab.look("runs-paused")
+    await tab.show(asked)
+    await expect(tab.page.locator(".request[aria-current=true]")).to_contain_text("Paused")
     await run.approve(asked.id, by="bo")
+    await tab.says(f"It waits for run {run.id} to be resumed (paused by ana: Checking")
+    await tab.open("run", run_id=run.id)
     await expect(tab.page.locator(".title .badges")).to_have_text("Paused")
     await tab.button("Send a message…").click()
     await tab.button("Send a message to this run").click()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 from typing import Any, get_args
 
 from pydantic_core import to_json
@@ -27,6 +28,7 @@ from surefoot.console.related import related
 from surefoot.errors import Unavailable, UsageError
 from surefoot.history.audit import AuditReader
 from surefoot.history.memos import retry_of
+from surefoot.history.reader import HistoryReader
 from surefoot.history.summaries import trajectory_of
 from surefoot.records.base import JsonObject, Record, count
 from surefoot.records.controls import Action
@@ -60,14 +62,18 @@ class Api:
         )
 
     async def requests(self, request: Request) -> Response:
-        query = Query.of(request.query_params)
+        query = await self._query(request)
         waiting = await self._index.waiting(to_search=bool(query.words))
         coverage = self._index.coverage(waiting)
         return _json({"requests": query.requests(waiting), "coverage": coverage})
 
     async def request(self, request: Request) -> Response:
         id, found = parameter(request.query_params, "id"), await self._locate(request)
-        return await self._about_run(request, found, lambda r: inbox.view(r, id, found.run.url))
+        return await self._about_run(
+            request,
+            found,
+            lambda reader: inbox.view(self._queues.temporal, reader, id, found.run.url),
+        )
 
     async def related(self, request: Request) -> Response:
         run_id, id = (parameter(request.query_params, name) for name in ("run_id", "id"))
@@ -77,7 +83,11 @@ class Api:
         posted = await read_body(request, Posted, "decision")
         by = request.state.visitor.acting_as(posted.by, "decides")
         run = (await self._queues.locate(posted.run_id)).run
-        if any(each.id == posted.id and each.signed for each in await run.pending()):
+        stored = await HistoryReader(self._queues.temporal, run.id).read()
+        asked = stored.pending.get(posted.id)
+        if asked and stored.cancel_queued:
+            raise HTTPException(409, "A cancel of this run is queued, so nothing was decided.")
+        if asked and asked.signed:
             raise HTTPException(403, "This request needs a signature. Use the CLI, with --key.")
         try:
             return _json({"receipt": await _send(run, posted, by)})
@@ -85,7 +95,7 @@ class Api:
             self._index.changed(run.id)
 
     async def history(self, request: Request) -> Response:
-        query, entries = Query.of(request.query_params), await self._index.runs()
+        query, entries = await self._query(request), await self._index.runs()
         found = query.decisions(entries)
         lines = [each.line for each in page(found, request.query_params)]
         return _json({"decisions": lines, "total": len(found), **self._searched(entries)})
@@ -94,7 +104,7 @@ class Api:
         form: Any = request.query_params.get("format", "csv")
         if form not in _EXPORTS:
             raise UsageError(f"format must be {' or '.join(_EXPORTS)}.")
-        query, entries = Query.of(request.query_params), await self._index.runs(fresh=True)
+        query, entries = await self._query(request), await self._index.runs(fresh=True)
         if not self._index.is_built:
             unread = count(self._index.coverage(entries).unread, "run")
             raise Unavailable(f"The console has {unread} left to read. Export again in a while.")
@@ -103,7 +113,7 @@ class Api:
         return Response(text, headers=headers, media_type=_EXPORTS[form])
 
     async def runs(self, request: Request) -> Response:
-        query, entries = Query.of(request.query_params), await self._index.runs()
+        query, entries = await self._query(request), await self._index.runs()
         found, retries = query.runs(entries), _retries(entries)
         lines = [_run_line(each, retries) for each in page(found, request.query_params)]
         return _json({"runs": lines, "total": len(found), **self._searched(entries)})
@@ -113,16 +123,18 @@ class Api:
         run, ended = found.run, found.described.close_time
         retry = await retry_of(self._queues.temporal, run.id) if ended else None
 
-        def view(reader: AuditReader) -> object:
-            return runs.view(trajectory_of(reader.projection), reader.queue, retry, run.url)
+        async def view(reader: AuditReader) -> object:
+            return runs.view(reader.projection, reader.queue, retry, run.url)
 
         return await self._about_run(request, found, view, ".retried" * bool(retry))
 
     async def step(self, request: Request) -> Response:
         step, found = number(request.query_params, "number"), await self._locate(request)
-        return await self._about_run(
-            request, found, lambda reader: runs.whole_step(trajectory_of(reader.projection), step)
-        )
+
+        async def view(reader: AuditReader) -> object:
+            return runs.whole_step(trajectory_of(reader.projection), step)
+
+        return await self._about_run(request, found, view)
 
     async def live(self, request: Request) -> Response:
         events = live_text((await self._locate(request)).run, self._closing)
@@ -151,15 +163,19 @@ class Api:
         action: Any = parameter(request.query_params, "action")
         if action not in get_args(Action):
             raise UsageError(f"action must be one of: {', '.join(get_args(Action))}.")
-        query, entries = Query.of(request.query_params), await self._index.runs(fresh=True)
-        paused = {pause["run_id"] for pause in await self._of_all_queues(Client.pauses)}
+        query, entries = await self._query(request), await self._index.runs(fresh=True)
+        paused = await self._paused_runs()
         found = operations.preview(action, query, query.runs(entries), paused, _retries(entries))
         return _json({**dict(found), "coverage": self._index.coverage(entries)})
 
     async def operate(self, request: Request) -> Response:
         posted = await read_body(request, PostedOperation, "operation")
         by = request.state.visitor.acting_as(posted.by, "does this")
-        return _json({"runs": await operations.operate(self._queues, posted, by)})
+        done = await operations.operate(self._queues, posted, by)
+        for each in done:
+            if posted.action == "cancel" and not each.error:
+                self._index.changed(each.run_id)
+        return _json({"runs": done})
 
     async def pauses(self, request: Request) -> Response:
         resumed = request.query_params.get("resumed") == "true"
@@ -180,18 +196,31 @@ class Api:
         pause = await act(session, queue, scope, pauses.intervention(by, posted.reason))
         return _json({"pause": pause, "unseen": self._index.unseen(posted.name, posted.tool)})
 
+    async def _query(self, request: Request) -> Query:
+        query = Query.of(request.query_params)
+        if "paused" in query.states:
+            return replace(query, paused=await self._paused_runs())
+        return query
+
+    async def _paused_runs(self) -> set[str]:
+        return {p["run_id"] for p in await self._of_all_queues(Client.pauses) if p["run_id"]}
+
     async def _locate(self, request: Request) -> Located:
         return await self._queues.locate(parameter(request.query_params, "run_id"))
 
     async def _about_run(
-        self, request: Request, found: Located, view: Callable[[AuditReader], object], tag: str = ""
+        self,
+        request: Request,
+        found: Located,
+        view: Callable[[AuditReader], Awaitable[object]],
+        tag: str = "",
     ) -> Response:
         headers = {"ETag": f'"{found.version}{tag}"'}
         if request.headers.get("if-none-match", "").removeprefix("W/") == headers["ETag"]:
             return Response(status_code=304, headers=headers)
         self._index.changed(found.run.id, found.version)
         await (reader := AuditReader(self._queues.temporal, found.run.id)).read()
-        return _json(view(reader), headers)
+        return _json(await view(reader), headers)
 
     async def _of_all_queues(
         self, read: Callable[[Client], Awaitable[Iterable[Record]]]

@@ -18,6 +18,7 @@ from surefoot.records.audit import AuditDecision, AuditRow
 from surefoot.records.base import Json, Record, one_line, readable_json
 from surefoot.records.identity import same
 from surefoot.records.requests import Request, RequestKind
+from surefoot.records.waits import Wait
 
 
 class Edit(Record):
@@ -29,6 +30,9 @@ class Edit(Record):
     old: Json
     new: Json
 
+    def shortened(self) -> Edit:
+        return self.model_copy(update={"old": preview(self.old), "new": preview(self.new)})
+
 
 class CallOutcome(Record):
     """What came of a call that was let through."""
@@ -36,6 +40,8 @@ class CallOutcome(Record):
     status: str
     result: Json = None
     error: str | None = None
+    wait: Wait | None = None
+    """What holds the call, if anything does."""
 
 
 class DecisionLine(Record):
@@ -119,7 +125,12 @@ def outcome_of(run: Projection, request: AuditRow, write: AuditRow | None) -> Ca
         is_asked = any(each.step == request.step for each in run.pending.values())
         status = "cancelled" if run.ending else "asked_again" if is_asked else "held"
     error = call.error if status != "stands" else None
-    return CallOutcome(status=status, result=call.result, error=(write and write.note) or error)
+    return CallOutcome(
+        status=status,
+        result=call.result,
+        error=(write and write.note) or error,
+        wait=run.waits.get(request.step),
+    )
 
 
 def export(found: Iterable[Decided], form: Literal["csv", "jsonl"]) -> str:
@@ -156,9 +167,7 @@ def _line(
         at=last.at if last else row.decisions[-1].at if is_open else row.updated_at,
         reason=one_line(last.reason, 300) if last else "",
         answer=preview(row.result),
-        edits=tuple(
-            e.model_copy(update={"old": preview(e.old), "new": preview(e.new)}) for e in edits
-        ),
+        edits=tuple(edit.shortened() for edit in edits),
         call=call and CallOutcome(status=call.status, error=preview(call.error)),
         queued=sum(each.outcome == "queued" for each in row.decisions) if is_open else 0,
         ignored=sum(each.outcome == "ignored" for each in row.decisions),

@@ -31,6 +31,7 @@ class Details:
     corrections: dict[str, Any]
     """The fields of its summary that a memo may lack."""
     pending: tuple[Request, ...]
+    cancel_queued: bool
     decided: tuple[Decided, ...]
     task: str
     text: str
@@ -56,6 +57,7 @@ class Details:
                 "unsettled_writes": display_state(run).unsettled_writes,
             },
             pending=run.pending,
+            cancel_queued=reader.projection.cancel_queued,
             decided=tuple(decided_in(reader.projection, reader.rows(), reader.queue)),
             task=searchable(run.task),
             names=frozenset(
@@ -122,6 +124,7 @@ class Entry:
     def _open(self, requests: Iterable[Request]) -> Iterable[OpenRequest]:
         decided = self.details.decided if self.details else ()
         queued = {each.line.id: each.line.queued for each in decided}
+        cancel_queued = bool(self.details and self.details.cancel_queued)
         # Not the arguments of the run's other calls: those would find the wrong request.
         about_run = (self.texts[0], self.details.task if self.details else "")
         for request in requests:
@@ -130,6 +133,12 @@ class Entry:
                 request.args,
                 list(request.approvers or ()),
             )
-            line = inbox.line(request, self.listed.name, self.task_queue, queued.get(request.id, 0))
+            line = inbox.line(
+                request,
+                self.listed.name,
+                self.task_queue,
+                queued.get(request.id, 0),
+                cancel_queued=cancel_queued,
+            )
             call = digest(canonical([request.tool, request.args])) if request.tool else None
             yield OpenRequest(request, line, (own, *about_run), call)

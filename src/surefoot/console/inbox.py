@@ -5,9 +5,11 @@ from __future__ import annotations
 from datetime import datetime
 
 from starlette.exceptions import HTTPException
+from temporalio.client import Client
 
 from surefoot.console.decisions import CallOutcome, Edit, edits_in, outcome_of
 from surefoot.console.previews import preview
+from surefoot.console.rejections import Source, source_of
 from surefoot.console.timeline import StepLine, step_lines
 from surefoot.history.audit import AuditReader
 from surefoot.history.projection import Projection
@@ -44,6 +46,8 @@ class RequestLine(Record):
     """Whether a value in its arguments was found only in places that are not trusted."""
     queued: int
     """How many decisions wait for a worker."""
+    cancel_queued: bool
+    """Whether a cancel of the run does."""
     twins: int = 0
     """How many other open requests are about the very same call."""
 
@@ -56,6 +60,8 @@ class RequestView(Record):
     """Each that was sent, with what became of it."""
     edits: tuple[Edit, ...]
     call: CallOutcome | None
+    cancel_queued: bool
+    source: Source | None
     needs_result: bool
     """Whether the run would use the result of this call, if it is in doubt."""
     name: str
@@ -70,7 +76,9 @@ class RequestView(Record):
     temporal_url: str | None
 
 
-def line(request: Request, name: str, task_queue: str, queued: int = 0) -> RequestLine:
+def line(
+    request: Request, name: str, task_queue: str, queued: int = 0, *, cancel_queued: bool
+) -> RequestLine:
     places = request.provenance.values()
     derived = {
         "name": name,
@@ -79,11 +87,12 @@ def line(request: Request, name: str, task_queue: str, queued: int = 0) -> Reque
         "preview": preview(request.args),
         "untrusted": any(each and not any(place.trusted for place in each) for each in places),
         "queued": queued,
+        "cancel_queued": cancel_queued,
     }
     return RequestLine.model_validate(dict(request) | derived)
 
 
-def view(reader: AuditReader, id: str, url: str | None) -> RequestView:
+async def view(temporal: Client, reader: AuditReader, id: str, url: str | None) -> RequestView:
     run, rows = reader.projection, reader.rows()
     trajectory = trajectory_of(run)
     row = next((row for row in rows if row.kind != "write" and row.request_id == id), None)
@@ -95,7 +104,7 @@ def view(reader: AuditReader, id: str, url: str | None) -> RequestView:
     leading = [
         step
         for step in step_lines(trajectory)
-        if step.finished_at and step.finished_at <= request.requested_at
+        if _came_before(step, request)
         if step.kind != "model" and step.number != request.step
     ]
     told = {"outcome", "by", "at", "reason", "value"}
@@ -105,6 +114,8 @@ def view(reader: AuditReader, id: str, url: str | None) -> RequestView:
         decisions=row.decisions if row else (),
         edits=tuple(edits_in(run).get(id, ())),
         call=outcome_of(run, row, write) if row else None,
+        cancel_queued=run.cancel_queued,
+        source=await source_of(temporal, run, request),
         needs_result=_needs_result(trajectory, request),
         name=trajectory.name,
         task=trajectory.task,
@@ -115,6 +126,13 @@ def view(reader: AuditReader, id: str, url: str | None) -> RequestView:
         earlier_steps=max(len(leading) - _MOST_LEADING, 0),
         temporal_url=url,
     )
+
+
+def _came_before(step: StepLine, request: Request) -> bool:
+    # A reused step has the time at which Temporal stored it, which may be after the request's.
+    if step.reused:
+        return step.number < request.step
+    return step.finished_at is not None and step.finished_at <= request.requested_at
 
 
 def _find(run: Projection, id: str) -> tuple[Request, ApprovalDecided | None]:

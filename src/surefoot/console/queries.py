@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar, get_args
@@ -33,6 +33,8 @@ class Query:
     parent: str | None
     since: datetime | None
     until: datetime | None
+    paused: Collection[str] = ()
+    """The runs with a pause of their own. One that has no step to hold yet does not know of it."""
 
     @classmethod
     def of(cls, given: QueryParams) -> Query:
@@ -94,18 +96,19 @@ class Query:
             self.name in (None, run.name)
             and self.task_queue in (None, entry.task_queue)
             and self.parent in (None, run.parent)
-            and (not self.states or any(_is_in(entry, state) for state in self.states))
+            and (not self.states or any(self._is_in(entry, state) for state in self.states))
             and (not self.caller or mentions(self.caller, searchable(run.caller)))
         )
 
     def _is_within(self, moment: datetime) -> bool:
         return not ((self.since and moment < self.since) or (self.until and moment >= self.until))
 
-
-def _is_in(entry: Entry, state: str) -> bool:
-    if state == "unsettled":
-        return entry.state.unsettled_writes > 0
-    return state in (entry.listed.state, entry.state.name)
+    def _is_in(self, entry: Entry, state: str) -> bool:
+        if state == "unsettled":
+            return entry.state.unsettled_writes > 0
+        if state == "paused" and entry.listed.id in self.paused and not entry.listed.finished_at:
+            return True
+        return state in (entry.listed.state, entry.state.name)
 
 
 def page(found: Sequence[T], given: QueryParams) -> Sequence[T]:

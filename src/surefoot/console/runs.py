@@ -9,9 +9,13 @@ from typing import Literal
 from starlette.exceptions import HTTPException
 
 from surefoot.console import inbox
+from surefoot.console.decisions import Edit, edits_in
 from surefoot.console.previews import preview
+from surefoot.console.rejections import Rejection, rejections_in
 from surefoot.console.timeline import StepLine, step_lines
+from surefoot.history.projection import Projection
 from surefoot.history.stalls import explain_stall
+from surefoot.history.summaries import trajectory_of
 from surefoot.records import events as ev
 from surefoot.records import legacy
 from surefoot.records.base import Json, JsonObject, Record, count, one_line
@@ -57,6 +61,7 @@ class RunView(Record):
     display_state: DisplayState
     stop_reason: str | None
     stalled: str | None
+    cancel_queued: bool
     status: str
     task: Json
     caller: JsonObject | None
@@ -83,10 +88,14 @@ class RunView(Record):
     plans: tuple[PlanVersion, ...]
     searches: tuple[SearchView, ...]
     writes: tuple[Write, ...]
+    edits: dict[int, list[Edit]]
+    """By step."""
+    rejections: tuple[Rejection, ...]
     temporal_url: str | None
 
 
-def view(trajectory: Trajectory, task_queue: str, retry: str | None, url: str | None) -> RunView:
+def view(run: Projection, task_queue: str, retry: str | None, url: str | None) -> RunView:
+    trajectory = trajectory_of(run)
     state = display_state(trajectory, retry)
     statuses = [note.text for note in trajectory.notes if isinstance(note, ev.StatusSet)]
     statuses += [wait.describe() for wait in trajectory.waits[:1]]
@@ -95,18 +104,24 @@ def view(trajectory: Trajectory, task_queue: str, retry: str | None, url: str | 
         "display_state": state,
         "superseded_by": retry,
         "stalled": trajectory.stalled and explain_stall(trajectory.stalled, trajectory),
+        "cancel_queued": run.cancel_queued,
         "account": legacy.without_advice(trajectory.report),
         "advice": _advice(trajectory, state),
         "arrivals": list(_arrivals(trajectory)),
         "status": one_line(statuses[-1], 300) if statuses else "",
         "budget": _budget(trajectory),
-        "pending": [inbox.line(each, trajectory.name, task_queue) for each in trajectory.pending],
+        "pending": [
+            inbox.line(each, trajectory.name, task_queue, cancel_queued=run.cancel_queued)
+            for each in trajectory.pending
+        ],
         "steps": step_lines(trajectory),
         "plans": _plans(trajectory),
         "searches": _searches(trajectory),
         "writes": [
             w.model_copy(update={"args": preview(w.args), "given": None}) for w in trajectory.writes
         ],
+        "edits": _edits(run),
+        "rejections": rejections_in(run),
         "temporal_url": url,
     }
     return RunView.model_validate(dict(trajectory) | derived)
@@ -134,6 +149,15 @@ def _budget(trajectory: Trajectory) -> Budget:
     if limits and lone_agent:
         caps["max_turns"] = limits.max_turns
     return Budget(usage=trajectory.usage, **caps)
+
+
+def _edits(run: Projection) -> dict[int, list[Edit]]:
+    edits = edits_in(run)
+    by_step: dict[int, list[Edit]] = {}
+    for event in run.events:
+        if isinstance(event, ev.ApprovalRequested) and (own := edits.get(event.request.id)):
+            by_step.setdefault(event.request.step, []).extend(edit.shortened() for edit in own)
+    return by_step
 
 
 def _plans(trajectory: Trajectory) -> list[PlanVersion]:

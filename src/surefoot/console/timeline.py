@@ -97,6 +97,7 @@ def _question(request: Request, decided: ApprovalDecided | None) -> StepLine:
         finished_at=decided.at if decided else None,
         result=preview(decided.value) if decided else None,
         waits=(_wait(request, decided),),
+        reused=bool(decided and decided.reused),
     )
 
 

@@ -106,11 +106,12 @@ class HistoryDecoder:
                 failure = await self._client.data_converter.decode_failure(attributes.failure)
                 projection.stalled = str(failure)
             case "workflow_task_completed":
-                projection.stalled = None
+                projection.stalled, projection.cancel_queued = None, False
             case "workflow_execution_completed" | "workflow_execution_failed":
                 projection.ended(at, await self._ending_in(entry), "failed")
             case "workflow_execution_cancel_requested":
                 projection.cancelled_by = attributes.external_workflow_execution.workflow_id or None
+                projection.cancel_queued = True
             case "workflow_execution_canceled":
                 projection.ended(at, None, "cancelled")
             case "workflow_execution_terminated" | "workflow_execution_timed_out":

@@ -40,6 +40,8 @@ class Projection:
         self.children: dict[int, ChildStep] = {}
         self.cancelled_by: str | None = None
         """The workflow that cancelled the run, as a parent does."""
+        self.cancel_queued = False
+        """Whether Temporal has a cancel of the run that no worker has taken yet."""
         self.setups: list[Setup] = []
         self.texts: dict[str, str] = {}
         self.asked_with: dict[int, JsonObject] = {}
@@ -210,6 +212,7 @@ class Projection:
         self.noted(wire.Notes(events=ending.notes))
         self.pending.clear()
         self.waits.clear()
+        self.cancel_queued = False
         about = ending.model_dump(include={"status", "stop_reason", "report", "usage"})
         self._add(ev.RunFinished(at=at, output=ending.output, **about))
 

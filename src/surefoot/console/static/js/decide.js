@@ -14,10 +14,13 @@ import { headline, names } from "./words.js";
 const UNSURE =
   "No answer came, so your decision may or may not have arrived. It is safe to send it again.";
 const QUEUED =
-  "Your decision is saved. It takes effect when the agent is running again, unless someone decided before you.";
+  "Your decision is saved. It takes effect when the agent is running again, unless someone decided before you or the run is cancelled.";
 
-/** Each attempt to decide calls `sending()`, then `sent` with the status of its refusal or `null`. */
-export function decisionPanel(first, { sending, sent, next }) {
+/**
+ * Each attempt to decide calls `sending()`, then `sent` with the status of its refusal or `null`.
+ * `warning` is an element that stays in view with the buttons.
+ */
+export function decisionPanel(first, { sending, sent, next, warning }) {
   let { request } = first,
     waiting = 0,
     isSaved = false,
@@ -26,7 +29,7 @@ export function decisionPanel(first, { sending, sent, next }) {
   const queue = slot(queuedNotice);
   const problem = el("p.notice.bad", { role: "alert", hidden: true });
   const controls = el("fieldset.controls");
-  const element = el("div.panel", votes, queue, controls, problem);
+  const element = el("div.panel", warning, votes, queue, controls, problem);
 
   async function send(decision) {
     const by = currentName() ?? (await askName());
@@ -135,10 +138,9 @@ export function decisionPanel(first, { sending, sent, next }) {
       const changed = changes(request.args, fields.read());
       return approve(Object.keys(changed).length ? changed : null);
     };
-    const hint = request.quorum > 1 && "After a change, everyone has to approve again.";
     ask({
       title: `Change the details of “${headline(request)}”`,
-      hint,
+      hint: afterAnEdit(request),
       fields: fields.element,
       confirm: "Approve with these details",
       decision,
@@ -264,6 +266,13 @@ export function decisionPanel(first, { sending, sent, next }) {
 function keyed(style, text, key, onclick, decides = false) {
   const content = [text, el("kbd", { "aria-hidden": "true" }, key.toUpperCase())];
   return button(style, content, onclick, { "data-key": key, "data-decides": decides });
+}
+
+function afterAnEdit({ quorum, tiered }) {
+  const anew = "A change starts the count again, with your approval as the first";
+  if (tiered)
+    return `${anew}. The new details may need more approvals, or fewer. If they need only one, yours settles it.`;
+  return quorum > 1 && `${anew} of ${quorum}.`;
 }
 
 function queuedNotice(queued) {

@@ -8,7 +8,7 @@ const CALLS = {
   stands: "It went through.",
   ok: "It went through.",
   running: "It is being done now.",
-  held: "It has not begun. It waits for a pause to be lifted, for room in a quota, or for a service.",
+  held: "It has not begun.",
   asked_again: "It has not begun, because it needs another approval.",
   error: "It failed, and changed nothing.",
   rejected: "It was not done, because a later check refused it.",
@@ -23,12 +23,16 @@ export const callBadge = ({ status }) => badge(status);
 
 export function callOutcome(call) {
   if (!call) return null;
-  const { status, result, error } = call;
+  const { status, result, error, wait } = call;
   const told = (title, value) => !isEmpty(value) && el("div.told", el("h3", title), show(value));
   const parts = [told("What went wrong", error), told("Result", result)].filter(Boolean);
   return section(
     "What came of it",
-    el(`p.notice.${tone(status)}`, CALLS[status] ?? stateName(status)),
+    el(
+      `p.notice.${tone(status)}`,
+      CALLS[status] ?? stateName(status),
+      wait && ` It waits for ${wait.text}.`,
+    ),
     parts.length > 0 && el("div.card.steps", parts),
   );
 }

@@ -5,7 +5,7 @@ import { button, el, empty, fill, rows, slot } from "./dom.js";
 import { callBadge, editLine } from "./fates.js";
 import { filterForm, gaps, PAGE_SIZE, pager } from "./filters.js";
 import { queueName } from "./session.js";
-import { inline, isEmpty, phrase } from "./values.js";
+import { isEmpty, phrase, previewOf } from "./values.js";
 import { keyOf } from "./waiting.js";
 import {
   count,
@@ -87,7 +87,7 @@ function decisionRow(line) {
     "a.request",
     { href: requestLink(run_id, id) },
     el("div.line", el("strong", { dir: "auto" }, headline(line)), call && callBadge(call)),
-    !isEmpty(preview) && el("p.preview", inline(preview)),
+    !isEmpty(preview) && previewOf(preview),
     el(
       "p",
       el(`span.state.${outcomeTone(line.outcome)}`, verdict),

@@ -3,9 +3,10 @@
 import { watch } from "./api.js";
 import { button, el, empty, fill, rows, slot } from "./dom.js";
 import { gaps } from "./filters.js";
+import { ownPause, pausing } from "./pauses.js";
 import { requestPage } from "./request.js";
 import { queueName } from "./session.js";
-import { inline, isEmpty } from "./values.js";
+import { isEmpty, previewOf } from "./values.js";
 import { isUnsettled, keyOf, openRequests, unreadableRuns, waiting } from "./waiting.js";
 import { badge, digits, facts, headline, label, requestLink, when } from "./words.js";
 
@@ -100,7 +101,8 @@ export function inboxPage(parameters, signal) {
     }
     if (position() >= 0) place = position();
     room = Math.max(room, position() + 1);
-    list.show(matching.slice(0, room));
+    const marked = (request) => ({ ...request, paused: Boolean(ownPause(request.run_id)) });
+    list.show(matching.slice(0, room).map(marked));
     if (!found) missing.show({ unreadable: unreadableRuns() });
     none.show(all.length, matching.length);
     element.classList.toggle("bare", !all.length && !selected);
@@ -158,6 +160,7 @@ export function inboxPage(parameters, signal) {
     opened.abort();
   });
   waiting.addEventListener("change", draw, { signal });
+  pausing.addEventListener("change", draw, { signal });
   update(parameters);
   return { element, update, key };
 }
@@ -173,13 +176,15 @@ export function requestRow(request) {
     request.untrusted && el("span.badge.bad", "Untrusted value"),
     request.twins > 0 && el("span.badge.warn", "Asked more than once"),
     request.queued > 0 && el("span.badge.active", "Decision queued"),
+    request.cancel_queued && badge("cancel_queued"),
+    request.paused && badge("paused"),
     request.escalated && el("span.badge.warn", "Escalated"),
   ].filter(Boolean);
   return el(
     "a.request",
     { href: requestLink(run_id, id) },
     el("div.line", el("strong", { dir: "auto" }, headline(request)), badge(request.kind)),
-    !isEmpty(preview) && el("p.preview", inline(preview)),
+    !isEmpty(preview) && previewOf(preview),
     flags.length > 0 && el("p.badges", flags),
     facts(
       label(request.name),

@@ -5,6 +5,7 @@ import { labelled, openDialog } from "./dialog.js";
 import { button, el, fill, folded } from "./dom.js";
 import { gaps } from "./filters.js";
 import { askName, currentName } from "./person.js";
+import { retryWarning } from "./rejections.js";
 import { count, digits, runLink } from "./words.js";
 
 const AT_ONCE = 25;
@@ -71,7 +72,7 @@ export async function operateOnAll(action, filters) {
 }
 
 /** Settles once the dialog has closed. */
-export function operate(action, runIds, what = "this run", about = null) {
+export async function operate(action, runIds, what = "this run", about = null) {
   const { verb, effect, style, done } = ACTIONS[action];
   const message = el("textarea", { rows: 3, maxlength: 10_000 });
   const field = action === "send" && labelled("Message", message);
@@ -107,7 +108,16 @@ export function operate(action, runIds, what = "this run", about = null) {
     return !isBlank;
   }
 
-  return confirm({ title, effect, style, fields: [about, field], check, act });
+  const warning = action === "retry" && runIds.length === 1 && (await aboutRetry(runIds[0]));
+  return confirm({ title, effect, style, fields: [warning, about, field], check, act });
+}
+
+async function aboutRetry(run_id) {
+  try {
+    return retryWarning(await get("run", { run_id }));
+  } catch (error) {
+    return el("p.notice.warn", `Why this run stopped could not be read. ${error.message}`);
+  }
 }
 
 function report(done, outcomes, total) {
@@ -149,6 +159,7 @@ export async function confirm({ title, effect, style = "primary", fields, check,
     try {
       const shown = await act({ by, reason: reason.value }, progress, closed.signal);
       fill(form, el("div.fields", { role: "status" }, shown), el("div.buttons", back));
+      fill(dialog.querySelector("h2"), `${title}: result`);
       back.focus();
     } catch (error) {
       progress("");

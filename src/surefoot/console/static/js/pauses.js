@@ -16,6 +16,7 @@ let inForce = [],
 /** Sends "change". */
 export const pausing = new EventTarget();
 export const pausesInForce = () => inForce;
+export const ownPause = (runId) => inForce.find((pause) => pause.run_id === runId);
 export const refreshPauses = () => refresh();
 
 export function watchPauses(signal) {

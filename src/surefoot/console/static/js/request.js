@@ -6,9 +6,10 @@ import { button, el, empty, fill, section, slot } from "./dom.js";
 import { callOutcome, decisionList, editList } from "./fates.js";
 import { currentName } from "./person.js";
 import { hasUntrusted, sources } from "./provenance.js";
+import { sourceNotice } from "./rejections.js";
 import { member } from "./schema.js";
 import { stepRow } from "./steps.js";
-import { quotaList, terms, twinNotice } from "./terms.js";
+import { quotaList, quotaWarning, terms, twinNotice } from "./terms.js";
 import { isEmpty, show, showArguments } from "./values.js";
 import { markSettled } from "./waiting.js";
 import {
@@ -35,7 +36,8 @@ export function requestPage(which, signal, next) {
     slot((request) => request && terms(request)),
     slot(quotaList),
   ];
-  const parts = [head, twins, result, edited, what, sentSoFar, rules, quotas, story];
+  const [origin, warning] = [slot(sourceNotice), slot(quotaWarning)];
+  const parts = [head, origin, twins, result, edited, what, sentSoFar, rules, quotas, story];
   const whileOpen = new AbortController();
   const foot = el("div.foot");
   const back = el("a.back", { href: "#/inbox" }, "← Inbox");
@@ -64,6 +66,7 @@ export function requestPage(which, signal, next) {
     const [first, revised] = [!seen, request.revision !== seen?.request.revision];
     seen = view;
     head.show(request, name, description, !decided);
+    origin.show(view.source);
     what.show(request, effect, !decided);
     result.show(view.call);
     edited.show(view.edits);
@@ -81,10 +84,13 @@ export function requestPage(which, signal, next) {
       markSettled(request);
       fill(foot, settled(request, decided, next, refusal));
       if (hadFocus) foot.querySelector("button").focus();
+    } else if (view.cancel_queued) {
+      panel = null;
+      fill(foot, cancelling(next));
     } else if (panel && !revised) {
       panel.update(view);
     } else {
-      panel = decisionPanel(view, { sending: () => (tried = true), sent, next });
+      panel = decisionPanel(view, { sending: () => (tried = true), sent, next, warning });
       fill(foot, panel.element);
     }
     if (first && !document.activeElement.matches("input"))
@@ -94,6 +100,7 @@ export function requestPage(which, signal, next) {
   function showRelated(related) {
     twins.show(related.twins, related.twin_count);
     quotas.show(related.quotas);
+    warning.show(related.quotas);
   }
 
   function sent(status) {
@@ -197,6 +204,19 @@ function outdated({ request }, showNew) {
     { role: "alert" },
     el("strong", text),
     button(".primary", "Show the new details", showNew),
+  );
+}
+
+function cancelling(next) {
+  return el(
+    "div.verdict.warn",
+    { role: "status" },
+    el(
+      "div",
+      el("strong", "A cancel of this run is queued."),
+      " It takes effect when the agent is running again. This request can no longer be decided.",
+    ),
+    button(".primary", "Next request", next),
   );
 }
 

@@ -6,7 +6,7 @@ import { requestRow } from "./inbox.js";
 import { liveText } from "./live.js";
 import { ACTIONS, operate } from "./operate.js";
 import { recordOfRun } from "./operations.js";
-import { byWhom, pausesInForce, pausing, refreshPauses } from "./pauses.js";
+import { byWhom, ownPause, pausing, refreshPauses } from "./pauses.js";
 import { planSections } from "./plan.js";
 import { may, queueName } from "./session.js";
 import { writeRow } from "./steps.js";
@@ -58,7 +58,7 @@ export function runPage({ run_id }, signal) {
   );
   const steps = timeline(run_id);
   const below = slot((all) => children(run_id, all));
-  const effects = slot((all) => writes(run_id, all));
+  const effects = slot((all, edits) => writes(run_id, all, edits));
   const [actions, waits, heard, record] = [controls, waitList, arrivals, recordOfRun].map(slot);
   const live = liveText(run_id, signal);
   const back = el("a.back", { href: "#/runs" }, "← Runs");
@@ -88,15 +88,16 @@ export function runPage({ run_id }, signal) {
     trees.show(run.searches);
     steps.show(run);
     below.show(run.children);
-    effects.show(run.writes);
+    effects.show(run.writes, run.edits);
   }
 
   function showControls() {
-    const own = pausesInForce().find((pause) => pause.run_id === run_id);
-    if (latest) actions.show(possible(latest, own), !latest.finished_at && own);
+    const own = ownPause(run_id);
+    if (latest)
+      actions.show(possible(latest, own), !latest.finished_at && own, latest.cancel_queued);
   }
 
-  function controls(offered, pause) {
+  function controls(offered, pause, cancelQueued) {
     const act = async (action) => {
       await operate(action, [run_id]);
       for (const refresh of [refreshRun, refreshRecord, refreshPauses]) refresh();
@@ -105,6 +106,8 @@ export function runPage({ run_id }, signal) {
       button(".small", `${ACTIONS[action].verb}…`, () => act(action)),
     );
     return [
+      cancelQueued &&
+        el("p.notice.warn", "A cancel is queued. It takes effect when the agent is running again."),
       pause &&
         el(
           "p.notice.wait",
@@ -155,7 +158,8 @@ function heading(run) {
   );
 }
 
-function possible({ finished_at, state, superseded_by, missing_steps }, pause) {
+function possible({ finished_at, state, superseded_by, missing_steps, cancel_queued }, pause) {
+  if (cancel_queued) return pause ? ["resume"] : [];
   if (!finished_at) return [pause ? "resume" : "pause", "send", "cancel"];
   return state === "completed" || superseded_by || missing_steps ? [] : ["retry"];
 }
@@ -261,11 +265,11 @@ function meter(title, used, most, spell) {
   );
 }
 
-function writes(runId, all) {
+function writes(runId, all, edits) {
   // What needs a person's attention comes first.
   const worrying = (write) => ["unknown", "undo_failed"].includes(write.state);
   const sorted = all.toSorted((a, b) => worrying(b) - worrying(a) || a.step - b.step);
-  const row = (write) => writeRow(runId, write);
+  const row = (write) => writeRow(runId, write, edits[write.step]);
   return all.length > 0 && section("What it changed", folded(el("div.card.steps"), sorted, row));
 }
 

@@ -5,6 +5,7 @@ import { button, el, empty, fill, rows, slot } from "./dom.js";
 import { parse } from "./exact.js";
 import { filterForm, gaps, PAGE_SIZE, pager } from "./filters.js";
 import { ACTIONS, operateOnAll } from "./operate.js";
+import { ownPause, pausing, refreshPauses } from "./pauses.js";
 import { may, queueName } from "./session.js";
 import { inline, isEmpty, phrase } from "./values.js";
 import {
@@ -26,7 +27,9 @@ const STATES = [
 ];
 
 export function runsPage(first, signal) {
-  let watching, parameters;
+  let watching,
+    parameters,
+    listed = [];
   const form = filterForm("runs", "Search the runs", "ID, task or any argument", signal);
   const chips = el("nav.chips", { "aria-label": "State" });
   const list = rows(
@@ -39,7 +42,8 @@ export function runsPage(first, signal) {
   const element = el("div.page", el("h1", "Runs"), form, chips, missing, before, list, after);
 
   function summary(total, { parent }) {
-    const act = (action) => form.isApplied() && operateOnAll(action, parameters).then(ask);
+    const act = (action) =>
+      form.isApplied() && operateOnAll(action, parameters).then(ask).then(refreshPauses);
     const buttons = Object.entries(ACTIONS).map(([action, { verb }]) =>
       button(".small", `${verb}…`, () => act(action)),
     );
@@ -68,6 +72,11 @@ export function runsPage(first, signal) {
     ];
   }
 
+  function showList() {
+    const marked = (run) => ({ ...run, paused: !run.finished_at && Boolean(ownPause(run.id)) });
+    list.show(listed.map(marked));
+  }
+
   let ask;
   function update(given) {
     parameters = given;
@@ -84,7 +93,8 @@ export function runsPage(first, signal) {
       if (names) form.offer(names);
       missing.show(coverage && { ...coverage, unread: given.q ? coverage.unread : 0 });
       before.show(total, given);
-      list.show(runs);
+      listed = runs;
+      showList();
       after.show(total, given, error);
     };
     const refused = (error) => show({ runs: [], total: 0 }, error.message);
@@ -93,6 +103,7 @@ export function runsPage(first, signal) {
   }
 
   signal.addEventListener("abort", () => watching.abort());
+  pausing.addEventListener("change", showList, { signal });
   update(first);
   return { element, update };
 }
@@ -108,7 +119,7 @@ function runRow(run) {
   return el(
     "a.request",
     { href: runLink(id) },
-    el("div.line", el("strong", label(name)), stateBadges(run.display_state)),
+    el("div.line", el("strong", label(name)), stateBadges(run.display_state, run.paused)),
     el("p.preview", { dir: "auto" }, readable(task)),
     waits.length > 0 && el("p.preview", `Waiting for ${waits[0].text}`),
     facts(

@@ -2,7 +2,8 @@
 
 import { get } from "./api.js";
 import { el, fill } from "./dom.js";
-import { inline, isEmpty, show } from "./values.js";
+import { editLine } from "./fates.js";
+import { inline, isEmpty, previewOf, show } from "./values.js";
 import {
   badge,
   count,
@@ -67,7 +68,7 @@ function gist({ kind, args, result, error, calls }) {
 }
 
 /** A change that the run made, which opens as its step does. */
-export function writeRow(runId, { step, tool, args, state, approved_by, note, reused }) {
+export function writeRow(runId, { step, tool, args, state, approved_by, note, reused }, edits = []) {
   const body = el("div.opened");
   const ontoggle = () => row.open && load(body, runId, { number: step, name: tool, waits: [] });
   const about = [
@@ -77,8 +78,9 @@ export function writeRow(runId, { step, tool, args, state, approved_by, note, re
   ];
   const what = el(
     "div.what",
-    el("p", el("strong", label(tool))),
-    el("p.preview", inline(args)),
+    el("p", el("strong", label(tool)), edits.length > 0 && el("span.badge.wait", "Edited")),
+    previewOf(args),
+    edits.map(editLine),
     facts(...about),
   );
   const row = el("details.write", { ontoggle }, el("summary", what, badge(state)), body);

@@ -52,6 +52,23 @@ export function twinNotice(twins, total) {
   );
 }
 
+/** Short enough to stand beside the button that approves. */
+export function quotaWarning(quotas) {
+  const over = quotas.filter(({ amount, fits }) => !fits && amount !== null);
+  const shortfall = ({ name, amount, left }) =>
+    ` It takes ${grouped(amount)}, and “${label(name)}” has ${grouped(left)} left.`;
+  return (
+    over.length > 0 &&
+    el(
+      "p.notice.bad",
+      { role: "status" },
+      el("strong", "Over quota."),
+      over.map(shortfall),
+      " It will not be done unless there is room.",
+    )
+  );
+}
+
 export function quotaList(quotas) {
   const tile = ({ name, key, amount, limit, left, fits, per_seconds }) => {
     const share = Number(limit) && 1 - Number(left) / Number(limit);

@@ -38,14 +38,30 @@ function hasKeys(value) {
   return false;
 }
 
+/** A call's arguments in a list. They wrap, so that a long text is cut off and a number never. */
+export function previewOf(args) {
+  return el("p.preview.wrapped", inline(args));
+}
+
 /** A short value on one line: "Order ID 17 · Amount 12.50". */
 export function inline(value) {
   if (typeOf(value) !== "object") return el("bdi", phrase(value));
   return Object.entries(value)
     .filter(([, item]) => !isEmpty(item))
     .map(([name, item]) =>
-      el("span.pair", name !== "…" && [el("bdi.name", label(name)), " "], el("bdi", phrase(item))),
+      el(
+        hasNumber(item) ? "span.pair.whole" : "span.pair",
+        name !== "…" && [el("bdi.name", label(name)), " "],
+        el("bdi", phrase(item)),
+      ),
     );
+}
+
+/** A `Decimal` comes as a string. */
+function hasNumber(value) {
+  const type = typeOf(value);
+  if (type === "object") return Object.values(value).some(hasNumber);
+  return type === "number" || (type === "string" && /^-?\d+(\.\d+)?$/.test(value));
 }
 
 export function phrase(value) {

@@ -19,6 +19,7 @@ const STATES = {
   held: ["Not begun", "wait"],
   asked_again: ["Asked again", "wait"],
   queued: ["Queued", "wait"],
+  cancel_queued: ["Cancel queued", "warn"],
   counted: ["Counted", "good"],
   ignored: ["Did not count", "bad"],
   served: ["Has a worker", "good"],
@@ -53,7 +54,7 @@ const STOPS = {
   hook: "One of its own rules stopped it",
   error: "Something went wrong in its code",
   tool_error: "One of its tools failed",
-  rejected: "A step that it needed was not allowed",
+  rejected: "A step that it needed was rejected",
   already_done: "What it was to do had already been done",
   quota: "It would have gone over a quota",
   guardrail: "One of its guardrails stopped it",
@@ -123,13 +124,14 @@ export const outcomeTone = (how) => OUTCOME_TONES[how] ?? "plain";
 export const moment = (instant) => calendar.format(new Date(instant));
 
 /** A run that has left changes to check is never green. */
-export function stateBadges({ name, unsettled_writes, retried }) {
+export function stateBadges({ name, unsettled_writes, retried }, hasOwnPause = false) {
   const check = unsettled_writes > 0 && `${count(unsettled_writes, "change")} to check`;
   const state =
     check && name === "completed"
       ? el("span.badge.warn", `Completed, ${check}`)
       : [badge(name), check && el("span.badge.warn", check)];
-  return el("span.badges", state, retried && badge("retried"));
+  const paused = hasOwnPause && name !== "paused" && badge("paused");
+  return el("span.badges", state, paused, retried && badge("retried"));
 }
 
 export function outcome(how, people) {
