@@ -14,7 +14,6 @@ from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from surefoot.errors import UsageError
-from surefoot.records.base import parse_json
 from surefoot.records.numbers import is_long_number, read_number
 from surefoot.text_files import decode_text, read_text
 
@@ -163,4 +162,7 @@ def duration_of(text: str) -> timedelta:
 
 def read_key(text: str) -> object:
     """A tuple is written as a JSON list, however that is spaced. Any other key is its text."""
-    return next((value for value in parse_json(text) if isinstance(value, list)), text)
+    with suppress(ValueError):
+        if text.lstrip().startswith("["):
+            return json.loads(text)
+    return text
