@@ -6,6 +6,8 @@ from benchmarks.chaos.outage import outage
 from benchmarks.chaos.races import races
 from benchmarks.chaos.storm import storm
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(330)
 async def test_the_promises_hold_in_a_storm():

@@ -20,6 +20,7 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```$", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 async def test_a_pages_examples_run(page, tmp_path):
     (script := tmp_path / "page.py").write_text("\n".join(examples(page)), "utf-8")

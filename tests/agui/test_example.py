@@ -13,6 +13,8 @@ from tests.agui.chat import http_client
 from tests.console.browser import CHROMIUM, launch
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert()>" + "long" * 40
 
 

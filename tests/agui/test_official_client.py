@@ -14,6 +14,8 @@ from tests.apps import concierge
 from tests.apps.concierge import STORY, TYPING, calls
 from tests.support import APPS, fleet, history, until
 
+pytestmark = pytest.mark.slow
+
 CLIENT = Path(__file__).parent / "client"
 
 

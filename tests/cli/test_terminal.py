@@ -3,9 +3,13 @@ import shlex
 import signal
 from datetime import timedelta
 
+import pytest
+
 from surefoot.testing import Streamed, call
 from tests.cli.conftest import APP
 from tests.cli.process import spawned
+
+pytestmark = pytest.mark.slow
 
 BACKSPACE, CTRL_C, CTRL_D = "\x7f", "\x03", "\x04"
 

@@ -22,6 +22,7 @@ from tests.console.conftest import TOKEN
 from tests.support import request, requests, until
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.asyncio(loop_scope="module"),
     pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH"),
 ]

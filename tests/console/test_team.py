@@ -29,6 +29,7 @@ from tests.console.conftest import TOKEN, http_client
 from tests.support import deploys, request, stalled, waits_for
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.asyncio(loop_scope="module"),
     pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH"),
 ]

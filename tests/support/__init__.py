@@ -186,8 +186,11 @@ async def deploys(model=()):
 
 
 async def _show(output):
+    said = b""
     while text := await output.read(65_536):
         print(text.decode(errors="replace"), end="", file=sys.stderr)
+        said += text
+    return said
 
 
 class Fleet:

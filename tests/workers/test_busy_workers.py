@@ -6,7 +6,11 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import APPS, Ledger, failed_tasks, fleet, until
+
+pytestmark = pytest.mark.slow
 
 BUSY = APPS / "busy.py"
 

@@ -6,8 +6,12 @@ import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 import surefoot
 from tests.support import APPS, PYTHONPATH, until
+
+pytestmark = pytest.mark.slow
 
 WORKER = Path(sys.executable).with_name("surefoot"), "worker", APPS / "payout.py"
 

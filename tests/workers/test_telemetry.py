@@ -19,6 +19,8 @@ from surefoot.workers.telemetry import exporters
 from tests.support import APPS, Ledger, approve_all, failed_tasks, fleet, history, request, until
 from tests.workers.collectors import JAEGER, Receiver, jaeger, tree
 
+pytestmark = pytest.mark.slow
+
 APP = APPS / "traced.py"
 ROOT = "invoke_agent support"
 STARTER = TracerProvider().get_tracer("shop")

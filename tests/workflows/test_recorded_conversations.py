@@ -1,7 +1,11 @@
 """A sample of the recorded GPT-4o conversations. `python -m benchmarks.taubench` plays all."""
 
+import pytest
+
 from benchmarks.taubench import THE_LOOP, Airline
 from tests.support import DATA, needs_data
+
+pytestmark = pytest.mark.slow
 
 
 @needs_data("taubench")

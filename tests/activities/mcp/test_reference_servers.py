@@ -12,13 +12,16 @@ from surefoot.mcp import MCPServer
 from surefoot.testing import call, serve
 from tests.support import request
 
-pytestmark = pytest.mark.skipif(
-    not (
-        shutil.which("git")
-        and all(map(importlib.util.find_spec, ["mcp_server_git", "mcp_server_time"]))
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not (
+            shutil.which("git")
+            and all(map(importlib.util.find_spec, ["mcp_server_git", "mcp_server_time"]))
+        ),
+        reason="needs git, and mcp-server-git and mcp-server-time from the dev group",
     ),
-    reason="needs git, and mcp-server-git and mcp-server-time from the dev group",
-)
+]
 
 
 async def test_an_agent_reads_the_time_and_commits_behind_approval(tmp_path):

@@ -15,6 +15,8 @@ from surefoot.workflows.run import workflow_for
 from surefoot.workflows.runtime import checkpoints, lifecycle, scheduler
 from tests.support import approve_all, failed_tasks, history, request
 
+pytestmark = pytest.mark.slow
+
 ROOMY = Limits(max_turns=500, max_tokens=10**9)
 UNCOMPACTED = Model("m", compact_at=10**8)
 

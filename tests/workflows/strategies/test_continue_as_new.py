@@ -17,6 +17,8 @@ from tests.workflows.strategies import every, long_runs
 from tests.workflows.strategies.long_runs import AGENTS, book, is_right, look
 from tests.workflows.strategies.playing import finish, plan, step
 
+pytestmark = pytest.mark.slow
+
 BOOKED = [("book", n) for n in range(3)]
 UNBOOKED = [("unbook", n) for n in (2, 1, 0)]
 

@@ -13,6 +13,8 @@ from tests.support import Ledger, fleet, until
 from tests.workflows.strategies import every
 from tests.workflows.strategies.playing import finish
 
+pytestmark = pytest.mark.slow
+
 every_strategy = pytest.mark.parametrize("name", every.AGENTS)
 NEVER_IN_A_TOOL_LOOP = ("Single", "ReWOO", "LLMPlusP")
 

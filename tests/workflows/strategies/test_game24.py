@@ -1,4 +1,4 @@
-"""The searches on the Game of 24. `RECORDINGS=all pytest -s -n0` plays all hundred puzzles."""
+"""The searches on the Game of 24. `RECORDINGS=all pytest -s -n0 -m slow` plays all 100 puzzles."""
 
 import pytest
 
@@ -10,7 +10,11 @@ from tests.workflows.strategies import game24
 from tests.workflows.strategies.game24 import is_correct, last_thought, makes_24, recordings
 from tests.workflows.strategies.playing import EVERYTHING
 
-pytestmark = [needs_data("game24"), pytest.mark.timeout(3600 if EVERYTHING else 240)]
+pytestmark = [
+    pytest.mark.slow,
+    needs_data("game24"),
+    pytest.mark.timeout(3600 if EVERYTHING else 240),
+]
 
 
 def recorded(puzzle, thoughts):
