@@ -78,9 +78,8 @@ async def _approved_once_all_are_open(client: Client, name: str, count: int) -> 
             requests.append(event.request.id)
             if len(requests) == count:
                 break
-    handle = client.temporal.get_workflow_handle(run.id)
     for id in requests:
-        await handle.signal("decide", {"id": id, "approved": True, "by": "ana"})
+        await run.approve(id, by="ana")
     result = await run.result()
     check(result.status == "completed" and len(result.writes) == count, result.report)
     return run.id

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import uuid
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,8 +14,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.approvals.decisions import decision_problem
 from surefoot.errors import DecisionError, Unavailable, UsageError
+from surefoot.history.cursor import HistoryCursor
 from surefoot.history.projection import Projection
-from surefoot.history.reader import HistoryReader
 from surefoot.records import events as ev
 from surefoot.records.base import checked_json
 from surefoot.records.payloads import pack_json
@@ -31,31 +31,52 @@ Key = Any
 _A_MOMENT = 4.0
 
 
-async def decide(client: Client, run_id: str, request_id: str, key: Key, **fields: Any) -> Receipt:
-    projection = await HistoryReader(client, run_id).read()
-    request = _open_request(projection, request_id)
+class DecisionSender:
+    """Of one run. While requests stay open, each decision reads on from where the last stopped."""
+
+    def __init__(self, client: Client, run_id: str) -> None:
+        self._client, self._id = client, run_id
+        self._idle: HistoryCursor | None = None
+
+    async def send(self, request_id: str, key: Key, **fields: Any) -> Receipt:
+        history = await self._caught_up()
+        request = _open_request(history.projection, request_id)
+        decision = _checked(request, fields)
+        if key is not None:
+            decision = _signed(self._client.namespace, request, decision, key)
+        try:
+            signal = pack_json(decision.model_dump_json(exclude_unset=True))
+            await self._client.get_workflow_handle(self._id).signal(DECIDE_SIGNAL, signal)
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                _open_request((await self._caught_up()).projection, request_id)
+            raise Unavailable(f"Temporal did not take the decision: {error.message}") from None
+        with suppress(TimeoutError, Unavailable):
+            async with asyncio.timeout(_A_MOMENT):
+                receipt = await _fate(history, decision)
+            if history.projection.pending:
+                self._idle = history
+            return receipt
+        return "queued"
+
+    async def _caught_up(self) -> HistoryCursor:
+        history, self._idle = self._idle, None
+        if history is None or not await history.catch_up():
+            await (history := HistoryCursor(self._client, self._id)).catch_up()
+        return history
+
+
+def _checked(request: Request, fields: dict[str, Any]) -> Decision:
     if fields.get("revision") is None:
         fields["revision"] = request.revision
     given = checked_json(fields, "The decision")
     try:
-        decision = Decision(id=request_id, decision_id=uuid.uuid4().hex, **given)
+        decision = Decision(id=request.id, decision_id=uuid.uuid4().hex, **given)
     except ValidationError as error:
         raise UsageError(f"The decision is not valid: {explain(error)}.") from None
     if problem := decision_problem(request, decision):
         raise DecisionError(problem)
-    if key is not None:
-        decision = _signed(client.namespace, request, decision, key)
-    try:
-        signal = pack_json(decision.model_dump_json(exclude_unset=True))
-        await client.get_workflow_handle(run_id).signal(DECIDE_SIGNAL, signal)
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:
-            _open_request(await HistoryReader(client, run_id).read(), request_id)
-        raise Unavailable(f"Temporal did not take the decision: {error.message}") from None
-    with suppress(TimeoutError, Unavailable):
-        async with asyncio.timeout(_A_MOMENT):
-            return await _fate(HistoryReader(client, run_id), decision)
-    return "queued"
+    return decision
 
 
 def _open_request(projection: Projection, request_id: str) -> Request:
@@ -78,9 +99,9 @@ def _signed(namespace: str, request: Request, decision: Decision, key: Key) -> D
     return decision.model_copy(update={"signature": signature})
 
 
-async def _fate(history: HistoryReader, decision: Decision) -> Receipt:
-    async with aclosing(history.events(wait=True)) as events:
-        async for event in events:
+async def _fate(history: HistoryCursor, decision: Decision) -> Receipt:
+    while (events := await history.advance()) is not None:
+        for event in events:
             if getattr(event, "decision_id", None) == decision.decision_id:
                 if isinstance(event, ev.DecisionIgnored):
                     raise DecisionError(event.reason)

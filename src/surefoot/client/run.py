@@ -13,7 +13,7 @@ from urllib.parse import quote
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.base import BaseClient
-from surefoot.client.decisions import Key, Receipt, decide
+from surefoot.client.decisions import DecisionSender, Key, Receipt
 from surefoot.client.fork import make_fork
 from surefoot.client.listing import polled
 from surefoot.client.live_events import with_live_text
@@ -60,6 +60,7 @@ class Run(Generic[T_co]):
         self._temporal = client.session.temporal
         self._handle = client.session.temporal.get_workflow_handle(id)
         self._output = output
+        self._decisions = DecisionSender(self._temporal, id)
 
     def __repr__(self) -> str:
         return f"<run {self.id}>"
@@ -138,7 +139,7 @@ class Run(Generic[T_co]):
             `"applied"`, or `"queued"` if no worker took it up within a moment.
         """
         edit = None if args is None else dict(args)
-        return await self._decide(
+        return await self._decisions.send(
             request_id, key, by=by, approved=True, args=edit, reason=reason, revision=revision
         )
 
@@ -146,16 +147,16 @@ class Run(Generic[T_co]):
         self, request_id: str, *, by: str, reason: str = "", key: Key = None
     ) -> Receipt:
         """Refuse a call, or decline a question. The model or the flow is given the reason."""
-        return await self._decide(request_id, key, by=by, approved=False, reason=reason)
+        return await self._decisions.send(request_id, key, by=by, approved=False, reason=reason)
 
     async def resolve(
         self, request_id: str, *, by: str, happened: bool, result: Json = None, key: Key = None
     ) -> Receipt:
         """Say whether a call in doubt took effect, and if so with what result."""
-        return await self._decide(request_id, key, by=by, happened=happened, result=result)
+        return await self._decisions.send(request_id, key, by=by, happened=happened, result=result)
 
     async def answer(self, request_id: str, value: object, *, by: str) -> Receipt:
-        return await self._decide(request_id, None, by=by, answer=value)
+        return await self._decisions.send(request_id, None, by=by, answer=value)
 
     async def send(self, text: str) -> None:
         """Steer the run. Its model sees the text at its next turn."""
@@ -229,9 +230,6 @@ class Run(Generic[T_co]):
         fork, start = await make_fork(self._temporal, source, at, model, instructions, limits)
         id = await self._client.submit(source.name, start, fork_id(fork.origin, fork.number))
         return Run(self._client, id, self._output)
-
-    async def _decide(self, request_id: str, key: Key, **fields: Any) -> Receipt:
-        return await decide(self._temporal, self.id, request_id, key, **fields)
 
     async def _read(self) -> Projection:
         return await HistoryReader(self._temporal, self.id).read()

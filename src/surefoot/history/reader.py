@@ -8,10 +8,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
-from temporalio.api.history.v1 import (
-    HistoryEvent,
-)
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistoryEventFilterType
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -36,6 +35,13 @@ _MOST_FAILURES = 10
 _CUT_OFF = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
 
 
+class Position(NamedTuple):
+    """Of an entry in a run's histories."""
+
+    execution: str
+    event_id: int
+
+
 class HistoryReader(HistoryDecoder):
     """One run: a chain of Temporal executions, read into a `Projection`."""
 
@@ -49,24 +55,39 @@ class HistoryReader(HistoryDecoder):
         self, *, wait: bool, execution: str | None = None
     ) -> AsyncGenerator[Event, None]:
         """The events from the start. With `wait`, until the run ends."""
+        async with aclosing(self.entries(wait=wait, execution=execution)) as entries:
+            async for _, events in entries:
+                for event in events:
+                    yield event
+
+    async def entries(
+        self, *, wait: bool, execution: str | None = None
+    ) -> AsyncGenerator[tuple[Position, list[Event]], None]:
+        """Each entry's position, with the events that it brings."""
         try:
             current, *later = [execution] if execution else await self._executions()
             while current:
                 handle = self._client.get_workflow_handle(self._id, run_id=current)
-                current = ""
+                reading, current = current, ""
                 fetch = partial(handle.fetch_history_events, wait_new_event=wait)
                 async for entry in _through_outages(fetch) if wait else fetch():
-                    if not execution and await self._was_reset(entry, handle.run_id):
+                    if not execution and await self._was_reset(entry, reading):
                         self.projection = Projection(self._id)
                         current, *later = await self._executions()
                         break
-                    for event in await self.take(entry):
-                        yield event
+                    yield Position(reading, entry.event_id), await self.take(entry)
                     continued = entry.workflow_execution_continued_as_new_event_attributes
                     if continued.new_execution_run_id and not execution:
                         current = later.pop(0) if later else continued.new_execution_run_id
         except RPCError as error:
             raise self._explained(error) from None
+
+    async def last_position(self) -> Position:
+        try:
+            description = await self._client.get_workflow_handle(self._id).describe()
+        except RPCError as error:
+            raise self._explained(error) from None
+        return Position(description.run_id, description.history_length)
 
     async def ending(self) -> wire.Ending:
         """Wait for the run to end. Its last event usually says all, so the rest is not read."""
@@ -158,7 +179,7 @@ class HistoryReader(HistoryDecoder):
             found.append(earlier)
         return found[::-1]
 
-    async def _was_reset(self, entry: HistoryEvent, execution: str | None) -> bool:
+    async def _was_reset(self, entry: HistoryEvent, execution: str) -> bool:
         if not entry.HasField("workflow_execution_terminated_event_attributes"):
             return False
         return (await self._client.get_workflow_handle(self._id).describe()).run_id != execution
