@@ -97,7 +97,7 @@ async def test_any_value_of_any_annotation_goes_in_and_comes_out_whole(data, ann
     echo.__annotations__ = {"it": hint, "return": hint}
     made = READ(echo).definition
     sent = json.loads(json.dumps(checked_json({"it": value}, "A call")))
-    if isinstance(sent["it"], dict | list) and data.draw(st.booleans(), "as a string"):
+    if isinstance(sent["it"], dict | list) and data.draw(st.booleans(), label="as a string"):
         sent = {"it": json.dumps(sent["it"])}
     arguments = made.signature.arguments.parse(sent)
     shown = made.signature.arguments.dump(arguments)

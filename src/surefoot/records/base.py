@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Final, TypeVar
@@ -54,7 +55,13 @@ Known = Annotated[tuple[T, ...], WrapValidator(_without_unknown)]
 
 def to_json(value: object) -> Json:
     """The value as plain JSON data that is safe to store."""
-    return _storable(to_jsonable_python(_storable(value)))
+    return _storable(to_jsonable_python(_storable(value), fallback=_unknown))
+
+
+def _unknown(value: object) -> object:
+    if isinstance(value, deque):  # Which pydantic knows from 2.14 on.
+        return list(value)
+    raise ValueError(f"Unable to serialize unknown type: {type(value)}")
 
 
 def _storable(value: Any) -> Any:
