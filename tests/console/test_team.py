@@ -20,6 +20,7 @@ from surefoot import Client
 from surefoot.cli.render.run import show_run, show_runs
 from surefoot.cli.render.terminal import Screen
 from surefoot.client.listing import with_stalls
+from surefoot.connection import connect
 from surefoot.console import serving
 from surefoot.testing import serve
 from surefoot.workflows.runtime import checkpoints
@@ -100,8 +101,17 @@ async def seed(client):
     return asked
 
 
+@pytest.fixture(scope="module")
+def new_server():
+    """A process may come back to this module and seed it again, and an id can be used only once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(connect, "_throwaway", None)
+        yield
+        connect._throwaway.release()
+
+
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def team(browser):
+async def team(new_server, browser):
     async with deploys() as deploy, serve(*app.TARGETS, model=app.model) as client:
         async with deploy(app.before_deploy) as other:
             await waits_for(stuck := await other.start("changing", id="stuck"), "event")

@@ -95,7 +95,8 @@ async def test_with_no_worker_up_escalation_goes_by_when_temporal_took_the_decis
     )
     _, paying = payer(ledger, approval=policy)
     async with deploys() as deploy:
-        async with deploy(paying) as client:
+        # With no cache, one run may evict the other mid-task, which costs it ten seconds.
+        async with deploy(paying, max_cached_workflows=10) as client:
             early, late = await client.start(paying, 1), await client.start(paying, 2)
             first, second = await request(early), await request(late)
         assert (first.approvers, first.escalates_to) == (("ana",), ("cfo",))
