@@ -147,7 +147,7 @@ async def main(names: list[str]) -> int:
         title, _, small = WORKLOADS[name]
         found = {count: await _measure(name, count) for count in (small, 10 * small)}
         rows = [(f"{n:,}", f"{size / 1e6:.2f}", f"{cpu:.2f}") for n, (size, cpu) in found.items()]
-        table(title.capitalize(), ("", "MB stored", "CPU, s"), rows)
+        table(title[0].upper() + title[1:], ("", "MB stored", "CPU, s"), rows)
         for what, few, many in zip(("bytes", "CPU"), *found.values(), strict=True):
             targets.append(Target(f"Ten times the {title}: {what}", many / few, _MOST))
     verdicts(targets)

@@ -60,6 +60,8 @@ class Sample:
     seconds: float
     cpu: float
     """Seconds of the contender's process, which is both client and worker."""
+    heard: int
+    """How many replies reached a watcher as live text."""
     server_cpu: float = 0
 
 
@@ -101,9 +103,9 @@ class Child:
         batch = {"ids": ids, "task": task}
         self._process.stdin.write(f"{json.dumps(batch)}\n".encode())
         done = await self.read()
-        right = [script.right_answer(turns, calls)] * runs
-        check(done["outputs"] == right, f"{self.name} gave a wrong answer")
-        return Sample(ids, done["seconds"], done["cpu"])
+        wrong = [each for each in done["outputs"] if each != script.right_answer(turns, calls)]
+        check(not wrong, f"{self.name} gave {len(wrong)} wrong answers, such as {wrong[:1]}")
+        return Sample(ids, done["seconds"], done["cpu"], done["heard"])
 
     async def kill(self) -> None:
         self._guard.cancel()

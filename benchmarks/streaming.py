@@ -31,16 +31,18 @@ class Cost:
     calls: float
     heartbeats: float
     actions: float
+    heard: float
 
     HEADS = (
         *("worker CPU, ms", "server CPU, ms", "calls", "of which heartbeats", "actions"),
-        "$ for 1,000 turns",
+        *("$ for 1,000 turns", "heard live"),
     )
 
     def cells(self) -> tuple[str, ...]:
         cpu = (f"{1000 * seconds:.1f}" for seconds in (self.worker_cpu, self.server_cpu))
         counts = (f"{count:.2f}" for count in (self.calls, self.heartbeats, self.actions))
-        return *cpu, *counts, f"{1000 * self.actions * _DOLLARS_AN_ACTION:.3f}"
+        dollars = f"{1000 * self.actions * _DOLLARS_AN_ACTION:.3f}"
+        return *cpu, *counts, dollars, f"{self.heard:.0%}"
 
 
 async def _warm(on: Stage, name: str) -> Child:
@@ -63,7 +65,8 @@ async def _cost(on: Stage, workers: Sequence[Child], runs: int, turns: int) -> C
     if actions:
         actions += sum([await workflow_task_heartbeats(on.temporal, id) for id in ids])
     worker_cpu = sum(sample.cpu for sample in samples)
-    totals = (worker_cpu, server_cpu, counts.calls.total(), counts.heartbeats, actions)
+    heard = sum(sample.heard for sample in samples)
+    totals = (worker_cpu, server_cpu, counts.calls.total(), counts.heartbeats, actions, heard)
     seconds = max(sample.seconds for sample in samples)
     return Cost(seconds, *(total / (len(ids) * turns) for total in totals))
 
@@ -85,6 +88,9 @@ async def streaming(
         name: sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]
         for name, costs in taken.items()
     }
+    failures += [
+        f"{name} heard no text" for name in WATCHED if name in middle and not middle[name].heard
+    ]
     title = f"{runs} streaming runs"
     table(
         f"{title} of {turns} turns, {turns * REPLY_SECONDS} s with no overhead. Costs are per turn",

@@ -22,3 +22,6 @@ CONTENDERS: dict[str, tuple[str, dict[str, bool]]] = {
 # Only the streaming workload has text to watch.
 WATCHED = {"surefoot-watched": ("on_surefoot", {"watched": True})}
 TEMPORAL_PEERS = ("openai-agents", "pydantic-ai")
+
+heard: dict[str, int] = {}
+"""By run: of how many replies its watcher got live text. A saturated worker sends it too late."""

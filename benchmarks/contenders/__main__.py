@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-from benchmarks.contenders import CONTENDERS, WATCHED
+from benchmarks.contenders import CONTENDERS, WATCHED, heard
 
 
 async def main(name: str) -> None:
@@ -24,7 +24,9 @@ async def main(name: str) -> None:
             began, cpu = time.perf_counter(), time.process_time()
             outputs = await asyncio.gather(*(solve(id, batch["task"]) for id in batch["ids"]))
             took = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
-            print(json.dumps({"outputs": outputs, **took}), file=answers, flush=True)
+            replies = sum(heard.pop(id, 0) for id in batch["ids"])
+            done = {"outputs": outputs, "heard": replies, **took}
+            print(json.dumps(done), file=answers, flush=True)
 
 
 asyncio.run(main(sys.argv[1]))

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import surefoot
 from benchmarks import script
-from benchmarks.contenders import Solve
+from benchmarks.contenders import Solve, heard
 from surefoot import Agent, Limits, Model, tool
 from surefoot.strategies import PlanExecute
 
@@ -51,8 +51,8 @@ async def serve(
 
         async def solve(id: str, task: str) -> str:
             run = await client.start(fetcher, task, id=id)
-            if watched and not [e async for e in run.events() if e.type == "text_delta"]:
-                return "The watcher heard nothing."
+            if watched:
+                heard[id] = len({e.step async for e in run.events() if e.type == "text_delta"})
             return (await run.result()).output
 
         yield solve
