@@ -104,7 +104,7 @@ class Child:
         self._process.stdin.write(f"{json.dumps(batch)}\n".encode())
         done = await self.read()
         wrong = [each for each in done["outputs"] if each != script.right_answer(turns, calls)]
-        check(not wrong, f"{self.name} gave {len(wrong)} wrong answers, such as {wrong[:1]}")
+        check(not wrong, f"{self.name} gave a wrong answer in {len(wrong)} of {runs}: {wrong[:1]}")
         return Sample(ids, done["seconds"], done["cpu"], done["heard"])
 
     async def kill(self) -> None:

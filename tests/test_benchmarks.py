@@ -23,5 +23,5 @@ async def test_surefoot_and_the_floor_give_the_right_answer(monkeypatch):
             assert len(sample.ids) == 2
 
         monkeypatch.setattr(script, "record", lambda key: "not what the tool returns")
-        with pytest.raises(Failed, match="surefoot gave a wrong answer"):
+        with pytest.raises(Failed, match="surefoot gave a wrong answer in 1 of 1"):
             await contender.loop(turns=2)
